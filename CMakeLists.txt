@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.22)
+project(gradwire VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Distributed training for C++ programs")
+
+option(GRADWIRE_BUILD_TOOLS "Build gradwire and gradwire-bench" ON)
+option(GRADWIRE_BUILD_TESTS "Build the tests" OFF)
+option(GRADWIRE_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
+set(GRADWIRE_SANITIZE "" CACHE STRING "Value of -fsanitize=, such as address,undefined or thread")
+
+include(cmake/Targets.cmake)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+
+gradwire_add_library(gradwire_comm EXPORT_NAME comm)
+gradwire_add_library(gradwire EXPORT_NAME gradwire)
+target_link_libraries(gradwire PUBLIC gradwire_comm)
+
+add_subdirectory(src/base)
+
+# The network wing.
+
+# The compute wing.
+
+# Where the wings meet.
+
+# The commands.
+
+if(GRADWIRE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

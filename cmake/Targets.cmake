@@ -1,0 +1,53 @@
+# How every target of the project is compiled and linked.
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+# Option structs are filled by designated initializers, which leave fields out on purpose.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+if(GRADWIRE_WARNINGS_AS_ERRORS)
+  add_compile_options(-Werror)
+endif()
+if(GRADWIRE_SANITIZE)
+  add_compile_options(-fsanitize=${GRADWIRE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${GRADWIRE_SANITIZE})
+endif()
+
+# What the project's own sources see: "base/log.hpp", "transport/transport.hpp", <gradwire/error.hpp>.
+add_library(gradwire_internal INTERFACE)
+target_include_directories(gradwire_internal INTERFACE
+  ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
+target_link_libraries(gradwire_internal INTERFACE fmt::fmt Threads::Threads)
+
+# One of the two shared libraries. It exports namespace gradwire and nothing else.
+function(gradwire_add_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXPORT_NAME" "")
+  add_library(${name} SHARED)
+  add_library(gradwire::${arg_EXPORT_NAME} ALIAS ${name})
+  set_target_properties(${name} PROPERTIES
+    EXPORT_NAME ${arg_EXPORT_NAME}
+    LINKER_LANGUAGE CXX
+    VERSION ${PROJECT_VERSION}
+    SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  target_compile_features(${name} PUBLIC cxx_std_20)
+  target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_options(${name} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+endfunction()
+
+# One layer of a shared library. Tests link a layer directly to reach its hidden symbols.
+function(gradwire_add_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "INTO" "SOURCES;LINK")
+  add_library(${name} OBJECT ${arg_SOURCES})
+  target_link_libraries(${name} PUBLIC gradwire_internal ${arg_LINK})
+  target_link_libraries(${arg_INTO} PRIVATE $<BUILD_INTERFACE:${name}>)
+endfunction()

@@ -1,0 +1,178 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <gradwire/device.hpp>
+#include <gradwire/dtype.hpp>
+#include <gradwire/export.hpp>
+
+namespace gradwire {
+
+/// How a reduction combines the ranks' values.
+enum class ReduceOp : std::uint8_t { sum, product, min, max };
+
+/// Elements that a collective works on, in place. It does not own them.
+struct Buffer {
+  Buffer(void* data, std::size_t count, DType dtype, Device device = {})
+      : data(data), count(count), dtype(dtype), device(device) {}
+
+  template <Element T, std::size_t Extent>
+  Buffer(std::span<T, Extent> values) : Buffer(values.data(), values.size(), dtype_of<T>) {}
+
+  void* data;
+  std::size_t count;
+  DType dtype;
+  Device device;
+};
+
+/// An asynchronous call. Its buffer belongs to the call until `wait` returns or `done` is true.
+class GRADWIRE_API Work {
+ public:
+  struct State;
+
+  Work() noexcept;
+  explicit Work(std::shared_ptr<State> state) noexcept;
+  Work(Work&& other) noexcept;
+  Work& operator=(Work&& other) noexcept;
+  /// Waits for the call, so that it cannot outlive its buffer. An error stays with the communicator.
+  ~Work();
+
+  /// Whether the call has ended, well or not. Never blocks.
+  [[nodiscard]] bool done() const;
+
+  /// Blocks until the call has ended, and throws its error.
+  void wait();
+
+ private:
+  std::shared_ptr<State> state_;
+};
+
+/// Zeroed, page-aligned memory that collectives move without a staging copy. It may outlive its communicator.
+class GRADWIRE_API RegisteredMemory {
+ public:
+  RegisteredMemory() = default;
+  RegisteredMemory(std::shared_ptr<std::byte> data, std::size_t size) : data_(std::move(data)), size_(size) {}
+
+  /// The memory as elements of type T.
+  template <Element T>
+  [[nodiscard]] std::span<T> as() const {
+    return {reinterpret_cast<T*>(data_.get()), size_ / sizeof(T)};
+  }
+
+ private:
+  std::shared_ptr<std::byte> data_;
+  std::size_t size_ = 0;
+};
+
+/// Payload bytes since the communicator was made.
+struct TrafficStats {
+  std::uint64_t sent_bytes = 0;
+  std::uint64_t received_bytes = 0;
+  /// Bytes that gradwire copied through a buffer of its own on their way to a peer.
+  std::uint64_t staged_bytes = 0;
+};
+
+using Seconds = std::chrono::duration<double>;
+
+/// How to join a job. The environment fills in what is left unset; docs/settings.md has the variables.
+struct ConnectOptions {
+  std::optional<int> rank;
+  std::optional<int> size;
+  /// "host:port" or "[v6 address]:port", where rank 0 listens.
+  std::optional<std::string> rendezvous;
+  /// Processes with another job name are refused.
+  std::optional<std::string> job;
+  /// Proved in every handshake. Payloads are not encrypted.
+  std::optional<std::string> secret;
+  /// "auto", "shm" or "tcp". A named transport is used, or the job fails.
+  std::optional<std::string> transport;
+  /// The network interface whose address peers use.
+  std::optional<std::string> network_interface;
+  /// Ranks with the same host id may share memory.
+  std::optional<std::string> host_id;
+  /// A rank that is silent for this long is lost.
+  std::optional<Seconds> peer_timeout;
+  /// How long to wait for all ranks to start.
+  std::optional<Seconds> join_timeout;
+  /// How long to wait for a live rank to make its call.
+  std::optional<Seconds> stall_timeout;
+  /// Polled about ten times a second by a thread that blocks. True aborts the communicator.
+  std::function<bool()> interrupted;
+};
+
+/// The workers of a job, and the collectives among them.
+///
+/// All ranks make the same calls in the same order; a difference throws Mismatch on each of them. After an
+/// error that involves other ranks, the call's buffer is unspecified and every later call throws that error.
+/// One thread at a time may start calls; `abort` and `close` are safe from any thread.
+class GRADWIRE_API Communicator {
+ public:
+  /// Joins the job that the launcher's environment describes. With no launcher, the job is this process.
+  static Communicator connect(const ConnectOptions& options = {});
+
+  Communicator(Communicator&& other) noexcept;
+  Communicator& operator=(Communicator&& other) noexcept;
+  ~Communicator();
+
+  [[nodiscard]] int rank() const;
+  [[nodiscard]] int size() const;
+
+  /// What carries this job's payloads: "shm", "tcp", "shm+tcp", or "none" for a single rank.
+  [[nodiscard]] std::string transport() const;
+
+  /// A rank as messages name it: "rank 3 (gpu-07, pid 4411)".
+  [[nodiscard]] std::string describe(int rank) const;
+
+  [[nodiscard]] TrafficStats stats() const;
+
+  /// Leaves the reduction over all ranks in `values`, with the same bits on every rank.
+  void allreduce(Buffer values, ReduceOp op = ReduceOp::sum, Stream stream = {});
+
+  /// `values` is size() equal blocks. Leaves the reduction of block rank() there; the others are unspecified.
+  void reduce_scatter(Buffer values, ReduceOp op = ReduceOp::sum, Stream stream = {});
+
+  /// `values` is size() equal blocks, and block rank() is this rank's input. Fills in the others.
+  void allgather(Buffer values, Stream stream = {});
+
+  /// Copies the root's `values` to all ranks.
+  void broadcast(Buffer values, int root = 0, Stream stream = {});
+
+  /// Returns when all ranks have called it.
+  void barrier();
+
+  /// The same calls, carried on in the background in the order in which they were started.
+  [[nodiscard]] Work allreduce_async(Buffer values, ReduceOp op = ReduceOp::sum, Stream stream = {});
+  [[nodiscard]] Work reduce_scatter_async(Buffer values, ReduceOp op = ReduceOp::sum, Stream stream = {});
+  [[nodiscard]] Work allgather_async(Buffer values, Stream stream = {});
+  [[nodiscard]] Work broadcast_async(Buffer values, int root = 0, Stream stream = {});
+  [[nodiscard]] Work barrier_async();
+
+  /// Memory that peers can read directly in this communicator's collectives. All ranks call it together.
+  [[nodiscard]] RegisteredMemory allocate(std::size_t bytes);
+
+  /// The same ranks with a call order of their own. All ranks call it together.
+  [[nodiscard]] Communicator duplicate();
+
+  /// Gives up on the job, duplicates included: calls here throw Cancelled, and on other ranks PeerLost
+  /// with `reason`.
+  void abort(std::string_view reason);
+
+  /// Leaves without waiting for any peer. Calls in flight throw Cancelled. The destructor does the same.
+  void close();
+
+ private:
+  class Impl;
+  explicit Communicator(std::shared_ptr<Impl> impl);
+
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace gradwire

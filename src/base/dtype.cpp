@@ -1,0 +1,18 @@
+#include "base/dtype.hpp"
+
+#include <array>
+
+namespace gradwire {
+
+std::size_t size_of(DType dtype) {
+  return visit_dtype(dtype, []<class T>() { return sizeof(T); });
+}
+
+std::string_view to_string(DType dtype) {
+  static constexpr std::array<std::string_view, 8> names{"int8",  "uint8",  "int32",   "uint32",
+                                                         "int64", "uint64", "float32", "float64"};
+  const auto index = static_cast<std::size_t>(dtype);
+  return index < names.size() ? names.at(index) : "unknown";
+}
+
+}  // namespace gradwire

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+
+#include <gradwire/dtype.hpp>
+
+#include "base/fail.hpp"
+
+namespace gradwire {
+
+/// Calls `visitor.template operator()<T>()` with the C++ type of `dtype`.
+template <class Visitor>
+decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
+  // clang-format off
+  switch (dtype) {
+    case DType::int8: return visitor.template operator()<std::int8_t>();
+    case DType::uint8: return visitor.template operator()<std::uint8_t>();
+    case DType::int32: return visitor.template operator()<std::int32_t>();
+    case DType::uint32: return visitor.template operator()<std::uint32_t>();
+    case DType::int64: return visitor.template operator()<std::int64_t>();
+    case DType::uint64: return visitor.template operator()<std::uint64_t>();
+    case DType::float32: return visitor.template operator()<float>();
+    case DType::float64: return visitor.template operator()<double>();
+  }
+  // clang-format on
+  fail("{} is not a dtype", static_cast<int>(dtype));
+}
+
+}  // namespace gradwire

@@ -1,0 +1,30 @@
+find_package(Catch2 REQUIRED)
+
+if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
+  add_library(gradwire_test_main INTERFACE)
+  target_link_libraries(gradwire_test_main INTERFACE Catch2::Catch2WithMain)
+else()
+  add_library(gradwire_test_main STATIC support/catch2_main.cpp)
+  target_compile_options(gradwire_test_main PRIVATE -O0)
+  target_link_libraries(gradwire_test_main PUBLIC Catch2::Catch2)
+endif()
+
+# One Catch2 program, and one CTest test. Test code is barely optimised: compiling it is the larger cost.
+function(gradwire_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  add_executable(test_${name} ${arg_SOURCES})
+  set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_compile_options(test_${name} PRIVATE -Og)
+  target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(test_${name} PRIVATE gradwire_test_main gradwire_internal ${arg_LINK})
+  add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900)
+endfunction()
+
+# The network wing.
+
+# The compute wing.
+
+# Where the wings meet.
+
+# Real processes.

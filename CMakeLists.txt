@@ -18,6 +18,7 @@ target_link_libraries(gradwire PUBLIC gradwire_comm)
 add_subdirectory(src/base)
 
 # The network wing.
+add_subdirectory(src/collective)
 
 # The compute wing.
 

@@ -1,16 +1,32 @@
 #include "base/log.hpp"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdio>
 #include <mutex>
+
+#include "base/settings.hpp"
 
 namespace gradwire {
 namespace {
 
 constexpr std::array<std::string_view, 5> level_names{"debug", "info", "warning", "error", "off"};
 
-std::atomic<LogLevel> threshold{LogLevel::warning};
+LogLevel level_from_environment() {
+  const std::string name = read_setting(Setting::log);
+  const auto* const found = std::ranges::find(level_names, name);
+  if (found != level_names.end()) return static_cast<LogLevel>(found - level_names.begin());
+  write_log(LogLevel::warning,
+            fmt::format("{} is \"{}\" and is ignored; use debug, info, warning, error or off",
+                        name_of(Setting::log), name));
+  return LogLevel::warning;
+}
+
+std::atomic<LogLevel>& threshold() {
+  static std::atomic<LogLevel> level{level_from_environment()};
+  return level;
+}
 
 struct Destination {
   std::recursive_mutex mutex;  // a sink may call back into gradwire
@@ -30,9 +46,9 @@ void set_log_sink(LogSink sink) {
   destination().sink = std::move(sink);
 }
 
-void set_log_level(LogLevel level) { threshold = level; }
+void set_log_level(LogLevel level) { threshold() = level; }
 
-bool log_enabled(LogLevel level) { return level >= threshold; }
+bool log_enabled(LogLevel level) { return level >= threshold(); }
 
 void write_log(LogLevel level, std::string_view message) noexcept {
   try {

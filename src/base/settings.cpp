@@ -1,0 +1,105 @@
+#include "base/settings.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdlib>
+#include <numeric>
+#include <vector>
+
+#include "base/fail.hpp"
+#include "base/log.hpp"
+
+namespace gradwire {
+namespace {
+
+constexpr std::array table{
+    SettingInfo{Setting::transport, "GRADWIRE_TRANSPORT", "auto"},
+    SettingInfo{Setting::network_interface, "GRADWIRE_INTERFACE", ""},
+    SettingInfo{Setting::host_id, "GRADWIRE_HOST_ID", ""},
+    SettingInfo{Setting::rendezvous, "GRADWIRE_RENDEZVOUS", ""},
+    SettingInfo{Setting::secret, "GRADWIRE_SECRET", ""},
+    SettingInfo{Setting::peer_timeout, "GRADWIRE_PEER_TIMEOUT", "20s"},
+    SettingInfo{Setting::join_timeout, "GRADWIRE_JOIN_TIMEOUT", "300s"},
+    SettingInfo{Setting::stall_timeout, "GRADWIRE_STALL_TIMEOUT", "30min"},
+    SettingInfo{Setting::log, "GRADWIRE_LOG", "warning"},
+};
+
+const SettingInfo& info(Setting setting) { return *std::ranges::find(table, setting, &SettingInfo::setting); }
+
+std::optional<double> seconds_in(std::string_view unit) {
+  if (unit.empty() || unit == "s") return 1.0;
+  if (unit == "ms") return 1e-3;
+  if (unit == "min") return 60.0;
+  if (unit == "h") return 3600.0;
+  return std::nullopt;
+}
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), std::size_t{0});
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t replaced = diagonal + (letter == to[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::span<const SettingInfo> all_settings() { return table; }
+
+const char* name_of(Setting setting) { return info(setting).name; }
+
+std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): the library never writes it
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+std::optional<int> environment_integer(const char* name) {
+  const auto text = environment(name);
+  if (!text) return std::nullopt;
+  int value = 0;
+  const char* end = text->data() + text->size();
+  const auto [rest, error] = std::from_chars(text->data(), end, value);
+  if (error != std::errc{} || rest != end) fail("{} is \"{}\", which is not a whole number", name, *text);
+  return value;
+}
+
+std::string read_setting(Setting setting) {
+  return environment(name_of(setting)).value_or(std::string(info(setting).fallback));
+}
+
+std::chrono::duration<double> read_seconds(Setting setting) {
+  const std::string text = read_setting(setting);
+  double amount = 0;
+  const char* end = text.data() + text.size();
+  const auto [rest, error] = std::from_chars(text.data(), end, amount);
+  const auto unit = seconds_in({rest, end});
+  if (error != std::errc{} || !unit || !(amount > 0)) {
+    fail("{} is \"{}\"; give a time above zero, such as 20, 500ms, 20s, 30min or 2h", name_of(setting), text);
+  }
+  return std::chrono::duration<double>(amount * *unit);
+}
+
+void warn_about_unknown_settings() {
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view assignment = *entry;
+    const std::string_view name = assignment.substr(0, assignment.find('='));
+    if (!name.starts_with("GRADWIRE_")) continue;
+    const auto distance = [&](const SettingInfo& known) { return edit_distance(name, known.name); };
+    const SettingInfo& nearest = *std::ranges::min_element(table, {}, distance);
+    if (name != nearest.name) {
+      log(LogLevel::warning, "{} is not a setting and is ignored; the nearest is {}", name, nearest.name);
+    }
+  }
+}
+
+}  // namespace gradwire

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <gradwire/export.hpp>
+
+namespace gradwire {
+
+/// Every GRADWIRE_ variable, in the order of the table in settings.cpp.
+enum class Setting : std::uint8_t {
+  transport,
+  network_interface,
+  host_id,
+  rendezvous,
+  secret,
+  peer_timeout,
+  join_timeout,
+  stall_timeout,
+  log,
+};
+
+struct SettingInfo {
+  Setting setting;
+  const char* name;
+  std::string_view fallback;
+};
+
+GRADWIRE_API std::span<const SettingInfo> all_settings();
+
+/// The variable's name, such as "GRADWIRE_SECRET".
+GRADWIRE_API const char* name_of(Setting setting);
+
+/// Any variable of the environment. An empty one counts as unset.
+GRADWIRE_API std::optional<std::string> environment(const char* name);
+
+/// Any variable that holds an integer. Throws InvalidArgument if it holds something else.
+GRADWIRE_API std::optional<int> environment_integer(const char* name);
+
+/// The variable's value, or the table's default.
+GRADWIRE_API std::string read_setting(Setting setting);
+
+/// A time such as "20", "0.5s", "200ms", "30min" or "2h". Throws InvalidArgument unless it is above zero.
+GRADWIRE_API std::chrono::duration<double> read_seconds(Setting setting);
+
+/// Logs a warning, with the nearest known name, for each GRADWIRE_ variable that is not in the table.
+GRADWIRE_API void warn_about_unknown_settings();
+
+}  // namespace gradwire

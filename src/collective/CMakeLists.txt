@@ -1,0 +1,1 @@
+gradwire_add_layer(gradwire_collective INTO gradwire_comm SOURCES communicator.cpp)

@@ -4,3 +4,6 @@ gradwire_add_layer(gradwire_base INTO gradwire_comm SOURCES
   log.cpp
   settings.cpp
 )
+
+gradwire_add_layer(gradwire_version INTO gradwire SOURCES version.cpp)
+target_compile_definitions(gradwire_version PRIVATE GRADWIRE_VERSION="${PROJECT_VERSION}")

@@ -32,7 +32,7 @@ target_link_libraries(gradwire_internal INTERFACE fmt::fmt Threads::Threads)
 # One of the two shared libraries. It exports namespace gradwire and nothing else.
 function(gradwire_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXPORT_NAME" "")
-  add_library(${name} SHARED)
+  add_library(${name} SHARED ${PROJECT_SOURCE_DIR}/include/gradwire/export.hpp)  # its layers bring the code
   add_library(gradwire::${arg_EXPORT_NAME} ALIAS ${name})
   set_target_properties(${name} PROPERTIES
     EXPORT_NAME ${arg_EXPORT_NAME}

@@ -1,0 +1,30 @@
+"""Fixtures for tests with real processes."""
+
+import os
+from pathlib import Path
+
+import pytest
+from processes import Processes
+
+
+@pytest.fixture(scope="session")
+def build():
+    """The CMake build folder under test: programs are in bin/, test programs in tests/."""
+    folder = Path(os.environ.get("GW_TEST_BUILD", Path(__file__).parents[2] / "build")).resolve()
+    if not (folder / "CMakeCache.txt").exists():
+        pytest.exit(f"{folder} is not a build folder: run ./dev test, or set GW_TEST_BUILD", returncode=2)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def sanitizer(build):
+    """The build's value of -fsanitize=, or an empty string."""
+    lines = (build / "CMakeCache.txt").read_text().splitlines()
+    return next(line.partition("=")[2] for line in lines if line.startswith("GRADWIRE_SANITIZE:"))
+
+
+@pytest.fixture
+def processes(tmp_path_factory):
+    """Starts processes and ranks, and ends whatever is left of them after the test."""
+    with Processes(tmp_path_factory.mktemp("output")) as started:
+        yield started

@@ -25,6 +25,9 @@ add_subdirectory(src/collective)
 # Where the wings meet.
 
 # The commands.
+if(GRADWIRE_BUILD_TOOLS)
+  add_subdirectory(src/cli)
+endif()
 
 if(GRADWIRE_BUILD_TESTS)
   enable_testing()

@@ -1,0 +1,13 @@
+find_package(CLI11 REQUIRED)
+
+# What both programs share. Code that includes CLI11 runs once and is not optimised: that would take minutes.
+add_library(gradwire_command STATIC command.cpp)
+target_compile_definitions(gradwire_command PRIVATE GRADWIRE_VERSION="${PROJECT_VERSION}")
+target_compile_options(gradwire_command PUBLIC -O0)
+target_link_libraries(gradwire_command PUBLIC gradwire_internal CLI11::CLI11)
+
+add_executable(gradwire_cli
+  main.cpp
+)
+set_target_properties(gradwire_cli PROPERTIES OUTPUT_NAME gradwire)
+target_link_libraries(gradwire_cli PRIVATE gradwire_command gradwire)

@@ -1,0 +1,29 @@
+#include "cli/command.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <exception>
+
+namespace gradwire::cli {
+
+int dispatch(CLI::App& app, const std::vector<Command>& commands, int argc, char** argv) {
+  constexpr int usage_status = 2;
+  app.set_version_flag("--version", app.get_name() + " " GRADWIRE_VERSION);
+  app.require_subcommand(0, 1);  // with (1), a misspelt command would be reported as a missing one
+  try {
+    app.parse(argc, argv);
+    const auto chosen = std::ranges::find_if(commands, [](const Command& c) { return c.parser->parsed(); });
+    if (chosen != commands.end()) return chosen->run();
+    fmt::print(stderr, "{}", app.help());
+    return usage_status;
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? EXIT_SUCCESS : usage_status;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "{}: error: {}\n", app.get_name(), error.what());
+    return EXIT_FAILURE;
+  }
+}
+
+}  // namespace gradwire::cli

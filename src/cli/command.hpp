@@ -1,0 +1,20 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+#include <functional>
+#include <vector>
+
+namespace gradwire::cli {
+
+/// A subcommand: the parser that fills its arguments, and what to do with them.
+struct Command {
+  CLI::App* parser;
+  /// Returns the exit status. It may throw instead: the message is printed and the status is 1.
+  std::function<int()> run;
+};
+
+/// Parses the arguments, runs the command that they name, and returns the program's exit status.
+int dispatch(CLI::App& app, const std::vector<Command>& commands, int argc, char** argv);
+
+}  // namespace gradwire::cli

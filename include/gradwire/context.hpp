@@ -1,0 +1,46 @@
+#pragma once
+
+// How ops behave on the calling thread. Other threads have settings of their own.
+
+#include <cstdint>
+
+#include <gradwire/export.hpp>
+
+namespace gradwire {
+
+/// Restarts the generator behind `Tensor::uniform`, `Tensor::normal` and modules' initial weights. A thread
+/// starts with seed 0.
+GRADWIRE_API void set_seed(std::uint64_t seed);
+
+/// Sets how many threads an op may use. Zero restores the default: the cores that this process may run on.
+/// A Trainer uses its own number while it works.
+GRADWIRE_API void set_threads(int threads);
+
+/// Whether dropout is active: inside a Trainer's step or a `TrainingMode`, and nowhere else.
+GRADWIRE_API bool is_training();
+
+/// While it lives, ops record no history.
+class GRADWIRE_API NoGrad {
+ public:
+  NoGrad();
+  ~NoGrad();
+  NoGrad(const NoGrad&) = delete;
+  NoGrad& operator=(const NoGrad&) = delete;
+
+ private:
+  bool was_recording_;
+};
+
+/// While it lives, `is_training` returns `training`.
+class GRADWIRE_API TrainingMode {
+ public:
+  explicit TrainingMode(bool training = true);
+  ~TrainingMode();
+  TrainingMode(const TrainingMode&) = delete;
+  TrainingMode& operator=(const TrainingMode&) = delete;
+
+ private:
+  bool was_training_;
+};
+
+}  // namespace gradwire

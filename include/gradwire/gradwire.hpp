@@ -1,0 +1,16 @@
+#pragma once
+
+// All of gradwire, but for the opt-in <gradwire/eigen.hpp>.
+
+#include <gradwire/communicator.hpp>
+#include <gradwire/context.hpp>
+#include <gradwire/data.hpp>
+#include <gradwire/error.hpp>
+#include <gradwire/layers.hpp>
+#include <gradwire/log.hpp>
+#include <gradwire/models.hpp>
+#include <gradwire/module.hpp>
+#include <gradwire/ops.hpp>
+#include <gradwire/optimizer.hpp>
+#include <gradwire/tensor.hpp>
+#include <gradwire/trainer.hpp>

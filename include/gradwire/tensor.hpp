@@ -1,0 +1,122 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <ranges>
+#include <span>
+#include <vector>
+
+#include <gradwire/device.hpp>
+#include <gradwire/dtype.hpp>
+#include <gradwire/export.hpp>
+#include <gradwire/shape.hpp>
+
+namespace gradwire {
+
+/// Elements side by side in memory: a vector, an array or a span.
+template <class Range>
+concept ElementRange = std::ranges::contiguous_range<Range> && Element<std::ranges::range_value_t<Range>>;
+
+/// A handle to an array of numbers, and to the record of how it was computed. Copies share the array.
+///
+/// Arithmetic is in float32. A tensor can hold any other dtype, for labels and raw data; see `cast`.
+class GRADWIRE_API Tensor {
+ public:
+  struct Impl;
+
+  /// No tensor. Only `defined` may be called on it.
+  Tensor() = default;
+  explicit Tensor(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
+
+  /// A tensor whose elements the caller will write.
+  static Tensor empty(const Shape& shape, DType dtype = DType::float32);
+  static Tensor zeros(const Shape& shape, DType dtype = DType::float32);
+  static Tensor full(const Shape& shape, float value);
+
+  /// Random values from the calling thread's generator; see `set_seed`.
+  static Tensor uniform(const Shape& shape, float low = 0, float high = 1);
+  static Tensor normal(const Shape& shape, float mean = 0, float deviation = 1);
+
+  /// A copy of row-major `values`.
+  template <ElementRange Range>
+  static Tensor copy_of(const Range& values, const Shape& shape) {
+    return borrow(values, shape).clone();
+  }
+  template <Element T>
+  static Tensor copy_of(std::initializer_list<T> values, const Shape& shape) {
+    return borrow(values, shape).clone();
+  }
+
+  /// Row-major `values` as a tensor, without a copy. No op writes to them. They must outlive the tensor, its
+  /// views and any backward pass through it; `owner`, if given, is held for that long.
+  template <ElementRange Range>
+  requires std::ranges::borrowed_range<Range>
+  static Tensor borrow(Range&& values, const Shape& shape, std::shared_ptr<const void> owner = {}) {
+    return borrow_elements(std::ranges::data(values), std::ranges::size(values),
+                           dtype_of<std::ranges::range_value_t<Range>>, shape, std::move(owner));
+  }
+
+  [[nodiscard]] bool defined() const { return impl_ != nullptr; }
+  [[nodiscard]] const Shape& shape() const;
+  [[nodiscard]] DType dtype() const;
+  [[nodiscard]] Device device() const;
+
+  /// The elements themselves, in row-major order. Throws if T is not the dtype, or if they are stored in
+  /// another order, as a convolution's result is: `contiguous` gives a tensor that has neither fault.
+  template <Element T = float>
+  [[nodiscard]] std::span<T> values() const {
+    const std::span<std::byte> raw = bytes_of(dtype_of<T>);
+    return {reinterpret_cast<T*>(raw.data()), raw.size() / sizeof(T)};
+  }
+
+  /// The same as `values`, for any dtype.
+  [[nodiscard]] std::span<std::byte> bytes() const { return bytes_of(dtype()); }
+
+  /// A copy of the elements in row-major order, however they are stored.
+  template <Element T = float>
+  [[nodiscard]] std::vector<T> to_vector() const {
+    const Tensor ordered = contiguous();
+    const std::span<T> elements = ordered.values<T>();
+    return {elements.begin(), elements.end()};
+  }
+
+  /// The only element.
+  [[nodiscard]] double item() const;
+
+  /// This tensor if it is stored in row-major order, and otherwise a copy that is. Gradients pass through.
+  [[nodiscard]] Tensor contiguous() const;
+
+  /// A row-major copy that shares nothing with this tensor. Gradients pass through.
+  [[nodiscard]] Tensor clone() const;
+
+  /// The same elements without their history, so that no gradient flows back through the result.
+  [[nodiscard]] Tensor detach() const;
+
+  /// Whether `backward` computes a gradient for this tensor, or for one that it was computed from.
+  [[nodiscard]] bool requires_grad() const;
+
+  /// Asks for this tensor's gradient, or stops asking. It must be float32 and have no history.
+  Tensor set_requires_grad(bool required = true) const;
+
+  /// Adds the gradient of this one-element tensor to the `grad` of everything that asked for one, and
+  /// releases the history: it can be called once. A Trainer calls it for you.
+  void backward() const;
+
+  /// The sum of the gradients since `clear_grad`, or no tensor if there were none.
+  [[nodiscard]] Tensor grad() const;
+  void clear_grad() const;
+
+  /// For gradwire's own use.
+  [[nodiscard]] Impl& impl() const;
+
+ private:
+  static Tensor borrow_elements(const void* data, std::size_t count, DType dtype, const Shape& shape,
+                                std::shared_ptr<const void> owner);
+  [[nodiscard]] std::span<std::byte> bytes_of(DType dtype) const;
+
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace gradwire

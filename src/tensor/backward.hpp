@@ -1,0 +1,44 @@
+#pragma once
+
+// What a trainer needs from the tape: parameters in memory of its choosing, and word of each finished
+// gradient.
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <gradwire/tensor.hpp>
+
+namespace gradwire {
+
+/// Copies a parameter's values to `place` and keeps them there. Its handles and views all follow.
+void move_values(const Tensor& parameter, std::shared_ptr<float> place);
+
+/// Makes backward kernels write this parameter's gradient at `place`: the first write after `clear_grad`
+/// overwrites, and later ones add. Null gives the parameter memory of its own again. Clears the gradient.
+void place_gradient(const Tensor& parameter, std::shared_ptr<float> place);
+
+class Node;
+
+/// One walk back over the history of a one-element tensor.
+class BackwardPass {
+ public:
+  /// Plans the gradients of `parameters` and of nothing else. Frozen ones are never reached.
+  BackwardPass(const Tensor& loss, std::span<const Tensor> parameters);
+
+  /// Whether the loss depends on `parameters[index]`.
+  [[nodiscard]] bool reaches(std::size_t index) const { return reached_[index]; }
+
+  /// Adds `scale` times the gradient to each reached parameter's, and calls `on_ready` with its index as
+  /// soon as nothing more will be added. By then `grad()` is defined.
+  void run(float scale, const std::function<void(std::size_t index)>& on_ready);
+
+ private:
+  Tensor loss_;
+  std::vector<Tensor> parameters_;
+  std::vector<bool> reached_;
+};
+
+}  // namespace gradwire

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+
+#include <gradwire/context.hpp>
+
+namespace gradwire {
+
+/// Where the samples in flight stand in a run. Dropout is a function of this alone, so that a sample's mask
+/// does not depend on which rank or micro-batch holds it.
+struct SamplePosition {
+  std::uint64_t seed = 0;
+  std::uint64_t step = 0;
+  /// The position of the first sample in the step's global batch.
+  std::uint64_t first_sample = 0;
+  /// Zero outside a step, where dropout draws from the thread's generator instead.
+  std::int64_t samples = 0;
+};
+
+/// The calling thread's settings.
+struct Context {
+  /// Zero means all cores.
+  int threads = 0;
+  bool recording = true;
+  bool training = false;
+  SamplePosition position;
+  /// Dropout calls since `position` was set.
+  std::uint64_t dropout_calls = 0;
+};
+
+Context& context();
+
+/// Gives the calling thread other settings while it lives.
+class ContextScope {
+ public:
+  explicit ContextScope(const Context& settings) : saved_(context()) { context() = settings; }
+  ~ContextScope() { context() = saved_; }
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+
+ private:
+  Context saved_;
+};
+
+}  // namespace gradwire

@@ -1,0 +1,59 @@
+#pragma once
+
+// Files, through the few operations that a remote store also has: ranged reads, whole writes, appends and
+// lists. Every failure is an IoError that names the path and the cause.
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace gradwire::storage {
+
+using Path = std::filesystem::path;
+using Bytes = std::span<const std::byte>;
+
+/// A file open for reading. Replacing it meanwhile does not change what is read.
+class InputFile {
+ public:
+  virtual ~InputFile() = default;
+
+  [[nodiscard]] virtual std::uint64_t size() const = 0;
+
+  /// Fills `into` from `offset` on. Throws if the file ends first.
+  virtual void read(std::uint64_t offset, std::span<std::byte> into) const = 0;
+};
+
+/// Refuses anything but a regular file, since a pipe could block for ever.
+std::unique_ptr<InputFile> open_file(const Path& file);
+
+/// The whole file. Throws if it is longer than `max_bytes`.
+std::string read_file(const Path& file, std::uint64_t max_bytes);
+
+/// Makes or replaces a file in an existing folder. After a failure, a kill or a power cut the file is either
+/// as it was or complete. Only a kill or a power cut can leave a temporary behind.
+void write_file(const Path& file, std::span<const Bytes> pieces);
+void write_file(const Path& file, std::string_view text);
+
+/// Adds to the end of a file, which it makes if need be. Neither atomic nor durable: for logs.
+void append_file(const Path& file, std::string_view text);
+
+bool exists(const Path& path);
+
+/// Does nothing if the file is not there.
+void remove_file(const Path& file);
+
+/// Makes a folder and its missing parents, durably. Does nothing if it is there.
+void make_folder(const Path& folder);
+
+/// The sorted names in a folder, without `write_file`'s temporaries.
+std::vector<std::string> list_folder(const Path& folder);
+
+/// Removes the temporaries that killed writers left. Nobody may be writing to the folder.
+void remove_temporaries(const Path& folder);
+
+}  // namespace gradwire::storage

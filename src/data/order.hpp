@@ -1,0 +1,30 @@
+#pragma once
+
+// Which samples a step trains on, and which rank takes which. Pure functions, the same on every platform.
+
+#include <cstdint>
+#include <vector>
+
+namespace gradwire {
+
+/// Positions `begin` to `end`, exclusive.
+struct Range {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+
+  [[nodiscard]] constexpr std::int64_t size() const { return end - begin; }
+  bool operator==(const Range&) const = default;
+};
+
+/// A permutation of 0 to `samples` - 1.
+std::vector<std::int64_t> shuffled_order(std::int64_t samples, std::uint64_t seed, std::int64_t epoch);
+
+/// The last batch of an epoch may be short.
+constexpr std::int64_t steps_per_epoch(std::int64_t samples, std::int64_t batch) {
+  return samples / batch + (samples % batch != 0 ? 1 : 0);
+}
+
+/// A rank's part of a global batch. Sizes differ by at most one, and the larger come first.
+Range share_of(std::int64_t samples, int rank, int ranks);
+
+}  // namespace gradwire

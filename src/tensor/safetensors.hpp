@@ -1,0 +1,35 @@
+#pragma once
+
+// The safetensors format: a JSON header that names each tensor's dtype, shape and place, then the elements.
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include <gradwire/tensor.hpp>
+
+namespace gradwire {
+
+/// What a file holds. Names and metadata are UTF-8.
+struct Safetensors {
+  std::map<std::string, Tensor> tensors;
+  std::map<std::string, std::string> metadata;
+};
+
+/// Whether the metadata gets a "crc32" entry, which covers the elements, the tensors' descriptions and the
+/// rest of the metadata. Other libraries ignore it.
+enum class Checksum : bool { no, yes };
+
+inline constexpr std::uint64_t max_safetensors_header_bytes = 16 << 20;
+
+/// Writes atomically and durably, straight from the memory of those tensors that are row-major. The same
+/// content always gives the same bytes.
+void write_safetensors(const std::filesystem::path& file, const Safetensors& content,
+                       Checksum checksum = Checksum::no);
+
+/// Checks the whole header against the file's size before it allocates a tensor, and then the checksum, which
+/// it leaves out of the result. With `Checksum::yes` a file that has none is damaged. Throws IoError.
+Safetensors read_safetensors(const std::filesystem::path& file, Checksum required = Checksum::no);
+
+}  // namespace gradwire

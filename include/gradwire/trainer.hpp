@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -7,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include <gradwire/communicator.hpp>
 #include <gradwire/data.hpp>
@@ -28,10 +30,12 @@ struct Loss {
   std::map<std::string, Tensor> metrics;
 };
 
+/// Runs the model on a batch, which is never empty.
 using LossFunction = std::function<Loss(const Batch& batch)>;
 
 /// The learning rate over time, as a share of the optimizer's.
 struct Schedule {
+  /// What follows the warm-up: the full rate, or half a cosine wave down to zero.
   enum class Decay : std::uint8_t { none, cosine };
 
   /// The rate rises in a straight line over this many steps.
@@ -41,6 +45,8 @@ struct Schedule {
   std::optional<std::int64_t> total_steps;
 };
 
+/// How to train. Rank 0's `out`, `resume` and `config` count for all, and `micro_batch` and `threads` are
+/// each rank's own. The rest must be the same on all ranks.
 struct TrainerOptions {
   /// The folder for weights, metrics and checkpoints. With none, nothing is written.
   std::filesystem::path out;
@@ -55,6 +61,14 @@ struct TrainerOptions {
   std::uint64_t seed = 0;
   /// Threads for this rank's ops. Zero shares the host's cores fairly among its ranks.
   int threads = 0;
+  /// Saves every so many steps, besides where `fit` does. Zero means never.
+  std::int64_t checkpoint_every = 0;
+  /// A JSON object that describes the model, saved as config.json. A run resumes only with an equal one.
+  std::string config = "{}";
+  /// After this many skipped steps in a row, the step throws.
+  std::int64_t max_skipped_steps = 10;
+  /// Gradients leave for the other ranks as soon as this many bytes of them are finished.
+  std::size_t bucket_bytes = std::size_t{1} << 20U;
 };
 
 /// Means over all ranks' samples. The same on every rank.
@@ -72,42 +86,69 @@ struct StepResult {
   std::int64_t samples = 0;
   double loss = 0;
   std::map<std::string, double> metrics;
+  /// The learning rate after the schedule.
   double lr = 0;
   /// A gradient was not finite, so the weights were left alone.
   bool skipped = false;
+  /// The averaged gradient's norm before clipping. It is measured only when clipping is on.
+  std::optional<double> gradient_norm;
+  /// The step at which `fit` will end. Unset in a loop of your own.
+  std::optional<std::int64_t> last_step;
+  /// Some rank has called `request_stop` since the step before.
+  bool stop_requested = false;
 };
 
+/// One pass over the training set. The same on every rank.
 struct EpochResult {
   /// Epochs so far, this one included.
   std::int64_t epoch = 0;
+  /// Means over the epoch's steps, during which the weights moved.
   Evaluation train;
   std::optional<Evaluation> test;
 };
 
+/// Where `fit` ends. Epochs and steps count from the start of the run, across resumes and calls of `fit`.
 struct FitOptions {
   std::int64_t epochs = 1;
   /// Samples in a step, over all ranks.
   std::int64_t batch = 128;
   /// Ends at this step instead, however many epochs that takes.
   std::optional<std::int64_t> steps;
-  /// Called on every rank.
+  /// Called on every rank. They may call `request_stop` on any rank, and `evaluate` and `save` on all.
   std::function<void(const StepResult&)> on_step;
   std::function<void(const EpochResult&)> on_epoch;
 };
 
+/// How `evaluate` reads its dataset.
+struct EvaluateOptions {
+  /// Samples at a time, over all ranks.
+  std::int64_t batch = 128;
+};
+
+/// How a call of `fit` ended.
 struct FitResult {
+  /// Steps so far, those before this call included.
   std::int64_t steps = 0;
+  /// The mean training loss over the latest epoch, or as much of it as has run.
   double loss = 0;
+  /// The final weights on the test set. Unset if there is none, or after a stop in mid-epoch.
   std::optional<Evaluation> test;
+  /// All ranks' samples over this rank's time for the steps: data loading counts, evaluation and saving do
+  /// not.
   double samples_per_s = 0;
   /// `request_stop` ended it early.
   bool stopped = false;
 };
 
 /// Trains one model on all ranks of a communicator. All ranks make the same calls in the same order.
+///
+/// An exception in a loss, dataset, callback or write on one rank ends the call on all of them, with a
+/// message that names the rank and the cause. The others throw PeerError. The weights are those of the last
+/// whole step, and the Trainer and the communicator remain usable.
 class GRADWIRE_API Trainer {
  public:
-  /// Gives every rank the weights of rank 0. The model must outlive the Trainer.
+  /// Gives every rank the weights of rank 0, or of its checkpoint. Throws Mismatch if the ranks' models or
+  /// options differ. The model must outlive the Trainer, and keeps its weights afterwards.
   Trainer(Communicator& world, Module& model, LossFunction loss, const Optimizer& optimizer,
           const TrainerOptions& options = {});
   Trainer(Trainer&& other) noexcept;
@@ -118,20 +159,28 @@ class GRADWIRE_API Trainer {
   FitResult fit(const DataSplits& data, const FitOptions& options = {});
   FitResult fit(const Dataset& train, const FitOptions& options = {});
 
-  /// One update from this rank's share of a batch, which may be empty.
+  /// One update from this rank's share of a batch, which may be empty. A rank that has run out of data
+  /// passes empty batches until the result has no samples.
   StepResult step(const Batch& batch);
 
   /// The loss and metrics over a dataset, of which each sample counts once.
-  Evaluation evaluate(const Dataset& data);
+  Evaluation evaluate(const Dataset& data, const EvaluateOptions& options = {});
 
   /// Writes the weights and a checkpoint to `out`.
   void save();
 
-  /// Makes `fit` save and return on all ranks after the same step. Safe from any thread or signal handler.
+  /// Makes `fit` save and return on all ranks after the next step, or at once from `on_epoch`. One rank's
+  /// call is enough. Safe from any thread or signal handler.
   void request_stop() noexcept;
 
   /// Steps so far, those before a resume included.
   [[nodiscard]] std::int64_t steps() const;
+
+  /// The number of threads that this rank's ops use.
+  [[nodiscard]] int threads() const;
+
+  /// What this rank has sent and received for this Trainer.
+  [[nodiscard]] TrafficStats traffic() const;
 
  private:
   class Impl;

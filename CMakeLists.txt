@@ -26,6 +26,7 @@ add_subdirectory(src/collective)
 
 # The commands.
 if(GRADWIRE_BUILD_TOOLS)
+  add_subdirectory(src/launch)
   add_subdirectory(src/cli)
 endif()
 

@@ -8,6 +8,7 @@ target_link_libraries(gradwire_command PUBLIC gradwire_internal CLI11::CLI11)
 
 add_executable(gradwire_cli
   main.cpp
+  run_command.cpp
 )
 set_target_properties(gradwire_cli PROPERTIES OUTPUT_NAME gradwire)
-target_link_libraries(gradwire_cli PRIVATE gradwire_command gradwire)
+target_link_libraries(gradwire_cli PRIVATE gradwire_command gradwire_launch gradwire)

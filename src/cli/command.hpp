@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include <functional>
+#include <string>
 #include <vector>
 
 namespace gradwire::cli {
@@ -12,6 +13,8 @@ struct Command {
   CLI::App* parser;
   /// Returns the exit status. It may throw instead: the message is printed and the status is 1.
   std::function<int()> run;
+  /// If set, it gets the words after `--` exactly as they are. CLI11 would take "[a,b]" for a list.
+  std::vector<std::string>* verbatim = nullptr;
 };
 
 /// Parses the arguments, runs the command that they name, and returns the program's exit status.

@@ -28,3 +28,15 @@ def processes(tmp_path_factory):
     """Starts processes and ranks, and ends whatever is left of them after the test."""
     with Processes(tmp_path_factory.mktemp("output")) as started:
         yield started
+
+
+@pytest.fixture
+def launch(build, processes):
+    """Starts `gradwire run -n WORKERS FLAGS -- COMMAND`. Keywords go to `processes.start`."""
+
+    def start(workers, command, *flags, **options):
+        return processes.start(
+            [build / "bin/gradwire", "run", "-n", workers, *flags, "--", *command], **options
+        )
+
+    return start

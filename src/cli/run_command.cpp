@@ -1,0 +1,43 @@
+#include <cstdio>
+#include <memory>
+
+#include "base/fail.hpp"
+#include "cli/command.hpp"
+#include "launch/launch.hpp"
+
+namespace gradwire::cli {
+
+Command add_run_command(CLI::App& app) {
+  auto options = std::make_shared<launch::LaunchOptions>();
+  CLI::App* parser = app.add_subcommand("run", "Start this machine's workers of a job");
+  parser->add_option("-n,--workers", options->workers, "Workers on this machine")->required();
+  CLI::Option* nodes =
+      parser->add_option("--nnodes", options->nodes, "Machines in the job")->capture_default_str();
+  parser->add_option("--node-rank", options->node_rank, "This machine's number, from 0")
+      ->capture_default_str()
+      ->needs(nodes);
+  parser
+      ->add_option("--rendezvous", options->rendezvous,
+                   "Where rank 0 listens; by default a free port on loopback")
+      ->type_name("HOST:PORT")
+      ->envname("GRADWIRE_RENDEZVOUS");
+  parser->add_option("--job", options->job, "The job's name, the same on all machines")->type_name("NAME");
+  parser->add_option("--grace", options->grace, "Time between a signal to stop and SIGKILL")
+      ->type_name("SECONDS")
+      ->default_str("30");
+  parser->footer("The command follows --, as in: gradwire run -n 2 -- ./train --epochs 3");
+
+  parser->prefix_command();
+
+  const auto run = [options, parser] {
+    if (parser->remaining_size() > 0)
+      fail("'{}' is not an option; the command follows --", parser->remaining().front());
+    const launch::Verdict verdict = launch::run_job(*options);
+    // Not fmt::print, which throws if the terminal has gone.
+    if (!verdict.message.empty()) std::fprintf(stderr, "gradwire run: %s\n", verdict.message.c_str());
+    return verdict.status;
+  };
+  return {parser, run, &options->command};
+}
+
+}  // namespace gradwire::cli

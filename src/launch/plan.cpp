@@ -1,0 +1,121 @@
+#include "launch/plan.hpp"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <charconv>
+#include <cstdint>
+#include <cstdlib>
+
+#include "base/fail.hpp"
+
+namespace gradwire::launch {
+namespace {
+
+struct Address {
+  std::string host;
+  std::uint16_t port = 0;
+};
+
+void validate(const LaunchOptions& options) {
+  constexpr int max_nodes = 1 << 20;
+  if (options.command.empty()) fail("no command to run: write it after --");
+  if (options.workers < 1 || options.workers > max_workers) {
+    fail("-n must be from 1 to {}, not {}", max_workers, options.workers);
+  }
+  if (options.nodes < 1 || options.nodes > max_nodes) {
+    fail("--nnodes must be from 1 to {}, not {}", max_nodes, options.nodes);
+  }
+  if (options.node_rank < 0 || options.node_rank >= options.nodes) {
+    fail("--node-rank must be from 0 to {} with --nnodes {}, not {}", options.nodes - 1, options.nodes,
+         options.node_rank);
+  }
+  if (options.nodes > 1 && options.rendezvous.empty()) {
+    fail("--nnodes {} needs --rendezvous HOST:PORT, an address of node 0 that all nodes reach",
+         options.nodes);
+  }
+  if (!(options.grace.count() >= 0)) fail("--grace must be 0 or more seconds, not {}", options.grace.count());
+}
+
+Address parse_address(std::string_view text) {
+  const std::size_t colon = text.rfind(':');
+  std::string_view host = text.substr(0, colon);
+  const std::string_view digits = colon == std::string_view::npos ? "" : text.substr(colon + 1);
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  if (bracketed) host = host.substr(1, host.size() - 2);
+
+  std::uint16_t port = 0;
+  const bool all_digits = std::from_chars(digits.begin(), digits.end(), port).ptr == digits.end();
+  const bool ambiguous = !bracketed && host.find(':') != std::string_view::npos;
+  if (host.empty() || ambiguous || !all_digits || port == 0) {
+    fail("--rendezvous must be HOST:PORT or [IPV6]:PORT with a port from 1 to 65535, not '{}'", text);
+  }
+  return {std::string(host), port};
+}
+
+// The system hands a bound port to no one else. Since this socket never listens, rank 0 can bind the port
+// too.
+Address reserve_loopback_port(Descriptor& holder) {
+  constexpr std::string_view action = "reserve a port on 127.0.0.1";
+  holder = Descriptor(checked(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), action));
+  const int on = 1;
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof address;
+  checked(::setsockopt(holder.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on), action);
+  checked(::bind(holder.get(), reinterpret_cast<sockaddr*>(&address), size), action);
+  checked(::getsockname(holder.get(), reinterpret_cast<sockaddr*>(&address), &size), action);
+  return {"127.0.0.1", ntohs(address.sin_port)};
+}
+
+std::string random_hex(std::size_t bytes) {
+  std::vector<std::uint8_t> random(bytes);
+  checked(::getentropy(random.data(), bytes), "get random bytes");
+  std::string text;
+  for (const std::uint8_t byte : random) text += fmt::format("{:02x}", byte);
+  return text;
+}
+
+bool is_set(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && *value != '\0';
+}
+
+}  // namespace
+
+Plan::Plan(const LaunchOptions& options) {
+  validate(options);
+  first_rank_ = options.node_rank * options.workers;
+  world_size_ = options.nodes * options.workers;
+
+  const bool one_machine = options.nodes == 1;
+  const Address address =
+      options.rendezvous.empty() ? reserve_loopback_port(reserved_port_) : parse_address(options.rendezvous);
+  const std::string default_job = one_machine ? random_hex(8) : "gradwire";
+  shared_ = {
+      {"WORLD_SIZE", std::to_string(world_size_)},
+      {"LOCAL_WORLD_SIZE", std::to_string(options.workers)},
+      {"GROUP_RANK", std::to_string(options.node_rank)},
+      {"GROUP_WORLD_SIZE", std::to_string(options.nodes)},
+      {"ROLE_NAME", "default"},
+      {"ROLE_WORLD_SIZE", std::to_string(world_size_)},
+      {"MASTER_ADDR", address.host},
+      {"MASTER_PORT", std::to_string(address.port)},
+      {"TORCHELASTIC_RUN_ID", options.job.empty() ? default_job : options.job},
+      {"TORCHELASTIC_RESTART_COUNT", "0"},
+      {"TORCHELASTIC_MAX_RESTARTS", "0"},
+      {"TORCHELASTIC_USE_AGENT_STORE", "False"},
+  };
+  if (one_machine && !is_set("GRADWIRE_SECRET")) shared_["GRADWIRE_SECRET"] = random_hex(32);
+  // The library prefers this variable to MASTER_ADDR, so an inherited value must not contradict the flag.
+  if (is_set("GRADWIRE_RENDEZVOUS")) shared_["GRADWIRE_RENDEZVOUS"] = options.rendezvous;
+}
+
+Variables Plan::variables(int local_rank) const {
+  Variables variables = shared_;
+  variables["RANK"] = variables["ROLE_RANK"] = std::to_string(rank_of(local_rank));
+  variables["LOCAL_RANK"] = std::to_string(local_rank);
+  return variables;
+}
+
+}  // namespace gradwire::launch

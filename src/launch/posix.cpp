@@ -1,0 +1,39 @@
+#include "launch/posix.hpp"
+
+#include <fcntl.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+
+#include "base/fail.hpp"
+
+namespace gradwire::launch {
+
+void Descriptor::reset() {
+  if (fd_ >= 0) ::close(release());
+}
+
+int checked(int result, std::string_view action) {
+  if (result < 0) fail<Error>("cannot {}: {}", action, std::strerror(errno));
+  return result;
+}
+
+Pipe make_pipe() {
+  std::array<int, 2> ends{};
+  checked(::pipe2(ends.data(), O_CLOEXEC), "make a pipe");
+  return {Descriptor(ends[0]), Descriptor(ends[1])};
+}
+
+Descriptor watch_signals(const sigset_t& signals) {
+  return Descriptor(checked(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch for signals"));
+}
+
+int next_signal(const Descriptor& watched) {
+  signalfd_siginfo info{};
+  return ::read(watched.get(), &info, sizeof info) == sizeof info ? static_cast<int>(info.ssi_signo) : 0;
+}
+
+}  // namespace gradwire::launch

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <csignal>
+#include <string_view>
+#include <utility>
+
+namespace gradwire::launch {
+
+/// Owns a file descriptor.
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int fd) : fd_(fd) {}
+  Descriptor(Descriptor&& other) noexcept : fd_(other.release()) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Descriptor() { reset(); }
+
+  [[nodiscard]] int get() const { return fd_; }
+  explicit operator bool() const { return fd_ >= 0; }
+  int release() { return std::exchange(fd_, -1); }
+  void reset();
+
+ private:
+  int fd_ = -1;
+};
+
+/// Both ends are closed on exec.
+struct Pipe {
+  Descriptor reader;
+  Descriptor writer;
+};
+
+/// Returns a system call's result, or throws "cannot <action>: <errno's text>" if it is negative.
+int checked(int result, std::string_view action);
+
+Pipe make_pipe();
+
+/// A descriptor from which blocked `signals` can be read.
+Descriptor watch_signals(const sigset_t& signals);
+
+/// The next pending signal of such a descriptor, or 0.
+int next_signal(const Descriptor& watched);
+
+}  // namespace gradwire::launch

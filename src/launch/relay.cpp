@@ -1,0 +1,162 @@
+#include "launch/relay.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+
+namespace gradwire::launch {
+namespace {
+
+constexpr std::size_t longest_line = 1 << 20;
+constexpr std::size_t tail_size = 4096;
+// How long a terminal waits for the end of a line. Progress bars and prompts have none.
+constexpr std::chrono::milliseconds patience{50};
+
+Pipe make_terminal() {
+  constexpr std::string_view action = "open a terminal for a worker";
+  constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+  Descriptor ours(checked(::posix_openpt(flags), action));
+  checked(::unlockpt(ours.get()), action);
+  Descriptor theirs(checked(::open(::ptsname(ours.get()), flags), action));
+  termios mode{};
+  checked(::tcgetattr(theirs.get(), &mode), action);
+  mode.c_oflag &= ~static_cast<tcflag_t>(OPOST);  // the real terminal translates line ends
+  checked(::tcsetattr(theirs.get(), TCSANOW, &mode), action);
+  return {std::move(ours), std::move(theirs)};
+}
+
+}  // namespace
+
+Relay::Relay(int target, int world_size)
+    : target_(target),
+      terminal_(::isatty(target) != 0),
+      rank_digits_(std::to_string(world_size - 1).size()) {}
+
+Descriptor Relay::add_source(int rank) {
+  Pipe channel = terminal_ ? make_terminal() : make_pipe();
+  sources_.push_back(
+      {.reader = std::move(channel.reader), .tag = fmt::format("[{:>{}}] ", rank, rank_digits_)});
+  resize(sources_.back());
+  return std::move(channel.writer);
+}
+
+void Relay::start() {
+  thread_ = std::thread([this] { run(); });
+}
+
+void Relay::resize() const {
+  for (const Source& source : sources_) resize(source);
+}
+
+void Relay::resize(const Source& source) const {
+  winsize size{};
+  if (!terminal_ || ::ioctl(target_, TIOCGWINSZ, &size) != 0) return;
+  if (size.ws_col > source.tag.size()) size.ws_col -= source.tag.size();
+  ::ioctl(source.reader.get(), TIOCSWINSZ, &size);
+}
+
+void Relay::finish() {
+  stop_.writer.reset();
+  if (thread_.joinable()) thread_.join();
+}
+
+void Relay::run() {
+  bool stopping = false;
+  while (error_ != EPIPE) {
+    std::vector<pollfd> events;
+    events.reserve(sources_.size() + 1);
+    for (const Source& source : sources_) events.push_back({source.open ? source.reader.get() : -1, POLLIN});
+    events.push_back({stop_.reader.get(), POLLIN});
+    const int ready = ::poll(events.data(), events.size(), release_stale_lines());
+    if (stopping && ready == 1) break;
+    stopping = events.back().revents != 0;
+    for (std::size_t i = 0; i < sources_.size(); ++i) {
+      if (events[i].revents != 0) read_from(sources_[i]);
+    }
+  }
+  for (Source& source : sources_) {
+    release(source, source.held.size());
+    if (!terminal_) source.reader.reset();  // if our reader has left, the workers now learn it by SIGPIPE
+  }
+  if (terminal_ && unfinished_ != nullptr) write("\n");
+}
+
+void Relay::read_from(Source& source) {
+  std::array<char, 1 << 16> buffer;
+  const ssize_t size = ::read(source.reader.get(), buffer.data(), buffer.size());
+  if (size <= 0) {
+    source.open = false;
+    release(source, source.held.size());
+    return;
+  }
+  const std::string_view text(buffer.data(), static_cast<std::size_t>(size));
+  source.tail += text;
+  if (source.tail.size() > tail_size) source.tail.erase(0, source.tail.size() - tail_size);
+
+  if (source.held.empty()) source.held_since = Clock::now();
+  source.held += text;
+  if (const std::size_t end = text.rfind('\n'); end != std::string_view::npos) {
+    release(source, source.held.size() - text.size() + end + 1);
+  } else if (source.held.size() > longest_line) {
+    release(source, source.held.size());
+  }
+}
+
+// Returns the milliseconds until it has more to do, or -1.
+int Relay::release_stale_lines() {
+  if (!terminal_) return -1;
+  bool holding = false;
+  for (Source& source : sources_) {
+    if (Clock::now() - source.held_since >= patience) release(source, source.held.size());
+    holding = holding || !source.held.empty();
+  }
+  return holding ? static_cast<int>(patience.count()) : -1;
+}
+
+void Relay::release(Source& source, std::size_t size) {
+  if (size == 0) return;
+  if (unfinished_ != nullptr && unfinished_ != &source) {
+    write("\n");
+    tag_due_ = true;
+  }
+  const std::string_view text = std::string_view(source.held).substr(0, size);
+  write(terminal_ ? with_tags(text, source.tag) : text);
+  unfinished_ = text.ends_with('\n') ? nullptr : &source;
+  source.held.erase(0, size);
+  source.held_since = Clock::now();
+}
+
+// A carriage return starts a line too, so a progress bar is redrawn behind its tag.
+std::string Relay::with_tags(std::string_view text, std::string_view tag) {
+  std::string tagged;
+  for (const char c : text) {
+    const bool ends_line = c == '\n' || c == '\r';
+    if (tag_due_ && !ends_line) tagged += tag;
+    tagged += c;
+    tag_due_ = ends_line;
+  }
+  return tagged;
+}
+
+// After an error the rest is dropped: a full disk or a closed terminal must not hold up a last checkpoint.
+void Relay::write(std::string_view text) {
+  while (!text.empty() && error_ == 0) {
+    if (const ssize_t size = ::write(target_, text.data(), text.size()); size >= 0) {
+      text.remove_prefix(static_cast<std::size_t>(size));
+    } else if (errno == EAGAIN) {
+      pollfd writable{target_, POLLOUT};
+      ::poll(&writable, 1, -1);
+    } else {
+      error_ = errno;
+    }
+  }
+}
+
+}  // namespace gradwire::launch

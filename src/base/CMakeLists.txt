@@ -7,3 +7,5 @@ gradwire_add_layer(gradwire_base INTO gradwire_comm SOURCES
 
 gradwire_add_layer(gradwire_version INTO gradwire SOURCES version.cpp)
 target_compile_definitions(gradwire_version PRIVATE GRADWIRE_VERSION="${PROJECT_VERSION}")
+
+gradwire_add_layer(gradwire_storage INTO gradwire SOURCES storage.cpp)

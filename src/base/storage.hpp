@@ -7,10 +7,13 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <new>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "base/fail.hpp"
 
 namespace gradwire::storage {
 
@@ -55,5 +58,18 @@ std::vector<std::string> list_folder(const Path& folder);
 
 /// Removes the temporaries that killed writers left. Nobody may be writing to the folder.
 void remove_temporaries(const Path& folder);
+
+/// Runs code that interprets a file's content, and turns whatever it finds invalid into an IoError that
+/// names the file.
+template <class Interpret>
+auto blaming(const Path& file, Interpret&& interpret) {
+  try {
+    return interpret();
+  } catch (const InvalidArgument& error) {
+    fail<IoError>("{}: {}", file.string(), error.what());
+  } catch (const std::bad_alloc&) {
+    fail<IoError>("{}: its content does not fit in memory", file.string());
+  }
+}
 
 }  // namespace gradwire::storage

@@ -17,8 +17,8 @@ struct Safetensors {
   std::map<std::string, std::string> metadata;
 };
 
-/// Whether the metadata gets a "crc32" entry, which covers the elements, the tensors' descriptions and the
-/// rest of the metadata. Other libraries ignore it.
+/// Whether the metadata gets a "gradwire_crc32" entry, which covers the elements, the tensors' descriptions
+/// and the rest of the metadata. Other libraries ignore it.
 enum class Checksum : bool { no, yes };
 
 inline constexpr std::uint64_t max_safetensors_header_bytes = 16 << 20;

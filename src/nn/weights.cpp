@@ -1,0 +1,60 @@
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include <gradwire/module.hpp>
+
+#include "base/fail.hpp"
+#include "tensor/safetensors.hpp"
+
+namespace gradwire {
+namespace {
+
+/// Every way in which the stored tensors differ from the parameters.
+std::vector<std::string> differences(const std::vector<NamedTensor>& parameters,
+                                     std::map<std::string, Tensor> stored) {
+  std::vector<std::string> found;
+  for (const auto& [name, parameter] : parameters) {
+    const auto entry = stored.extract(name);
+    if (!entry) {
+      found.push_back(fmt::format("\"{}\" is missing from the file", name));
+    } else if (const Tensor& tensor = entry.mapped();
+               tensor.shape() != parameter.shape() || tensor.dtype() != parameter.dtype()) {
+      found.push_back(fmt::format("\"{}\" is {} {} in the file and {} {} in the model", name,
+                                  to_string(tensor.dtype()), to_string(tensor.shape()),
+                                  to_string(parameter.dtype()), to_string(parameter.shape())));
+    }
+  }
+  for (const auto& [name, tensor] : stored) found.push_back(fmt::format("\"{}\" is not in the model", name));
+  return found;
+}
+
+std::string summary(const std::vector<std::string>& differences) {
+  const std::size_t shown = std::min<std::size_t>(differences.size(), 5);
+  std::string text = differences.front();
+  for (std::size_t i = 1; i < shown; ++i) text += "; " + differences[i];
+  if (shown < differences.size()) text += fmt::format("; and {} more", differences.size() - shown);
+  return text;
+}
+
+}  // namespace
+
+void save_weights(const Module& model, const std::filesystem::path& file) {
+  // Hugging Face's loaders look for this entry, which says that the layouts are PyTorch's.
+  Safetensors content{.metadata = {{"format", "pt"}}};
+  for (const auto& [name, parameter] : model.parameters()) content.tensors.emplace(name, parameter);
+  write_safetensors(file, content, Checksum::yes);
+}
+
+void load_weights(Module& model, const std::filesystem::path& file) {
+  const Safetensors content = read_safetensors(file);
+  const std::vector<NamedTensor> parameters = model.parameters();
+  if (const auto found = differences(parameters, content.tensors); !found.empty()) {
+    fail("load_weights: {} does not fit the model: {}", file.string(), summary(found));
+  }
+  for (const auto& [name, parameter] : parameters) {
+    std::ranges::copy(content.tensors.at(name).bytes(), parameter.bytes().begin());
+  }
+}
+
+}  // namespace gradwire

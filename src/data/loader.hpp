@@ -65,7 +65,8 @@ class Loader {
   void read_ahead();
   Slot load(std::int64_t step);
   std::vector<std::int64_t> indices_at(std::int64_t epoch, Range positions);
-  [[nodiscard]] bool holds_less_than(std::size_t batches, std::size_t bytes) const;
+  [[nodiscard]] bool is_full() const;
+  [[nodiscard]] bool is_half_empty() const;
 
   const Dataset& dataset_;
   const LoaderOptions options_;

@@ -1,0 +1,90 @@
+#!/usr/bin/env python3
+"""Checks the includes of the given files against two rules.
+
+1. An include points only down the list of layers.
+2. The compute wing and the network wing know nothing of each other.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Layer:
+    folder: str
+    level: int
+    wing: str | None = None
+    public_headers: str = ""
+
+
+LAYERS = (
+    Layer("benchmarks", 10),
+    Layer("src/cli", 9),
+    Layer("src/launch", 8),
+    Layer("src/train", 7, public_headers="gradwire trainer"),
+    Layer("src/nn", 6, "compute", "layers models module optimizer"),
+    Layer("src/data", 6, "compute", "data"),
+    Layer("src/tensor", 5, "compute", "context eigen ops tensor"),
+    Layer("kernels", 4, "compute", "shape"),
+    Layer("src/collective", 3, "network", "communicator"),
+    Layer("src/cluster", 2, "network"),
+    Layer("transport", 1, "network"),
+    Layer("src/base", 0, public_headers="device dtype error export log version"),
+)
+EXEMPT = ("tests/", "examples/")
+INCLUDE = re.compile(r'\s*#\s*include\s*(?:<(gradwire/[^>]+)>|"([^"]+)")')
+
+
+def layer_of(path: Path) -> Layer | None:
+    if path.is_relative_to("include/gradwire"):
+        return next((layer for layer in LAYERS if path.stem in layer.public_headers.split()), None)
+    return next((layer for layer in LAYERS if path.is_relative_to(layer.folder)), None)
+
+
+def resolve(name: str, includer: Path) -> Path:
+    """Where the compiler finds an include. A generated header counts as lying beside its .proto file."""
+    candidates = [
+        Path(os.path.normpath(root / name))
+        for root in (includer.parent, Path("include"), Path("src"), Path())
+    ]
+    existing = (
+        path for path in candidates if path.exists() or Path(str(path).replace(".pb.h", ".proto")).exists()
+    )
+    return next(existing, Path(name))
+
+
+def objection(user: Layer, used: Layer | None) -> str | None:
+    if used is None:
+        return "it belongs to no layer"
+    if user.wing and used.wing and user.wing != used.wing:
+        return f"the {user.wing} wing must not know the {used.wing} wing"
+    if used != user and used.level >= user.level:
+        return f"{used.folder} is not below {user.folder}"
+    return None
+
+
+def violations(path: Path) -> Iterator[str]:
+    layer = layer_of(path)
+    if layer is None:
+        yield f"{path}: belongs to no layer; give it a place in scripts/check_layers.py"
+        return
+    for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), start=1):
+        if match := INCLUDE.match(line):
+            target = resolve(match[1] or match[2], path)
+            if reason := objection(layer, layer_of(target)):
+                yield f"{path}:{number}: cannot include {target}: {reason}"
+
+
+def main() -> int:
+    files = [Path(name) for name in sys.argv[1:] if not name.startswith(EXEMPT)]
+    found = [violation for path in files for violation in violations(path)]
+    print(*found, f"{len(files)} files, {len(found)} violations", sep="\n")
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

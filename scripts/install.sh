@@ -1,0 +1,59 @@
+# shellcheck shell=bash disable=SC2034  # the lists are for ./dev, which sources this file
+# What ./dev needs from Debian or Ubuntu and from PyPI, and how it gets it.
+
+readonly cache=${XDG_CACHE_HOME:-$HOME/.cache}/gradwire
+
+readonly build_packages=(
+  g++ cmake ninja-build ccache
+  libcli11-dev libdnnl-dev libfmt-dev libhwy-dev libprotobuf-dev libssl-dev nlohmann-json3-dev
+  protobuf-compiler zlib1g-dev
+)
+readonly test_build_packages=(catch2 libeigen3-dev)
+readonly test_run_packages=(dataset-fashion-mnist iproute2 nftables)
+readonly lint_packages=(clang-format clang-tidy git shellcheck)
+
+heading() {
+  printf '\n== %s\n' "$1" >&2
+}
+
+is_installed() {
+  [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null | sort -u) == installed ]]
+}
+
+# need_packages NAME...
+need_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian or Ubuntu. Going on as if the likes of these were installed: $*" >&2
+    return
+  fi
+  local package missing=()
+  for package in "$@"; do
+    is_installed "$package" || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "Packages are missing, and there is no sudo. As root, run: apt-get install ${missing[*]}" >&2
+      exit 1
+    fi
+    apt=(sudo "${apt[@]}")
+  fi
+  heading "Installing ${missing[*]}"
+  "${apt[@]}" update >&2
+  "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >&2
+}
+
+# need_venv NAME: a virtual environment in $cache/NAME with scripts/requirements-NAME.txt.
+need_venv() {
+  local venv=$cache/$1 requirements=scripts/requirements-$1.txt
+  [[ -x $venv/bin/python ]] && cmp --silent "$requirements" "$venv/installed.txt" && return
+  heading "Installing $requirements into $venv"
+  if [[ ! -x $venv/bin/python || ! -x $venv/bin/pip ]]; then
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+    python3 -m venv --clear "$venv"
+  fi
+  "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --requirement "$requirements" >&2
+  cp "$requirements" "$venv/installed.txt"
+}

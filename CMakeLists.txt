@@ -28,7 +28,10 @@ add_subdirectory(src/collective)
 if(GRADWIRE_BUILD_TOOLS)
   add_subdirectory(src/launch)
   add_subdirectory(src/cli)
+  add_subdirectory(benchmarks)
 endif()
+
+include(cmake/Install.cmake)
 
 if(GRADWIRE_BUILD_TESTS)
   enable_testing()

@@ -27,4 +27,9 @@ endfunction()
 
 # Where the wings meet.
 
+# The commands.
+if(GRADWIRE_BUILD_TOOLS)
+  gradwire_add_test(benchmarks SOURCES benchmarks/pattern_test.cpp LINK gradwire_measurements)
+endif()
+
 # Real processes.

@@ -1,0 +1,7 @@
+# Apart from main.cpp, which is not optimised because it includes CLI11.
+add_library(gradwire_measurements OBJECT allreduce.cpp pattern.cpp)
+target_link_libraries(gradwire_measurements PUBLIC gradwire_internal gradwire)
+
+add_executable(gradwire_bench main.cpp)
+set_target_properties(gradwire_bench PROPERTIES OUTPUT_NAME gradwire-bench)
+target_link_libraries(gradwire_bench PRIVATE gradwire_command gradwire_measurements)

@@ -1,0 +1,69 @@
+#include <cstdlib>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/fail.hpp"
+#include "benchmarks/allreduce.hpp"
+#include "cli/command.hpp"
+
+namespace gradwire::bench {
+namespace {
+
+CLI::Validator one_or_all(const auto& table) {
+  std::vector<std::string> names;
+  names.reserve(table.size() + 1);
+  for (const auto& entry : table) names.emplace_back(entry.first);
+  names.emplace_back("all");
+  return CLI::IsMember(names);
+}
+
+void add_size(CLI::App& parser, const std::string& names, std::size_t& bytes, const std::string& help) {
+  constexpr std::size_t largest = std::size_t{1} << 40U;
+  parser.add_option(names, bytes, help)
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
+      ->check(CLI::Range(std::size_t{0}, largest).description(""))
+      ->type_name("BYTES[K|M|G]");
+}
+
+cli::Command add_allreduce_command(CLI::App& app) {
+  constexpr int most_calls = 100'000'000;
+  auto options = std::make_shared<AllreduceOptions>();
+  CLI::App& parser = *app.add_subcommand("allreduce", "Time allreduce, with nccl-tests' flags and table");
+  parser.option_defaults()->always_capture_default();
+  add_size(parser, "-b,--minbytes", options->min_bytes, "The first size");
+  add_size(parser, "-e,--maxbytes", options->max_bytes, "The last size");
+  add_size(parser, "-i,--stepbytes", options->step_bytes, "Added from size to size");
+  parser.add_option("-f,--stepfactor", options->step_factor, "Above 1, multiplies sizes instead")
+      ->check(CLI::Range(1, 1 << 20));
+  parser.add_option("-n,--iters", options->iterations, "Timed calls a size; 0 picks 9 to 300 by size")
+      ->check(CLI::Range(0, most_calls));
+  parser.add_option("-w,--warmup_iters", options->warmup_iterations, "Calls before those")
+      ->check(CLI::Range(0, most_calls));
+  parser.add_option("-d,--datatype", options->dtype, "The elements' type")->check(one_or_all(dtype_names));
+  parser.add_option("-o,--op", options->op, "The reduction")->check(one_or_all(op_names));
+  parser
+      .add_option("-a,--average", options->average,
+                  "Whose time: 0 rank 0's, 1 the mean, 2 the least, 3 the greatest")
+      ->check(CLI::Range(0, 3));
+  parser.add_option("-c,--check", options->check, "0 leaves the results unchecked");
+  parser.add_option("-g,--ngpus", "Ranks in a process")->check(CLI::IsMember({"1"}));
+  parser.add_option("-t,--nthreads", "Calling threads in a process")->check(CLI::IsMember({"1"}));
+  parser.add_option("--memory", options->memory, "Ordinary memory, or that of Communicator::allocate")
+      ->check(CLI::IsMember({"user", "registered"}));
+  parser.add_flag("--json", options->json, "Print a JSON line a size instead of the table");
+  return {&parser, [options] {
+            run_allreduce(*options);
+            return EXIT_SUCCESS;
+          }};
+}
+
+}  // namespace
+}  // namespace gradwire::bench
+
+int main(int argc, char** argv) {
+  using namespace gradwire;
+  CLI::App app{"Measures gradwire. Start it on every rank, for instance with gradwire run.",
+               "gradwire-bench"};
+  return cli::dispatch(app, {bench::add_allreduce_command(app)}, argc, argv);
+}

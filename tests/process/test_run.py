@@ -3,6 +3,7 @@
 import json
 import socket
 import subprocess
+import sys
 
 import pytest
 from launching import python, shell
@@ -183,3 +184,17 @@ def test_a_silent_rank_is_named_through_its_witness(launch):
 def test_a_rank_that_succeeds_early_disturbs_no_one(launch):
     launcher = launch(2, shell("[ $RANK = 0 ] || { sleep 2.5; echo late; }")).wait()
     assert (launcher.returncode, launcher.stdout, launcher.stderr) == (0, "late\n", "")
+
+
+def test_a_pytorch_script_runs_under_it(launch):
+    code = """
+import os, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+value = torch.tensor(dist.get_rank() + 1)
+dist.all_reduce(value)
+print(value.item(), flush=True)
+dist.barrier()
+os._exit(0)
+"""
+    launcher = launch(2, [sys.executable, "-c", code], env={"GLOO_SOCKET_IFNAME": "lo"}).wait()
+    assert launcher.stdout.splitlines().count("3") == 2, launcher

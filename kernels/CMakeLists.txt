@@ -1,0 +1,36 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(hwy REQUIRED)
+
+# Debian's CMake package for oneDNN asks for OpenCL's headers, which we have no use for.
+find_path(GRADWIRE_DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)
+find_library(GRADWIRE_DNNL_LIBRARY dnnl REQUIRED)
+
+gradwire_add_layer(gradwire_kernels INTO gradwire SOURCES
+  backend.cpp
+  cpu/backend.cpp
+  cpu/conv.cpp
+  cpu/conv_direct.cpp
+  cpu/conv_onednn.cpp
+  cpu/conv_winograd.cpp
+  cpu/copy.cpp
+  cpu/cores.cpp
+  cpu/elementwise.cpp
+  cpu/matmul.cpp
+  cpu/matmul_tile.cpp
+  cpu/memory.cpp
+  cpu/optimizer.cpp
+  cpu/parallel.cpp
+  cpu/pool.cpp
+  cpu/reduce.cpp
+  cpu/rows.cpp
+  cpu/softmax.cpp
+  LINK hwy::hwy OpenMP::OpenMP_CXX ${GRADWIRE_DNNL_LIBRARY}
+)
+target_include_directories(gradwire_kernels SYSTEM PRIVATE ${GRADWIRE_DNNL_INCLUDE_DIR})
+
+# Neither flag changes a result. Without them, square roots and selections do not vectorise.
+target_compile_options(gradwire_kernels PRIVATE -fno-math-errno -fno-trapping-math)
+
+# One build of the vector loops for each width of register, chosen at run time.
+target_compile_definitions(gradwire_kernels PRIVATE
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")

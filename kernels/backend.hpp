@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include <gradwire/device.hpp>
+
+#include "kernels/kernels.hpp"
+
+namespace gradwire::kernels {
+
+/// Where a launch runs. Each back end reads the field that it has a use for.
+struct Queue {
+  /// Zero means all usable cores.
+  int threads = 0;
+  Stream stream;
+};
+
+/// One device's memory and kernels.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// Uninitialised memory, aligned to 64 bytes. Freed blocks are kept for the next step.
+  [[nodiscard]] virtual std::shared_ptr<std::byte> allocate(std::size_t bytes) = 0;
+
+  virtual void launch(const Kernel& kernel, const Queue& queue) = 0;
+
+  /// Whether `ConvTail::relu_pool` exists for this shape, in the backward kernel too.
+  [[nodiscard]] virtual bool fuses_pooling(const ConvShape& shape, bool needs_dx) const = 0;
+};
+
+/// Throws if the device has no back end.
+Backend& backend_for(Device device);
+
+}  // namespace gradwire::kernels

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "kernels/backend.hpp"
+
+namespace gradwire::kernels::cpu {
+
+Backend& backend();
+
+// The kernels, on as many threads as the launch allows.
+
+void run(const Copy& copy);
+void run(const Cast& cast);
+void run(const Gather& gather);
+void run(const GatherBackward& gather);
+void run(const Unary& unary);
+void run(const UnaryBackward& unary);
+void run(const Binary& binary);
+void run(const Compare& compare);
+void run(const Dropout& dropout);
+void run(const Sum& sum);
+void run(const SumOfSquares& sum);
+void run(const ArgMax& search);
+void run(const Softmax& softmax);
+void run(const CrossEntropy& loss);
+void run(const CrossEntropyBackward& loss);
+void run(const MatMul& product);
+void run(const Conv& conv);
+void run(const ConvBackward& conv);
+void run(const Pool& pool);
+void run(const PoolBackward& pool);
+void run(const SgdUpdate& update);
+void run(const AdamWUpdate& update);
+
+}  // namespace gradwire::kernels::cpu

@@ -1,0 +1,61 @@
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/conv.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/conv.hpp"
+#include "kernels/cpu/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace gradwire::kernels::cpu::HWY_NAMESPACE {
+Index vector_lanes() { return lanes; }
+}  // namespace gradwire::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gradwire::kernels::cpu {
+
+HWY_EXPORT(vector_lanes);
+
+ConvAlgorithm choose_algorithm(const ConvShape& shape, bool needs_dx) {
+  constexpr Index most_direct_inputs = 4;
+  // Beyond this, the transformed filters fall out of the second-level cache.
+  constexpr Index most_winograd_filters = Index{128} * 128;
+
+  const Index lanes = HWY_DYNAMIC_DISPATCH(vector_lanes)();
+  const auto tiles = [](const Slide& slide) { return slide.window == 3 && slide.stride == 1; };
+  if (!tiles(shape.rows) || !tiles(shape.columns) || shape.outputs % lanes != 0) return ConvAlgorithm::onednn;
+  if (shape.inputs <= most_direct_inputs) return needs_dx ? ConvAlgorithm::onednn : ConvAlgorithm::direct;
+  const bool suits = shape.inputs % lanes == 0 && shape.inputs * shape.outputs <= most_winograd_filters;
+  return suits ? ConvAlgorithm::winograd : ConvAlgorithm::onednn;
+}
+
+namespace {
+
+template <class Kernel>
+void convolve(const Kernel& conv, bool needs_dx) {
+  switch (choose_algorithm(conv.shape, needs_dx)) {
+    case ConvAlgorithm::direct:
+      return convolve_directly(conv);
+    case ConvAlgorithm::winograd:
+      return convolve_by_winograd(conv);
+    case ConvAlgorithm::onednn:
+      return convolve_with_onednn(conv);
+  }
+}
+
+}  // namespace
+
+void run(const Conv& conv) {
+  if (conv.shape.batch > 0) convolve(conv, false);
+}
+
+void run(const ConvBackward& conv) {
+  const ConvShape& shape = conv.shape;
+  if (shape.batch > 0) return convolve(conv, conv.dx != nullptr);
+  const Index weights = shape.outputs * shape.inputs * shape.rows.window * shape.columns.window;
+  if (conv.dweight != nullptr) std::fill_n(conv.dweight, weights, 0.0F);
+  if (conv.dbias != nullptr) std::fill_n(conv.dbias, shape.outputs, 0.0F);
+}
+
+}  // namespace gradwire::kernels::cpu
+#endif

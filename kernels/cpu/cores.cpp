@@ -1,0 +1,48 @@
+#include "kernels/cpu/cores.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <fstream>
+#include <limits>
+#include <string>
+
+namespace gradwire::kernels {
+namespace {
+
+constexpr int unlimited = std::numeric_limits<int>::max();
+
+/// The tightest `cpu.max` on the way from this process's cgroup to the root, in whole cores.
+int cgroup_quota() {
+  std::ifstream membership("/proc/self/cgroup");
+  std::filesystem::path group;
+  for (std::string line; std::getline(membership, line);) {
+    if (line.starts_with("0::/")) group = line.substr(4);
+  }
+  int cores = unlimited;
+  for (;; group = group.parent_path()) {
+    std::ifstream limit("/sys/fs/cgroup" / group / "cpu.max");
+    long quota = 0;
+    long period = 0;
+    if (limit >> quota >> period && period > 0) cores = std::min(cores, static_cast<int>(quota / period));
+    if (!group.has_relative_path()) return cores;
+  }
+}
+
+}  // namespace
+
+std::vector<int> allowed_cores() {
+  std::array<cpu_set_t, 8> mask{};  // one set ends at 1,024 cores
+  if (sched_getaffinity(0, sizeof mask, mask.data()) != 0) return {0};
+  std::vector<int> cores;
+  for (int core = 0; core < static_cast<int>(mask.size()) * CPU_SETSIZE; ++core) {
+    if (CPU_ISSET_S(core, sizeof mask, mask.data())) cores.push_back(core);
+  }
+  return cores;
+}
+
+int usable_cores() { return std::clamp(cgroup_quota(), 1, static_cast<int>(allowed_cores().size())); }
+
+}  // namespace gradwire::kernels

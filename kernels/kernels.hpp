@@ -1,0 +1,297 @@
+#pragma once
+
+// Every kernel, as the plain arguments of one launch. A kernel checks nothing and allocates no result: it
+// writes to the memory that it is given. Extents and strides count elements.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <variant>
+
+#include <gradwire/dtype.hpp>
+#include <gradwire/shape.hpp>
+
+#include "kernels/elementwise.hpp"
+
+namespace gradwire::kernels {
+
+using Index = std::int64_t;
+
+/// The step along each axis of a shape. Zero repeats an element.
+using Strides = std::array<Index, Shape::max_axes>;
+
+template <class Pointer>
+struct Strided {
+  Pointer data;
+  Strides strides;
+};
+
+/// An array seen as [outer, extent, inner] around one of its axes.
+struct AroundAxis {
+  Index outer;
+  Index extent;
+  Index inner;
+};
+
+// Moving elements.
+
+struct Copy {
+  Shape shape;
+  std::size_t element_size;
+  Strided<const void*> from;
+  Strided<void*> to;
+};
+
+struct Cast {
+  Index count;
+  const void* from;
+  DType from_dtype;
+  void* to;
+  DType to_dtype;
+};
+
+/// to[o][p][i] = from[o][index[o][p][i]][i], for p below `picks`.
+struct Gather {
+  AroundAxis source;
+  Index picks;
+  std::size_t element_size;
+  const void* from;
+  const Index* index;
+  void* to;
+};
+
+struct GatherBackward {
+  AroundAxis source;
+  Index picks;
+  const float* dy;
+  const Index* index;
+  float* dx;
+};
+
+// Element by element. The output may be one of the inputs.
+
+struct Unary {
+  UnaryOp op;
+  Index count;
+  const float* x;
+  float* y;
+};
+
+struct UnaryBackward {
+  UnaryOp op;
+  Index count;
+  /// The input or the output, as the op asks.
+  const float* saved;
+  const float* dy;
+  float* dx;
+};
+
+struct Binary {
+  BinaryOp op;
+  Shape shape;
+  Strided<const float*> a;
+  Strided<const float*> b;
+  Strided<float*> y;
+};
+
+/// Writes 1 or 0.
+struct Compare {
+  enum class Relation : std::uint8_t { less, less_equal, equal };
+
+  Relation relation;
+  Shape shape;
+  /// Of both inputs: float32 or float64.
+  DType dtype;
+  Strided<const void*> a;
+  Strided<const void*> b;
+  Strided<float*> y;
+};
+
+/// Element i is kept or dropped by `random_word(key, first_counter + i)`, so it is its own backward kernel.
+struct Dropout {
+  Index count;
+  float probability;
+  std::uint64_t key;
+  std::uint64_t first_counter;
+  const float* x;
+  float* y;
+};
+
+// Reductions. Their bits do not depend on the number of threads.
+
+struct Sum {
+  AroundAxis shape;
+  double divisor;
+  const float* x;
+  float* y;
+};
+
+struct SumOfSquares {
+  Index count;
+  const float* x;
+  double* result;
+};
+
+struct ArgMax {
+  AroundAxis shape;
+  const float* x;
+  Index* y;
+};
+
+struct Softmax {
+  Index rows;
+  Index columns;
+  bool logarithm;
+  const float* x;
+  float* y;
+};
+
+struct CrossEntropy {
+  Index rows;
+  Index classes;
+  const float* logits;
+  const Index* labels;
+  float* losses;
+};
+
+struct CrossEntropyBackward {
+  Index rows;
+  Index classes;
+  const float* logits;
+  const Index* labels;
+  const float* dlosses;
+  float* dlogits;
+};
+
+// Products.
+
+/// A matrix in which one of the two strides is 1.
+struct Matrix {
+  const float* data;
+  Index row_stride;
+  Index column_stride;
+
+  [[nodiscard]] Matrix transposed() const { return {data, column_stride, row_stride}; }
+  [[nodiscard]] Matrix from(Index row, Index column) const {
+    return {data + row * row_stride + column * column_stride, row_stride, column_stride};
+  }
+};
+
+/// Row-major c [m, n] = a [m, k] b [k, n], plus c itself or a bias [n], and then through a ReLU.
+struct MatMul {
+  Index m;
+  Index n;
+  Index k;
+  Matrix a;
+  Matrix b;
+  float* c;
+  bool accumulate = false;
+  const float* bias = nullptr;
+  bool relu = false;
+};
+
+// Sliding windows. Images are [batch, height, width, channels], and filters [out, in, height, width].
+
+/// How a window slides along the height or the width.
+struct Slide {
+  Index input;
+  Index window;
+  Index stride;
+  Index padding;
+
+  [[nodiscard]] Index output() const { return (input + 2 * padding - window) / stride + 1; }
+};
+
+struct ConvShape {
+  Index batch;
+  Index inputs;
+  Index outputs;
+  Slide rows;
+  Slide columns;
+};
+
+/// What follows a convolution in the same kernel. The pooling is a 2 x 2 maximum.
+enum class ConvTail : std::uint8_t { none, relu, relu_pool };
+
+struct Conv {
+  ConvShape shape;
+  ConvTail tail;
+  const float* x;
+  const float* weight;
+  const float* bias;
+  float* y;
+  /// With `relu_pool`, a byte for each element of y, for the backward kernel.
+  std::uint8_t* winners;
+};
+
+/// Outputs that are null are not computed.
+struct ConvBackward {
+  ConvShape shape;
+  const float* x;
+  const float* weight;
+  /// The gradient of the pooled result if there are `winners`, and else of the bare convolution.
+  const float* dy;
+  const std::uint8_t* winners;
+  float* dx;
+  float* dweight;
+  float* dbias;
+};
+
+struct PoolShape {
+  Index batch;
+  Index channels;
+  Slide rows;
+  Slide columns;
+};
+
+/// A maximum if there are `winners`, which get each one's pixel number, and else an average.
+struct Pool {
+  PoolShape shape;
+  const float* x;
+  float* y;
+  std::int32_t* winners;
+};
+
+struct PoolBackward {
+  PoolShape shape;
+  const float* dy;
+  const std::int32_t* winners;
+  float* dx;
+};
+
+// Optimizers.
+
+struct SgdUpdate {
+  Index count;
+  float* weights;
+  const float* gradients;
+  /// Null without momentum.
+  float* velocity;
+  float gradient_scale;
+  float lr;
+  float momentum;
+  float weight_decay;
+  bool nesterov;
+};
+
+/// weights = weights * shrink - step_size * mean / (sqrt(square_mean) + eps), after the means have moved.
+struct AdamWUpdate {
+  Index count;
+  float* weights;
+  const float* gradients;
+  float* mean;
+  float* square_mean;
+  float gradient_scale;
+  /// One less the betas.
+  float mean_rate;
+  float square_mean_rate;
+  float shrink;
+  float step_size;
+  float eps;
+};
+
+using Kernel = std::variant<Copy, Cast, Gather, GatherBackward, Unary, UnaryBackward, Binary, Compare,
+                            Dropout, Sum, SumOfSquares, ArgMax, Softmax, CrossEntropy, CrossEntropyBackward,
+                            MatMul, Conv, ConvBackward, Pool, PoolBackward, SgdUpdate, AdamWUpdate>;
+
+}  // namespace gradwire::kernels

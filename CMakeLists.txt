@@ -10,6 +10,7 @@ include(cmake/Targets.cmake)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+find_package(ZLIB REQUIRED)
 
 gradwire_add_library(gradwire_comm EXPORT_NAME comm)
 gradwire_add_library(gradwire EXPORT_NAME gradwire)
@@ -21,6 +22,10 @@ add_subdirectory(src/base)
 add_subdirectory(src/collective)
 
 # The compute wing.
+add_subdirectory(kernels)
+add_subdirectory(src/tensor)
+add_subdirectory(src/nn)
+add_subdirectory(src/data)
 
 # Where the wings meet.
 

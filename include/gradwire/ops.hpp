@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -15,15 +16,17 @@
 namespace gradwire {
 
 /// A tensor, or a number that stands for a scalar tensor.
-class Operand {
+class GRADWIRE_API Operand {
  public:
   Operand(Tensor tensor) : tensor_(std::move(tensor)) {}
-  Operand(double number) : tensor_(Tensor::full({}, static_cast<float>(number))) {}
+  Operand(double number) : number_(number) {}
 
-  [[nodiscard]] const Tensor& tensor() const { return tensor_; }
+  /// The tensor as it is, or the number as a scalar of this dtype.
+  [[nodiscard]] Tensor tensor(DType number_dtype = DType::float32) const;
 
  private:
   Tensor tensor_;
+  std::optional<double> number_;
 };
 
 /// Element-wise arithmetic. Shapes broadcast as in NumPy.
@@ -35,7 +38,7 @@ GRADWIRE_API Tensor maximum(const Operand& a, const Operand& b);
 GRADWIRE_API Tensor minimum(const Operand& a, const Operand& b);
 
 /// Element-wise comparisons: 1 where true and 0 where false, in float32, with no gradient. Integer tensors
-/// are accepted, and compared exactly.
+/// are accepted, and compared exactly up to 2^53.
 GRADWIRE_API Tensor operator<(const Operand& a, const Operand& b);
 GRADWIRE_API Tensor operator<=(const Operand& a, const Operand& b);
 GRADWIRE_API Tensor operator>(const Operand& a, const Operand& b);

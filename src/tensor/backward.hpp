@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <unordered_map>
 #include <vector>
 
 #include <gradwire/tensor.hpp>
@@ -14,17 +15,20 @@
 namespace gradwire {
 
 /// Copies a parameter's values to `place` and keeps them there. Its handles and views all follow.
-void move_values(const Tensor& parameter, std::shared_ptr<float> place);
+void move_values(const Tensor& parameter, const std::shared_ptr<float>& place);
 
 /// Makes backward kernels write this parameter's gradient at `place`: the first write after `clear_grad`
 /// overwrites, and later ones add. Null gives the parameter memory of its own again. Clears the gradient.
-void place_gradient(const Tensor& parameter, std::shared_ptr<float> place);
+void place_gradient(const Tensor& parameter, const std::shared_ptr<float>& place);
 
 class Node;
 
 /// One walk back over the history of a one-element tensor.
 class BackwardPass {
  public:
+  /// Plans the gradients of all tensors that ask for one.
+  explicit BackwardPass(const Tensor& loss);
+
   /// Plans the gradients of `parameters` and of nothing else. Frozen ones are never reached.
   BackwardPass(const Tensor& loss, std::span<const Tensor> parameters);
 
@@ -36,8 +40,21 @@ class BackwardPass {
   void run(float scale, const std::function<void(std::size_t index)>& on_ready);
 
  private:
+  static constexpr std::size_t not_a_parameter = -1;
+
+  /// A node that the gradient must reach.
+  struct Stop {
+    /// For a leaf: the ops that have yet to add to it, and its place among the parameters.
+    std::size_t uses_left = 0;
+    std::size_t index = not_a_parameter;
+  };
+
+  void plan(bool all_leaves);
+
   Tensor loss_;
-  std::vector<Tensor> parameters_;
+  /// In the order in which they ran.
+  std::vector<std::shared_ptr<Node>> ops_;
+  std::unordered_map<const Node*, Stop> stops_;
   std::vector<bool> reached_;
 };
 

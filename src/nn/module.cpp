@@ -1,0 +1,80 @@
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include <gradwire/module.hpp>
+
+#include "tensor/checks.hpp"
+
+namespace gradwire {
+namespace {
+
+void set_trainable(std::string_view op, const Module& module, std::string_view pattern, bool trainable) {
+  const std::vector<NamedTensor> parameters = module.parameters();
+  bool matched = false;
+  for (const auto& [name, tensor] : parameters) {
+    if (fnmatch(std::string(pattern).c_str(), name.c_str(), 0) != 0) continue;
+    tensor.set_requires_grad(trainable);
+    matched = true;
+  }
+  if (parameters.empty()) fail("{}: the module has no parameters", op);
+  if (!matched) {
+    fail("{}: no parameter matches \"{}\"; their names run from \"{}\" to \"{}\"", op, pattern,
+         parameters.front().name, parameters.back().name);
+  }
+}
+
+}  // namespace
+
+struct Module::Members {
+  struct Child {
+    std::string name;
+    std::unique_ptr<Module> module;
+  };
+
+  void require_free(std::string_view op, const std::string& name) const {
+    if (name.empty() || name.find('.') != std::string::npos)
+      fail("{}: the name \"{}\" is empty or has a dot", op, name);
+    if (std::ranges::count(parameters, name, &NamedTensor::name) +
+            std::ranges::count(children, name, &Child::name) >
+        0) {
+      fail("{}: the name \"{}\" is taken", op, name);
+    }
+  }
+
+  std::vector<NamedTensor> parameters;
+  std::vector<Child> children;
+};
+
+Module::Module() : members_(std::make_unique<Members>()) {}
+Module::~Module() = default;
+
+Tensor Module::forward(const Tensor& /*x*/) const { fail("forward: this module does not override it"); }
+
+std::vector<NamedTensor> Module::parameters() const {
+  std::vector<NamedTensor> all = members_->parameters;
+  for (const Members::Child& child : members_->children) {
+    for (const auto& [name, tensor] : child.module->parameters())
+      all.push_back({child.name + "." + name, tensor});
+  }
+  return all;
+}
+
+void Module::freeze(std::string_view pattern) { set_trainable("freeze", *this, pattern, false); }
+void Module::unfreeze(std::string_view pattern) { set_trainable("unfreeze", *this, pattern, true); }
+
+Module& Module::add_module(std::string name, std::unique_ptr<Module> module) {
+  members_->require_free("add_module", name);
+  if (!module) fail("add_module: \"{}\" is null", name);
+  members_->children.push_back({std::move(name), std::move(module)});
+  return *members_->children.back().module;
+}
+
+Tensor Module::add_parameter(std::string name, const Tensor& initial) {
+  members_->require_free("add_parameter", name);
+  require_float("add_parameter", initial);
+  members_->parameters.push_back({std::move(name), initial.detach().clone().set_requires_grad()});
+  return members_->parameters.back().tensor;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,23 @@
+gradwire_add_layer(gradwire_tensor INTO gradwire SOURCES
+  backward.cpp
+  checks.cpp
+  context.cpp
+  impl.cpp
+  ops/binary.cpp
+  ops/broadcast.cpp
+  ops/conv.cpp
+  ops/custom.cpp
+  ops/linear.cpp
+  ops/loss.cpp
+  ops/movement.cpp
+  ops/reduce.cpp
+  ops/unary.cpp
+  shape.cpp
+  tape.cpp
+  tensor.cpp
+)
+
+find_package(nlohmann_json REQUIRED)
+
+gradwire_add_layer(gradwire_safetensors INTO gradwire SOURCES safetensors.cpp
+  LINK ZLIB::ZLIB nlohmann_json::nlohmann_json)

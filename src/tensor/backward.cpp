@@ -1,0 +1,117 @@
+#include "tensor/backward.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "tensor/checks.hpp"
+#include "tensor/context.hpp"
+#include "tensor/tape.hpp"
+
+namespace gradwire {
+namespace {
+
+std::shared_ptr<std::byte> as_bytes(const std::shared_ptr<float>& place) {
+  return {place, reinterpret_cast<std::byte*>(place.get())};
+}
+
+/// The ops behind `root`, in the order in which they ran.
+std::vector<std::shared_ptr<Node>> history_of(const std::shared_ptr<Node>& root) {
+  std::vector<std::shared_ptr<Node>> ops{root};
+  std::unordered_set<const Node*> seen;
+  for (std::size_t next = 0; next < ops.size(); ++next) {
+    const Node& op = *ops[next];
+    if (!op.backward) {
+      fail(
+          "backward: part of this history was released by an earlier backward; compute it again, or detach() "
+          "it");
+    }
+    for (const std::shared_ptr<Node>& input : op.inputs) {
+      if (input && !input->is_leaf() && seen.insert(input.get()).second) ops.push_back(input);
+    }
+  }
+  std::ranges::sort(ops, {}, &Node::order);
+  return ops;
+}
+
+}  // namespace
+
+void move_values(const Tensor& parameter, const std::shared_ptr<float>& place) {
+  std::ranges::copy(parameter.values(), place.get());
+  parameter.impl().storage->memory = as_bytes(place);
+}
+
+void place_gradient(const Tensor& parameter, const std::shared_ptr<float>& place) {
+  Node& leaf = leaf_of("place_gradient", parameter);
+  leaf.take_gradient();
+  leaf.place = place ? make_tensor_at(as_bytes(place), parameter.shape(), DType::float32) : Tensor{};
+}
+
+BackwardPass::BackwardPass(const Tensor& loss) : loss_(loss) {
+  require_float("backward", loss);
+  if (!loss.requires_grad()) fail("backward: nothing that this tensor was computed from needs a gradient");
+  plan(true);
+}
+
+BackwardPass::BackwardPass(const Tensor& loss, std::span<const Tensor> parameters)
+    : loss_(loss), reached_(parameters.size()) {
+  require_float("backward", loss);
+  for (std::size_t index = 0; index < parameters.size(); ++index) {
+    if (parameters[index].requires_grad()) stops_[parameters[index].impl().node.get()].index = index;
+  }
+  plan(false);
+}
+
+void BackwardPass::plan(bool all_leaves) {
+  if (loss_.shape().elements() != 1) {
+    fail("backward: a tensor of shape {} is not one element; reduce it with sum() or mean()",
+         to_string(loss_.shape()));
+  }
+  if (!loss_.requires_grad()) return;
+  // As an op's result, so that a loss which is itself a leaf is no special case.
+  const ContextScope recording({.threads = context().threads});
+  loss_ = loss_.clone();
+
+  for (std::shared_ptr<Node>& op : history_of(loss_.impl().node)) {
+    bool needed = false;
+    for (const std::shared_ptr<Node>& input : op->inputs) {
+      if (all_leaves && input && input->wanted) stops_.try_emplace(input.get());
+      const auto stop = stops_.find(input.get());
+      if (stop == stops_.end()) continue;
+      needed = true;
+      ++stop->second.uses_left;
+      if (stop->second.index != not_a_parameter) reached_[stop->second.index] = true;
+    }
+    if (!needed) continue;
+    stops_.try_emplace(op.get());
+    ops_.push_back(std::move(op));
+  }
+}
+
+void BackwardPass::run(float scale, const std::function<void(std::size_t)>& on_ready) {
+  if (ops_.empty()) return;
+  const NoGrad no_grad;
+  ops_.back()->add(Tensor::full(loss_.shape(), scale));
+  std::vector<Node*> targets;
+  for (; !ops_.empty(); ops_.pop_back()) {
+    Node& op = *ops_.back();
+    targets.clear();
+    for (const std::shared_ptr<Node>& input : op.inputs) {
+      targets.push_back(stops_.contains(input.get()) ? input.get() : nullptr);
+    }
+
+    // Taking the function frees what it saved as soon as it has run.
+    Gradients gradients(targets);
+    std::exchange(op.backward, {})(op.take_gradient(), gradients);
+
+    for (Node* const target : targets) {
+      if (target == nullptr) continue;
+      Stop& stop = stops_.at(target);
+      if (--stop.uses_left > 0) continue;
+      if (!target->gradient().defined()) target->add(Tensor::zeros({}));
+      if (stop.index != not_a_parameter) on_ready(stop.index);
+    }
+    op.inputs.clear();
+  }
+}
+
+}  // namespace gradwire

@@ -1,0 +1,32 @@
+#pragma once
+
+// Checks of an op's arguments. Each message starts with the op's name.
+
+#include <cstdint>
+#include <string_view>
+
+#include <gradwire/tensor.hpp>
+
+#include "base/fail.hpp"
+
+namespace gradwire {
+
+/// The axis counted from the front.
+int resolve_axis(std::string_view op, const Shape& shape, int axis);
+
+void require_defined(std::string_view op, const Tensor& x);
+void require_float(std::string_view op, const Tensor& x);
+
+/// `role` and `axes` are for the message: "the weight", "[out, in]".
+void require_axes(std::string_view op, const Tensor& x, int count, std::string_view role,
+                  std::string_view axes);
+
+/// A bias is absent, or float32 with one element for each output.
+void require_bias(std::string_view op, const Tensor& bias, std::int64_t outputs);
+
+/// Integers from 0 to `limit`, exclusive, as a row-major int64 tensor. `role` is "label" or "index".
+Tensor checked_indices(std::string_view op, const Tensor& indices, std::int64_t limit, std::string_view role);
+
+inline bool is_integer(DType dtype) { return dtype != DType::float32 && dtype != DType::float64; }
+
+}  // namespace gradwire

@@ -1,0 +1,86 @@
+#include "tensor/impl.hpp"
+
+#include <functional>
+#include <numeric>
+
+#include "kernels/backend.hpp"
+#include "tensor/context.hpp"
+#include "tensor/tape.hpp"
+
+namespace gradwire {
+namespace {
+
+/// With one channel or one pixel, the two layouts are the same bytes.
+Layout simplest(const Shape& shape, Layout layout) {
+  const bool differs = layout == Layout::channels_last && shape[1] > 1 && shape[2] * shape[3] > 1;
+  return differs ? layout : Layout::row_major;
+}
+
+}  // namespace
+
+Tensor make_tensor(const Shape& shape, Layout layout, DType dtype) {
+  const std::size_t bytes = static_cast<std::size_t>(shape.elements()) * size_of(dtype);
+  Tensor tensor = make_tensor_at(kernels::backend_for({}).allocate(bytes), shape, dtype);
+  tensor.impl().layout = simplest(shape, layout);
+  return tensor;
+}
+
+Tensor make_tensor_at(std::shared_ptr<std::byte> memory, const Shape& shape, DType dtype) {
+  auto storage = std::make_shared<Storage>(Storage{std::move(memory)});
+  return Tensor(
+      std::make_shared<Tensor::Impl>(Tensor::Impl{shape, dtype, Layout::row_major, std::move(storage)}));
+}
+
+Tensor view_of(const Tensor& x, const Shape& shape, std::int64_t first_element) {
+  Tensor view = x.detach();
+  view.impl().shape = shape;
+  view.impl().byte_offset += static_cast<std::size_t>(first_element) * size_of(x.dtype());
+  return view;
+}
+
+Tensor in_layout(const Tensor& x, Layout layout) {
+  if (layout_of(x) == simplest(x.shape(), layout)) return x;
+  const Tensor y = make_tensor(x.shape(), layout, x.dtype());
+  copy_into(y, x);
+  return record(y, {x}, [](const Tensor& dy, Gradients& inputs) { inputs.add(0, dy); });
+}
+
+kernels::Strides strides_of(const Tensor& x, const Shape& shape) {
+  const Shape& own = x.shape();
+  kernels::Strides strides{};
+  std::int64_t stride = 1;
+  for (int step = 1; step <= own.axes(); ++step) {
+    constexpr std::array channels_last_order{1, 3, 2, 0};
+    const int axis =
+        layout_of(x) == Layout::channels_last ? channels_last_order[step - 1] : own.axes() - step;
+    strides[axis + shape.axes() - own.axes()] = own[axis] == 1 ? 0 : stride;
+    stride *= own[axis];
+  }
+  return strides;
+}
+
+kernels::AroundAxis around(const Shape& shape, int axis) {
+  const auto product = [](const std::int64_t* begin, const std::int64_t* end) {
+    return std::accumulate(begin, end, std::int64_t{1}, std::multiplies{});
+  };
+  return {product(shape.begin(), shape.begin() + axis), shape[axis],
+          product(shape.begin() + axis + 1, shape.end())};
+}
+
+void launch(Device device, const kernels::Kernel& kernel) {
+  kernels::backend_for(device).launch(kernel, {.threads = context().threads});
+}
+
+void copy_into(const Tensor& to, const Tensor& from) {
+  const Shape& shape = to.shape();
+  launch(to.device(), kernels::Copy{shape, size_of(to.dtype()), strided<const void>(from, shape),
+                                    strided<void>(to, shape)});
+}
+
+void add_into(const Tensor& to, const Tensor& from) {
+  const Shape& shape = to.shape();
+  launch(to.device(), kernels::Binary{kernels::binary::Add{}, shape, strided<const float>(to, shape),
+                                      strided<const float>(from, shape), strided<float>(to, shape)});
+}
+
+}  // namespace gradwire

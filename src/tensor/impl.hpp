@@ -1,0 +1,78 @@
+#pragma once
+
+// A tensor from the inside, for the ops.
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include <gradwire/tensor.hpp>
+
+#include "kernels/kernels.hpp"
+
+namespace gradwire {
+
+class Node;
+
+/// The order of a tensor's elements, which never have gaps. Convolutions want a pixel's channels side by
+/// side; they leave images so, and element-wise ops keep them so, while the shape stays PyTorch's.
+enum class Layout : std::uint8_t { row_major, channels_last };
+
+/// Memory that tensors share. A trainer can move it, and all of them follow.
+struct Storage {
+  std::shared_ptr<std::byte> memory;
+  Device device;
+};
+
+struct Tensor::Impl {
+  Shape shape;
+  DType dtype;
+  Layout layout;
+  std::shared_ptr<Storage> storage;
+  std::size_t byte_offset = 0;
+  /// Its place on the tape, if it has one.
+  std::shared_ptr<Node> node;
+};
+
+Tensor make_tensor(const Shape& shape, Layout layout = Layout::row_major, DType dtype = DType::float32);
+
+/// A row-major tensor in the given memory.
+Tensor make_tensor_at(std::shared_ptr<std::byte> memory, const Shape& shape, DType dtype);
+
+/// Some of a row-major tensor's elements in another shape, with no history.
+Tensor view_of(const Tensor& x, const Shape& shape, std::int64_t first_element = 0);
+
+inline Layout layout_of(const Tensor& x) { return x.impl().layout; }
+
+inline Tensor make_like(const Tensor& x) { return make_tensor(x.shape(), layout_of(x), x.dtype()); }
+
+/// `x` itself or a copy, through which gradients pass.
+Tensor in_layout(const Tensor& x, Layout layout);
+
+/// The first element, or null for an undefined tensor.
+template <class T = float>
+T* data_of(const Tensor& x) {
+  if (!x.defined()) return nullptr;
+  return static_cast<T*>(static_cast<void*>(x.impl().storage->memory.get() + x.impl().byte_offset));
+}
+
+/// Strides that read `x` as if it were broadcast to `shape`.
+kernels::Strides strides_of(const Tensor& x, const Shape& shape);
+
+template <class T>
+kernels::Strided<T*> strided(const Tensor& x, const Shape& shape) {
+  return {data_of<T>(x), strides_of(x, shape)};
+}
+
+kernels::AroundAxis around(const Shape& shape, int axis);
+
+/// The one way from an op to a device.
+void launch(Device device, const kernels::Kernel& kernel);
+
+/// Writes `from`, broadcast, over the elements of `to`.
+void copy_into(const Tensor& to, const Tensor& from);
+
+/// Adds `from`, broadcast, to the elements of `to`.
+void add_into(const Tensor& to, const Tensor& from);
+
+}  // namespace gradwire

@@ -1,0 +1,74 @@
+#include "tensor/tape.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <iterator>
+
+#include "base/fail.hpp"
+#include "tensor/context.hpp"
+
+namespace gradwire {
+namespace {
+
+std::atomic<std::uint64_t> ops_recorded;
+
+bool needs_gradient(const Tensor& x) { return x.defined() && x.requires_grad(); }
+
+}  // namespace
+
+Node::Node(const Tensor& tensor) : wanted(false), shape_(tensor.shape()), layout_(layout_of(tensor)) {}
+
+Node::Node(const Tensor& result, std::span<const Tensor> op_inputs, BackwardFunction op_backward)
+    : order(++ops_recorded),
+      backward(std::move(op_backward)),
+      shape_(result.shape()),
+      layout_(layout_of(result)) {
+  inputs.reserve(op_inputs.size());
+  for (const Tensor& input : op_inputs) inputs.push_back(needs_gradient(input) ? input.impl().node : nullptr);
+}
+
+// A long history would overflow the stack if each node destroyed the one before it.
+Node::~Node() {
+  while (!inputs.empty()) {
+    const std::shared_ptr<Node> input = std::move(inputs.back());
+    inputs.pop_back();
+    if (input.use_count() != 1) continue;
+    std::ranges::move(input->inputs, std::back_inserter(inputs));
+    input->inputs.clear();
+  }
+}
+
+Tensor Node::blank() {
+  if (gradient_.defined()) return make_tensor(shape_, layout_);
+  gradient_ = place.defined() ? place : make_tensor(shape_, layout_);
+  owns_gradient_ = true;
+  return gradient_;
+}
+
+void Node::add(const Tensor& term) {
+  if (!gradient_.defined()) {
+    if (is_leaf() || layout_of(term) != layout_ || term.shape() != shape_) return copy_into(blank(), term);
+    gradient_ = term;
+    owns_gradient_ = false;
+    return;
+  }
+  if (!owns_gradient_) {
+    const Tensor shared = take_gradient();
+    copy_into(blank(), shared);
+  }
+  if (&term.impl() != &gradient_.impl()) add_into(gradient_, term);
+}
+
+bool is_recorded(std::span<const Tensor> inputs) {
+  return context().recording && std::ranges::any_of(inputs, needs_gradient);
+}
+
+Node& leaf_of(std::string_view op, const Tensor& tensor) {
+  std::shared_ptr<Node>& node = tensor.impl().node;
+  if (!node) node = std::make_shared<Node>(tensor);
+  if (!node->is_leaf())
+    fail("{}: the tensor was computed from others that need a gradient; detach() it first", op);
+  return *node;
+}
+
+}  // namespace gradwire

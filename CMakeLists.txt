@@ -28,6 +28,7 @@ add_subdirectory(src/nn)
 add_subdirectory(src/data)
 
 # Where the wings meet.
+add_subdirectory(src/train)
 
 # The commands.
 if(GRADWIRE_BUILD_TOOLS)

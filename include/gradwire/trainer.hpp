@@ -45,7 +45,7 @@ struct Schedule {
   std::optional<std::int64_t> total_steps;
 };
 
-/// How to train. Rank 0's `out`, `resume` and `config` count for all, and `micro_batch` and `threads` are
+/// How to train. Rank 0's `out` and `resume` count for all, and `micro_batch` and `threads` are
 /// each rank's own. The rest must be the same on all ranks.
 struct TrainerOptions {
   /// The folder for weights, metrics and checkpoints. With none, nothing is written.
@@ -149,7 +149,7 @@ class GRADWIRE_API Trainer {
  public:
   /// Gives every rank the weights of rank 0, or of its checkpoint. Throws Mismatch if the ranks' models or
   /// options differ. The model must outlive the Trainer, and keeps its weights afterwards.
-  Trainer(Communicator& world, Module& model, LossFunction loss, const Optimizer& optimizer,
+  Trainer(Communicator& world, Module& model, const LossFunction& loss, const Optimizer& optimizer,
           const TrainerOptions& options = {});
   Trainer(Trainer&& other) noexcept;
   Trainer& operator=(Trainer&& other) noexcept;

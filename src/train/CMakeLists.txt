@@ -1,0 +1,24 @@
+find_package(nlohmann_json REQUIRED)
+
+gradwire_add_layer(gradwire_train INTO gradwire LINK nlohmann_json::nlohmann_json SOURCES
+  agreement.cpp
+  allreduce_strategy.cpp
+  arenas.cpp
+  buckets.cpp
+  checkpoint.cpp
+  core_share.cpp
+  failure_relay.cpp
+  fit.cpp
+  folder_lock.cpp
+  gradient_pass.cpp
+  metrics_log.cpp
+  records.cpp
+  replica.cpp
+  run.cpp
+  run_folder.cpp
+  schedule.cpp
+  status.cpp
+  tally.cpp
+  texts.cpp
+  trainer.cpp
+)

@@ -1,0 +1,76 @@
+#include "train/agreement.hpp"
+
+#include <algorithm>
+
+#include "base/fail.hpp"
+
+namespace gradwire::train {
+namespace {
+
+std::string describe(const Optimizer& optimizer) {
+  if (const auto* sgd = optimizer.get_if<SGD>()) {
+    return fmt::format("SGD(lr {}, momentum {}, weight_decay {}, nesterov {})", sgd->lr, sgd->momentum,
+                       sgd->weight_decay, sgd->nesterov);
+  }
+  const AdamW& adam = *optimizer.get_if<AdamW>();
+  return fmt::format("AdamW(lr {}, beta1 {}, beta2 {}, eps {}, weight_decay {})", adam.lr, adam.beta1,
+                     adam.beta2, adam.eps, adam.weight_decay);
+}
+
+std::string describe(const Schedule& schedule) {
+  return fmt::format("a schedule with warmup_steps {}, decay {} and total_steps {}", schedule.warmup_steps,
+                     schedule.decay == Schedule::Decay::cosine ? "cosine" : "none",
+                     schedule.total_steps ? std::to_string(*schedule.total_steps) : "unset");
+}
+
+}  // namespace
+
+void require_agreement(Communicator& world, std::string_view call, const Facts& facts) {
+  const Facts reference = broadcast_texts(world, facts);
+  std::string difference;
+  if (facts != reference) {
+    const auto [own, other] = std::ranges::mismatch(facts, reference);
+    difference = fmt::format("{} has {} where {} has {}", world.describe(world.rank()),
+                             own == facts.end() ? "nothing" : *own, world.describe(0),
+                             other == reference.end() ? "nothing" : *other);
+  }
+  const Statement first = first_statement(world, difference);
+  if (first.rank >= 0) fail<Mismatch>("{}: {}", call, first.text);
+}
+
+std::int64_t agree_on_size(Communicator& world, FailureRelay& failures, std::string_view call,
+                           const Dataset& data, std::int64_t batch) {
+  std::int64_t samples = 0;
+  failures.guard("the dataset", [&] { samples = data.size(); });
+  failures.settle();
+  require_agreement(world, call,
+                    {fmt::format("a dataset of {} samples", samples), fmt::format("a batch of {}", batch)});
+  if (samples < 0) fail("{}: the dataset's size is {}", call, samples);
+  if (batch < 1) fail("{}: batch is {}, and must be at least 1", call, batch);
+  return samples;
+}
+
+Facts facts_of(std::span<const NamedTensor> parameters) {
+  Facts facts;
+  for (const auto& [name, tensor] : parameters) {
+    facts.push_back(fmt::format("the {} parameter '{}' of shape {}",
+                                tensor.requires_grad() ? "trainable" : "frozen", name,
+                                to_string(tensor.shape())));
+  }
+  return facts;
+}
+
+Facts facts_of(const Optimizer& optimizer, const TrainerOptions& options) {
+  return {
+      describe(optimizer),
+      describe(options.schedule),
+      fmt::format("clip_norm {}", options.clip_norm),
+      fmt::format("seed {}", options.seed),
+      fmt::format("checkpoint_every {}", options.checkpoint_every),
+      fmt::format("config {}", options.config),
+      fmt::format("max_skipped_steps {}", options.max_skipped_steps),
+      fmt::format("bucket_bytes {}", options.bucket_bytes),
+  };
+}
+
+}  // namespace gradwire::train

@@ -1,0 +1,63 @@
+#include "train/core_share.hpp"
+
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "kernels/cpu/cores.hpp"
+#include "train/texts.hpp"
+
+namespace gradwire::train {
+namespace {
+
+CoreClaim own_claim() {
+  utsname names{};
+  uname(&names);
+  CoreClaim claim{
+      .container = names.nodename, .cores = kernels::allowed_cores(), .usable = kernels::usable_cores()};
+  if (!(std::ifstream("/proc/sys/kernel/random/boot_id") >> claim.machine)) claim.machine = claim.container;
+  std::ranges::sort(claim.cores);
+  return claim;
+}
+
+Texts to_texts(const CoreClaim& claim) {
+  Texts texts{claim.machine, claim.container, std::to_string(claim.usable)};
+  for (const int core : claim.cores) texts.push_back(std::to_string(core));
+  return texts;
+}
+
+CoreClaim from_texts(const Texts& texts) {
+  CoreClaim claim{.machine = texts.at(0), .container = texts.at(1), .usable = std::stoi(texts.at(2))};
+  for (const std::string& core : std::span{texts}.subspan(3)) claim.cores.push_back(std::stoi(core));
+  return claim;
+}
+
+}  // namespace
+
+int fair_threads(const CoreClaim& own, std::span<const CoreClaim> all) {
+  double share = 0;
+  for (const int core : own.cores) {
+    const auto may_use_it = [&](const CoreClaim& other) {
+      return other.machine == own.machine && std::ranges::binary_search(other.cores, core);
+    };
+    share += 1.0 / static_cast<double>(std::ranges::count_if(all, may_use_it));
+  }
+  if (own.usable < std::ssize(own.cores)) {
+    const auto shares_quota = [&](const CoreClaim& other) {
+      return other.machine == own.machine && other.container == own.container;
+    };
+    share = std::min(share, own.usable / static_cast<double>(std::ranges::count_if(all, shares_quota)));
+  }
+  constexpr double rounding = 1e-6;  // six thirds must make two
+  return std::max(1, static_cast<int>(share + rounding));
+}
+
+int share_cores(Communicator& world) {
+  const CoreClaim own = own_claim();
+  std::vector<CoreClaim> all;
+  for (const Texts& texts : gather_texts(world, to_texts(own))) all.push_back(from_texts(texts));
+  return fair_threads(own, all);
+}
+
+}  // namespace gradwire::train

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include <gradwire/communicator.hpp>
+
+namespace gradwire::train {
+
+/// The cores that one rank may use.
+struct CoreClaim {
+  /// The same for all ranks under one kernel, whatever containers they are in.
+  std::string machine;
+  /// Ranks with the same host name are taken to be under the same quota.
+  std::string container;
+  /// In ascending order.
+  std::vector<int> cores;
+  /// Fewer than there are `cores` if a quota applies.
+  int usable = 1;
+};
+
+/// How many threads `own`, which is one of `all`, can run without taking another's part. At least one.
+int fair_threads(const CoreClaim& own, std::span<const CoreClaim> all);
+
+/// This rank's fair number of threads. All ranks call it together.
+int share_cores(Communicator& world);
+
+}  // namespace gradwire::train

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include <gradwire/trainer.hpp>
+
+#include "tensor/context.hpp"
+#include "train/arenas.hpp"
+#include "train/buckets.hpp"
+#include "train/strategy.hpp"
+#include "train/tally.hpp"
+
+namespace gradwire::train {
+
+/// One rank's part of one step: runs the loss forward and backward, and sends each bucket once it is
+/// finished.
+///
+/// Each micro-batch's gradient is scaled by its weight, so the sum over all ranks needs only to be divided by
+/// the total weight, which the optimizer does in passing.
+class GradientPass {
+ public:
+  GradientPass(Arenas& arenas, BucketQueue& buckets, Strategy& strategy);
+  ~GradientPass();
+  GradientPass(const GradientPass&) = delete;
+  GradientPass& operator=(const GradientPass&) = delete;
+
+  /// `position` is that of the batch's first sample.
+  void run(const LossFunction& loss, const Batch& batch, std::int64_t micro_batch,
+           const SamplePosition& position);
+
+  /// Sends the buckets that `run` did not, because it threw or had no samples, and waits for all of them.
+  void finish();
+
+  [[nodiscard]] const Tally& tally() const { return tally_; }
+
+  /// For each parameter, whether this rank has a gradient for it.
+  [[nodiscard]] const std::vector<bool>& used() const { return used_; }
+
+  /// The first parameter whose gradient turned out not to be finite.
+  [[nodiscard]] std::optional<std::size_t> non_finite() const { return non_finite_; }
+
+ private:
+  void backward(const Tensor& loss, double weight, bool last);
+  void release(std::size_t parameter);
+
+  Arenas& arenas_;
+  BucketQueue& buckets_;
+  Strategy& strategy_;
+  Tally tally_;
+  std::vector<bool> used_;
+  std::optional<std::size_t> non_finite_;
+};
+
+}  // namespace gradwire::train

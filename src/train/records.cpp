@@ -1,0 +1,131 @@
+#include "train/records.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <limits>
+
+#include "base/fail.hpp"
+
+namespace gradwire::train {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// A metric's name need not be valid UTF-8, and is no reason to fail a run.
+std::string one_line(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+Json json_of(const Evaluation& means) {
+  return {{"samples", means.samples}, {"loss", means.loss}, {"metrics", means.metrics}};
+}
+
+Json json_of(const WeightedSum& total) { return {{"sum", total.sum}, {"weight", total.weight}}; }
+
+WeightedSum weighted_sum_from(const Json& json) {
+  const Json& sum = json.at("sum");  // JSON has only null for a number that is not finite
+  return {sum.is_null() ? std::numeric_limits<double>::quiet_NaN() : sum.get<double>(),
+          json.at("weight").get<double>()};
+}
+
+std::int64_t count_from(const Json& json, const char* key) {
+  constexpr std::uint64_t limit = std::uint64_t{1} << 62U;
+  const Json& count = json.at(key);
+  if (!count.is_number_unsigned() || count.get<std::uint64_t>() > limit) fail("'{}' is not a count", key);
+  return count.get<std::int64_t>();
+}
+
+/// Printing and flattening recurse, so the depth has a limit.
+Json parse_config(const std::string& config) {
+  const auto limit_depth = [](int depth, Json::parse_event_t, Json&) {
+    constexpr int max_depth = 64;
+    if (depth > max_depth) fail("config is nested more than {} deep", max_depth);
+    return true;
+  };
+  try {
+    Json json = Json::parse(config, limit_depth);
+    if (!json.is_object()) fail("config must be a JSON object, and its type is {}", json.type_name());
+    return json;
+  } catch (const Json::exception& error) {
+    fail("config is not JSON: {}", error.what());
+  }
+}
+
+}  // namespace
+
+std::string step_row(const StepResult& step) {
+  Json row{{"step", step.step},
+           {"samples", step.samples},
+           {"loss", step.loss},
+           {"metrics", step.metrics},
+           {"lr", step.lr}};
+  if (step.gradient_norm) row["gradient_norm"] = *step.gradient_norm;
+  if (step.skipped) row["skipped"] = true;
+  return one_line(row) + '\n';
+}
+
+std::string epoch_row(std::int64_t step, const EpochResult& epoch) {
+  Json row{{"step", step}, {"epoch", epoch.epoch}, {"train", json_of(epoch.train)}};
+  if (epoch.test) row["test"] = json_of(*epoch.test);
+  return one_line(row) + '\n';
+}
+
+std::string test_row(std::int64_t step, const Evaluation& test) {
+  return one_line({{"step", step}, {"test", json_of(test)}}) + '\n';
+}
+
+std::string to_json(const Progress& progress) {
+  const Tally& tally = progress.epoch_tally;
+  Json metrics = Json::object();
+  for (const auto& [name, total] : tally.metrics) metrics[name] = json_of(total);
+  return one_line({
+      {"steps", progress.steps},
+      {"epochs", progress.epochs},
+      {"position", progress.position},
+      {"dataset_size", progress.dataset_size},
+      {"batch", progress.batch},
+      {"epoch_tally", {{"samples", tally.samples}, {"loss", json_of(tally.loss)}, {"metrics", metrics}}},
+  });
+}
+
+Progress progress_from_json(const std::string& json) {
+  try {
+    const Json fields = Json::parse(json);
+    const Json& tally = fields.at("epoch_tally");
+    Progress progress{
+        .steps = count_from(fields, "steps"),
+        .epochs = count_from(fields, "epochs"),
+        .position = count_from(fields, "position"),
+        .dataset_size = count_from(fields, "dataset_size"),
+        .batch = count_from(fields, "batch"),
+        .epoch_tally = {.samples = count_from(tally, "samples"), .loss = weighted_sum_from(tally.at("loss"))},
+    };
+    for (const auto& metric : tally.at("metrics").items()) {
+      progress.epoch_tally.metrics[metric.key()] = weighted_sum_from(metric.value());
+    }
+    if (progress.position > progress.dataset_size) fail("'position' lies beyond 'dataset_size'");
+    return progress;
+  } catch (const Json::exception& error) {
+    fail("{}", error.what());
+  }
+}
+
+std::string format_config(const std::string& config) { return parse_config(config).dump(2) + '\n'; }
+
+std::optional<std::string> config_difference(const std::string& before, const std::string& now) {
+  const Json old_settings = parse_config(before).flatten();
+  const Json new_settings = parse_config(now).flatten();
+  const auto show = [](const Json& settings, const std::string& path) {
+    return settings.contains(path) ? settings.at(path).dump() : "unset";
+  };
+  for (const Json* settings : {&old_settings, &new_settings}) {
+    for (const auto& setting : settings->items()) {
+      const std::string old_value = show(old_settings, setting.key());
+      const std::string new_value = show(new_settings, setting.key());
+      if (old_value != new_value && !setting.key().empty()) {
+        return fmt::format("{} was {} and is now {}", setting.key(), old_value, new_value);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace gradwire::train

@@ -1,0 +1,133 @@
+#include "train/replica.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/fail.hpp"
+#include "base/log.hpp"
+#include "data/loader.hpp"
+#include "train/agreement.hpp"
+#include "train/core_share.hpp"
+#include "train/gradient_pass.hpp"
+#include "train/micro_batches.hpp"
+
+namespace gradwire::train {
+namespace {
+
+std::vector<bool> trainable_set(const Arenas& arenas) {
+  std::vector<bool> trainable;
+  for (const Tensor& parameter : arenas.tensors()) trainable.push_back(parameter.requires_grad());
+  return trainable;
+}
+
+int choose_threads(Communicator& world, int requested) {
+  const int fair = share_cores(world);  // even so: other ranks may need this one's answer
+  return requested > 0 ? requested : fair;
+}
+
+}  // namespace
+
+Replica::Replica(Communicator& world, FailureRelay& failures, std::vector<NamedTensor> parameters,
+                 LossFunction loss, const Optimizer& optimizer, const TrainerOptions& options)
+    : world_(world),
+      failures_(failures),
+      loss_(std::move(loss)),
+      options_(options),
+      threads_(choose_threads(world, options.threads)),
+      arenas_(world, std::move(parameters)),
+      buckets_(arenas_.extents(), trainable_set(arenas_), options.bucket_bytes),
+      strategy_(make_allreduce_strategy(world, arenas_, optimizer)),
+      statuses_(world) {}
+
+void Replica::spread_weights() { world_.broadcast(arenas_.weights()); }
+
+StepOutcome Replica::step(const Batch& batch, const SamplePosition& position, double lr,
+                          std::atomic<bool>& stop) {
+  const ContextScope scope({.threads = threads_});
+  follow_frozen_set();
+
+  GradientPass pass(arenas_, buckets_, *strategy_);
+  failures_.guard("the loss", [&] { pass.run(loss_, batch, options_.micro_batch, position); });
+  pass.finish();
+
+  const Status all = statuses_.combine({.tally = pass.tally(),
+                                        .used = pass.used(),
+                                        .stop = stop.exchange(false),
+                                        .non_finite = pass.non_finite().has_value(),
+                                        .failed = failures_.failed()});
+  if (all.failed) failures_.settle();
+
+  StepOutcome outcome{.tally = all.tally, .skipped = all.non_finite, .stop = all.stop};
+  if (all.non_finite) {
+    skip_step(position.step + 1, pass.non_finite());
+  } else if (all.tally.loss.weight > 0) {
+    skipped_in_a_row_ = 0;
+    outcome.gradient_norm = update(all, lr);
+  }
+  return outcome;
+}
+
+/// If only some ranks have changed their set, their check meets the others' buckets: a Mismatch as well.
+void Replica::follow_frozen_set() {
+  const std::vector<bool> trainable = trainable_set(arenas_);
+  if (trainable == buckets_.trainable()) return;
+  require_agreement(world_, "step after a freeze or unfreeze, which all ranks must make alike",
+                    facts_of(arenas_.parameters()));
+  buckets_ = BucketQueue(arenas_.extents(), trainable, options_.bucket_bytes);
+}
+
+void Replica::skip_step(std::uint64_t step, std::optional<std::size_t> own_non_finite) {
+  std::string finding;
+  if (own_non_finite) {
+    finding = fmt::format("the gradient of '{}' is not finite on {}",
+                          arenas_.parameters()[*own_non_finite].name, world_.describe(world_.rank()));
+  }
+  const Statement first = first_statement(world_, finding);
+  if (++skipped_in_a_row_ < options_.max_skipped_steps) {
+    log(LogLevel::warning, "step {} is skipped: {}", step, first.text);
+    return;
+  }
+  const std::string message = fmt::format(
+      "step {}: {}, which makes {} such steps in a row. Check the data, or lower the learning rate", step,
+      first.text, skipped_in_a_row_);
+  if (first.rank == world_.rank()) throw Error(message);
+  throw PeerError(first.rank, message);
+}
+
+std::optional<double> Replica::update(const Status& all, double lr) {
+  if (std::ranges::count(all.used, true) == 0 && !std::exchange(warned_of_no_gradient_, true)) {
+    log(LogLevel::warning,
+        "the loss depends on no trainable parameter of the model, so the step changes nothing");
+  }
+  double scale = 1 / all.tally.loss.weight;
+  std::optional<double> norm;
+  if (options_.clip_norm > 0) {
+    constexpr double epsilon = 1e-6;  // as in torch.nn.utils.clip_grad_norm_
+    norm = scale * strategy_->gradient_norm(all.used);
+    scale *= std::min(1.0, options_.clip_norm / (*norm + epsilon));
+  }
+  strategy_->update({.used = all.used, .gradient_scale = static_cast<float>(scale), .lr = lr});
+  return norm;
+}
+
+Evaluation Replica::evaluate(const Dataset& data, std::int64_t batch) {
+  const ContextScope scope({.threads = threads_, .recording = false});
+  const std::int64_t samples = agree_on_size(world_, failures_, "evaluate", data, batch);
+
+  Tally tally;
+  failures_.guard("evaluation", [&] {
+    Loader loader(data, {.batch = batch,
+                         .rank = world_.rank(),
+                         .ranks = world_.size(),
+                         .steps = {0, steps_per_epoch(samples, batch)}});
+    while (const std::optional<Share> share = loader.next()) {
+      for_each_micro_batch(share->batch, options_.micro_batch, [&](const Batch& part, Range range) {
+        tally += tally_of(loss_(part), range.size());
+      });
+    }
+  });
+  failures_.settle();
+  return statuses_.combine({.tally = tally}).tally.means();
+}
+
+}  // namespace gradwire::train

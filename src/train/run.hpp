@@ -1,0 +1,75 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <gradwire/trainer.hpp>
+
+#include "train/failure_relay.hpp"
+#include "train/progress.hpp"
+#include "train/replica.hpp"
+#include "train/run_folder.hpp"
+
+namespace gradwire::train {
+
+/// One rank's part of a training run: a replica, how far it has come, and the files that record both.
+/// All ranks make the same calls.
+class Run {
+ public:
+  Run(Communicator& world, const Module& model, const LossFunction& loss, const Optimizer& optimizer,
+      TrainerOptions options);
+  ~Run();
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+
+  struct Step {
+    StepResult result;
+    Tally tally;
+  };
+
+  /// Takes, counts and logs a step. `position.step` is the number of steps so far.
+  Step step(const Batch& batch, const SamplePosition& position, const Schedule& schedule);
+
+  /// Writes nothing if there is no folder.
+  void save();
+
+  /// Saves unless that has been done since the last step.
+  void save_if_changed();
+
+  /// Saves if `checkpoint_every` says so.
+  void save_if_due();
+
+  /// Adds a row to metrics.jsonl, and writes it at once.
+  void report(const std::string& row);
+
+  void request_stop() noexcept { stop_ = true; }
+
+  /// Whether any rank has asked to stop since the last step.
+  bool agree_on_stop();
+
+  [[nodiscard]] Communicator& world() { return world_; }
+  [[nodiscard]] FailureRelay& failures() { return failures_; }
+  [[nodiscard]] const TrainerOptions& options() const { return options_; }
+  [[nodiscard]] Replica& replica() { return replica_; }
+  [[nodiscard]] Progress& progress() { return progress_; }
+
+ private:
+  std::vector<NamedTensor> checked_parameters(const LossFunction& loss);
+  void open_folder();
+
+  Communicator world_;
+  FailureRelay failures_{world_};
+  const Module& model_;
+  Optimizer optimizer_;
+  TrainerOptions options_;
+  Replica replica_;
+  Progress progress_;
+  std::optional<RunFolder> folder_;
+  std::optional<std::int64_t> saved_step_;
+  std::atomic<bool> stop_ = false;
+};
+
+}  // namespace gradwire::train

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+#include <gradwire/trainer.hpp>
+
+namespace gradwire::train {
+
+/// The share of the full learning rate for the step that follows `steps_done` others. Throws if a decay has
+/// no end.
+double rate_share(const Schedule& schedule, std::int64_t steps_done);
+
+}  // namespace gradwire::train

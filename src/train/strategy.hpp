@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include <gradwire/communicator.hpp>
+#include <gradwire/optimizer.hpp>
+
+#include "train/arenas.hpp"
+#include "train/buckets.hpp"
+
+namespace gradwire::train {
+
+struct Update {
+  /// The parameters to change: those that some rank used.
+  std::vector<bool> used;
+  /// Turns the sum of the ranks' gradients into their clipped mean.
+  float gradient_scale = 1;
+  double lr = 0;
+};
+
+/// How the ranks' gradients become new weights, and where the optimizer's state lives.
+///
+/// A step is `send` for each bucket, then `wait`, then `update` unless the step is given up. Nothing before
+/// `update` may change weights or state. All ranks make the same calls, so any of them may communicate.
+class Strategy {
+ public:
+  virtual ~Strategy() = default;
+
+  /// Starts a bucket on its way while backward goes on.
+  virtual void send(const Bucket& bucket) = 0;
+
+  /// Returns when all buckets have arrived.
+  virtual void wait() = 0;
+
+  /// The norm of the summed gradient of these parameters.
+  virtual double gradient_norm(const std::vector<bool>& used) = 0;
+
+  /// Leaves the same new weights on all ranks.
+  virtual void update(const Update& update) = 0;
+
+  /// The optimizer's state by name, such as "0.weight/exp_avg", whole on rank 0, which may write to it.
+  virtual std::vector<NamedTensor> collect_state() = 0;
+
+  /// Takes over what rank 0 wrote to the tensors of `collect_state`.
+  virtual void spread_state() = 0;
+};
+
+/// Every rank gets the whole sum, keeps the whole state, and makes the same update.
+std::unique_ptr<Strategy> make_allreduce_strategy(Communicator& world, const Arenas& arenas,
+                                                  const Optimizer& optimizer);
+
+}  // namespace gradwire::train

@@ -1,0 +1,67 @@
+#include <gradwire/trainer.hpp>
+
+#include "base/fail.hpp"
+#include "tensor/random.hpp"
+#include "train/fit.hpp"
+#include "train/run.hpp"
+
+namespace gradwire {
+
+class Trainer::Impl : public train::Run {
+ public:
+  using Run::Run;
+
+  /// If a callback throws on one rank before a collective that it makes on the others, the ranks' calls no
+  /// longer match, and nothing can carry the cause. It is logged at least.
+  FitResult fit(const Dataset* train, const Dataset* test, const FitOptions& options) {
+    try {
+      return train::fit(*this, train, test, options);
+    } catch (const Mismatch&) {
+      failures().abandon();
+      throw;
+    }
+  }
+};
+
+Trainer::Trainer(Communicator& world, Module& model, const LossFunction& loss, const Optimizer& optimizer,
+                 const TrainerOptions& options)
+    : impl_(std::make_unique<Impl>(world, model, loss, optimizer, options)) {}
+
+Trainer::Trainer(Trainer&& other) noexcept = default;
+Trainer& Trainer::operator=(Trainer&& other) noexcept = default;
+Trainer::~Trainer() = default;
+
+FitResult Trainer::fit(const DataSplits& data, const FitOptions& options) {
+  return impl_->fit(data.train.get(), data.test.get(), options);
+}
+
+FitResult Trainer::fit(const Dataset& train, const FitOptions& options) {
+  return impl_->fit(&train, nullptr, options);
+}
+
+StepResult Trainer::step(const Batch& batch) {
+  // Where this share lies in the global batch is unknown, so each rank gets dropout masks of its own.
+  const SamplePosition position{.seed = random_word(impl_->options().seed, impl_->world().rank()),
+                                .step = static_cast<std::uint64_t>(steps())};
+  StepResult result = impl_->step(batch, position, impl_->options().schedule).result;
+  if (result.samples > 0) impl_->save_if_due();
+  return result;
+}
+
+Evaluation Trainer::evaluate(const Dataset& data, const EvaluateOptions& options) {
+  return impl_->replica().evaluate(data, options.batch);
+}
+
+void Trainer::save() {
+  if (impl_->world().rank() == 0 && impl_->options().out.empty()) {
+    impl_->failures().guard("saving", [] { fail("save: the Trainer has no folder in `out`"); });
+  }
+  impl_->save();
+}
+
+void Trainer::request_stop() noexcept { impl_->request_stop(); }
+std::int64_t Trainer::steps() const { return impl_->progress().steps; }
+int Trainer::threads() const { return impl_->replica().threads(); }
+TrafficStats Trainer::traffic() const { return impl_->world().stats(); }
+
+}  // namespace gradwire

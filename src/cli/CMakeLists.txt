@@ -9,6 +9,10 @@ target_link_libraries(gradwire_command PUBLIC gradwire_internal CLI11::CLI11)
 add_executable(gradwire_cli
   main.cpp
   run_command.cpp
+  train_command.cpp
+  train_job.cpp
+  train_progress.cpp
+  train_signals.cpp
 )
 set_target_properties(gradwire_cli PROPERTIES OUTPUT_NAME gradwire)
 target_link_libraries(gradwire_cli PRIVATE gradwire_command gradwire_launch gradwire)

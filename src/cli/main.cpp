@@ -4,6 +4,7 @@ namespace gradwire::cli {
 
 // Each is defined in NAME_command.cpp.
 Command add_run_command(CLI::App& app);
+Command add_train_command(CLI::App& app);
 
 }  // namespace gradwire::cli
 
@@ -12,5 +13,6 @@ int main(int argc, char** argv) {
   CLI::App app{"Trains one model on many workers.", "gradwire"};
   std::vector<Command> commands;
   commands.push_back(add_run_command(app));
+  commands.push_back(add_train_command(app));
   return dispatch(app, commands, argc, argv);
 }

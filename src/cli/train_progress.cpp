@@ -1,0 +1,98 @@
+#include "cli/train_progress.hpp"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <string>
+
+#include <gradwire/log.hpp>
+
+#include "base/settings.hpp"
+
+namespace gradwire::cli {
+namespace {
+
+constexpr std::string_view erase_line = "\r\x1b[K";
+
+/// Not fmt::print, which throws: a terminal that has gone is no reason to lose a run.
+void write(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+/// A line that wrapped could not be redrawn. The margin leaves room for the rank's tag of `gradwire run`.
+std::size_t usable_columns() {
+  constexpr int margin = 8;
+  winsize size{};
+  const int columns = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+  return std::max(columns - margin, 1);
+}
+
+std::string bar(double share, std::size_t width) {
+  const auto filled = static_cast<std::size_t>(share * static_cast<double>(width));
+  return fmt::format("[{:<{}}]", std::string(filled, '#'), width);
+}
+
+std::string minutes_and_seconds(double seconds) {
+  const auto whole = static_cast<std::int64_t>(std::min(seconds, 1e12));
+  return fmt::format("{}:{:02}", whole / 60, whole % 60);
+}
+
+std::string summary(const Evaluation& means) {
+  const auto accuracy = means.metrics.find("accuracy");
+  if (accuracy == means.metrics.end()) return fmt::format("loss {:.4f}", means.loss);
+  return fmt::format("loss {:.4f}, accuracy {:.2f}%", means.loss, 100 * accuracy->second);
+}
+
+}  // namespace
+
+ProgressDisplay::ProgressDisplay() : terminal_(isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb") {
+  if (!terminal_) return;
+  set_log_sink([this](LogLevel level, std::string_view message) {
+    print(fmt::format("gradwire: {}{}", level == LogLevel::warning ? "warning: " : "", message));
+  });
+}
+
+ProgressDisplay::~ProgressDisplay() {
+  if (!terminal_) return;
+  set_log_sink({});
+  write(std::string{erase_line});
+}
+
+void ProgressDisplay::print(std::string_view line) const {
+  write(fmt::format("{}{}\n", terminal_ ? erase_line : "", line));
+}
+
+void ProgressDisplay::on_step(const StepResult& step) {
+  ++window_.steps;
+  window_.samples += step.samples;
+  window_.loss_sum += step.loss * static_cast<double>(step.samples);
+  const double seconds = to_seconds(Clock::now() - window_.start);
+  const double interval = terminal_ ? 0.25 : 5;
+  if (shown_ && seconds < interval) return;
+  show(step, seconds);
+  shown_ = true;
+  window_ = {};
+}
+
+void ProgressDisplay::show(const StepResult& step, double seconds) {
+  const std::int64_t last = step.last_step.value_or(step.step);
+  const auto samples = static_cast<double>(window_.samples);
+  std::string line = fmt::format("step {}/{}  loss {:.4f}", step.step, last, window_.loss_sum / samples);
+  if (shown_) {  // the first step's time says nothing: it prepares the kernels
+    const double left = seconds * static_cast<double>(last - step.step) / static_cast<double>(window_.steps);
+    line += fmt::format("  {:.0f} samples/s  {} left", samples / seconds, minutes_and_seconds(left));
+  }
+  if (!terminal_) return print(line);
+  constexpr std::size_t bar_width = 14;
+  line = bar(static_cast<double>(step.step) / static_cast<double>(last), bar_width) + ' ' + line;
+  write(fmt::format("\r{}\x1b[K", line.substr(0, usable_columns())));
+}
+
+void ProgressDisplay::on_epoch(const EpochResult& epoch) {
+  print(fmt::format("epoch {}: train {}{}", epoch.epoch, summary(epoch.train),
+                    epoch.test ? "; test " + summary(*epoch.test) : ""));
+  window_ = {};
+}
+
+}  // namespace gradwire::cli

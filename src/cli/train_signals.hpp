@@ -1,0 +1,25 @@
+#pragma once
+
+#include <gradwire/trainer.hpp>
+
+namespace gradwire::cli {
+
+/// From now on SIGTERM and SIGINT end the process, unless a `StopOnSignal` lives.
+void catch_stop_signals();
+
+/// While it lives, SIGTERM and SIGINT ask the trainer to save and stop. SIGTERM waits for that, and SIGINT
+/// ends the process within a second all the same: someone is at the keyboard, and a peer may never answer.
+class StopOnSignal {
+ public:
+  explicit StopOnSignal(Trainer& trainer);
+  /// Later signals no longer end the process, which has only its report left to print.
+  ~StopOnSignal();
+  StopOnSignal(const StopOnSignal&) = delete;
+  StopOnSignal& operator=(const StopOnSignal&) = delete;
+};
+
+/// The exit status of a run that was stopped, here or on another rank: that of a process killed by the
+/// signal, so that no scheduler takes the run for finished.
+int stopped_status();
+
+}  // namespace gradwire::cli

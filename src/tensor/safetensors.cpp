@@ -137,7 +137,9 @@ std::string read_header_text(const storage::InputFile& input) {
 Json parse_header(const std::string& text) {
   if (!within_limits(text)) fail("its header has more than {} arrays and objects", max_brackets);
   Json header = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!header.is_object()) fail("it is damaged or not a safetensors file: its header is not a JSON object");
+  // The parser takes a zero byte for the end of the text, and ignores the rest.
+  if (!header.is_object() || text.find('\0') != std::string::npos)
+    fail("it is damaged or not a safetensors file: its header is not a JSON object");
   return header;
 }
 

@@ -24,6 +24,7 @@ endfunction()
 # The network wing.
 
 # The compute wing.
+include(compute.cmake)
 
 # Where the wings meet.
 

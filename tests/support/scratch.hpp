@@ -27,6 +27,7 @@ class Scratch {
 
   /// Makes a file in the folder, and returns its path.
   std::filesystem::path write(const std::string& name, const std::string& content) const {
+    std::filesystem::remove(path_ / name);  // ext4 would flush a truncated file to disk
     std::ofstream(path_ / name, std::ios::binary) << content;
     return path_ / name;
   }

@@ -1,0 +1,51 @@
+# The tests of tensors, modules and data.
+
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(hwy REQUIRED)
+
+# For tests that reach hidden symbols.
+set(compute_layers gradwire_base gradwire_storage gradwire_kernels gradwire_tensor gradwire_safetensors
+  gradwire_nn gradwire_data)
+
+# The float64 oracle. Unlike the tests, it spends more time running than compiling.
+add_library(gradwire_reference OBJECT tensor/check.cpp tensor/real.cpp tensor/reference.cpp tensor/vectors.cpp)
+target_compile_options(gradwire_reference PRIVATE -O2)
+target_include_directories(gradwire_reference PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(gradwire_reference PRIVATE gradwire_test_main gradwire_internal hwy::hwy)
+
+# Through the shared library, so that a public function which is not exported fails to link.
+gradwire_add_test(tensor LINK gradwire gradwire_reference Eigen3::Eigen SOURCES
+  tensor/axes_test.cpp
+  tensor/check_test.cpp
+  tensor/eigen_test.cpp
+  tensor/elementwise_test.cpp
+  tensor/errors_test.cpp
+  tensor/losses_test.cpp
+  tensor/products_test.cpp
+  tensor/tape_test.cpp
+  tensor/tensor_test.cpp
+)
+
+gradwire_add_test(nn LINK ${compute_layers} gradwire_reference SOURCES
+  nn/layers_test.cpp
+  nn/module_test.cpp
+  nn/optimizer_test.cpp
+  nn/training_hooks_test.cpp
+)
+
+foreach(suite tensor nn)
+  add_test(NAME ${suite}_narrow_vectors COMMAND test_${suite})
+  set_tests_properties(${suite}_narrow_vectors PROPERTIES TIMEOUT 900 ENVIRONMENT GW_TEST_NARROW_VECTORS=1)
+endforeach()
+
+gradwire_add_test(data LINK ${compute_layers} SOURCES
+  data/batch_test.cpp
+  data/loader_test.cpp
+  data/safetensors_test.cpp
+  data/storage_test.cpp
+)
+target_compile_definitions(test_data PRIVATE GRADWIRE_FIXTURES="${PROJECT_SOURCE_DIR}/tests/data/fixtures")
+
+add_executable(convert data/convert.cpp)
+set_target_properties(convert PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(convert PRIVATE ${compute_layers})

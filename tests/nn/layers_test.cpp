@@ -1,0 +1,139 @@
+#include <gradwire/layers.hpp>
+
+#include <algorithm>
+#include <limits>
+
+#include <gradwire/context.hpp>
+
+#include "support/catch.hpp"
+#include "tensor/check.hpp"
+
+namespace gradwire {
+namespace {
+
+/// Holds a module and its twin, composed of single ops, to the same reference. In the twin, x[0] is the input
+/// and the rest are the parameters.
+void check_module(const Module& module, const Shape& input, const Op& twin) {
+  Tensors tensors{draw(any(input))};
+  for (const auto& [name, parameter] : module.parameters()) {
+    std::ranges::copy(draw(any(parameter.shape()), tensors.size()).values(), parameter.values().begin());
+    tensors.push_back(parameter);
+  }
+  check_on({"the module for " + twin.text, [&](const Tensors& x) { return module(x[0]); }, twin.expected},
+           tensors);
+  check_on(twin, tensors);
+}
+
+struct ConvBlock : Sequential {
+  ConvBlock(std::int64_t inputs, std::int64_t outputs, const ConvOptions& options, Bias bias = Bias::yes) {
+    append<Conv2d>(inputs, outputs, 3, options, bias);
+    append<ReLU>();
+  }
+};
+
+TEST_CASE("Linear and ReLU as one") {
+  for (const std::int64_t samples : {0, 1, 7, 64}) {
+    for (const auto& [inputs, outputs] : {std::pair{1, 1}, {19, 33}, {64, 64}, {1031, 17}}) {
+      Sequential model;
+      model.append<Linear>(inputs, outputs);
+      model.append<ReLU>();
+      model.append<Linear>(outputs, 5, Bias::no);
+      model.append<ReLU>();
+      check_module(model, {samples, inputs}, OP(relu(linear(relu(linear(x[0], x[1], x[2])), x[3]))));
+    }
+  }
+}
+
+TEST_CASE("Conv2d, ReLU and MaxPool2d as one") {
+  const auto [inputs, outputs] = GENERATE(std::pair{1, 32}, std::pair{3, 8}, std::pair{4, 5}, std::pair{5, 7},
+                                          std::pair{8, 24}, std::pair{32, 16}, std::pair{16, 64});
+  const std::vector<std::pair<Shape, ConvOptions>> cases{
+      {{3, inputs, 6, 6}, {.padding = 1}}, {{2, inputs, 5, 7}, {.padding = 1}}, {{1, inputs, 4, 9}, {}},
+      {{1, inputs, 2, 3}, {.padding = 2}}, {{2, inputs, 9, 8}, {.stride = 2}},  {{0, inputs, 4, 4}, {}}};
+  for (const auto& input_and_options : cases) {
+    const Shape input = input_and_options.first;
+    const ConvOptions options = input_and_options.second;
+    ConvBlock block(inputs, outputs, options);
+    check_module(block, input, OP(relu(conv2d(x[0], x[1], x[2], options))));
+    block.append<MaxPool2d>(2);
+    check_module(block, input, OP(max_pool2d(relu(conv2d(x[0], x[1], x[2], options)), 2)));
+  }
+  ConvBlock unbiased(inputs, outputs, {}, Bias::no);
+  unbiased.append<MaxPool2d>(2);
+  check_module(unbiased, {2, inputs, 6, 7}, OP(max_pool2d(relu(conv2d(x[0], x[1])), 2)));
+}
+
+TEST_CASE("the convolutions of the cnn model, at their real size") {
+  for (const auto& [input, outputs] : {std::pair{Shape{5, 1, 28, 28}, 32}, {Shape{2, 32, 14, 14}, 64}}) {
+    ConvBlock block(input[1], outputs, {.padding = 1});
+    block.append<MaxPool2d>(2);
+    check_module(block, input, OP(max_pool2d(relu(conv2d(x[0], x[1], x[2], {.padding = 1})), 2)));
+  }
+}
+
+TEST_CASE("other pools are not mistaken for the fused one") {
+  for (const auto& pool : std::vector<std::pair<Size2d, PoolOptions>>{
+           {3, {}}, {{2, 1}, {}}, {2, {.stride = 1}}, {2, {.stride = 2}}, {2, {.padding = 1}}}) {
+    ConvBlock block(1, 16, {});
+    block.append<MaxPool2d>(pool.first, pool.second);
+    check_module(block, {2, 1, 8, 8},
+                 OP(max_pool2d(relu(conv2d(x[0], x[1], x[2])), pool.first, pool.second)));
+  }
+}
+
+TEST_CASE("fused layers do not hide NaN") {
+  const auto yields_nan = [](const Module& module, const Shape& shape, std::size_t position) {
+    const Tensor x = draw(any(shape));
+    x.values()[position] = std::numeric_limits<float>::quiet_NaN();
+    return std::isnan(sum(module(x)).item());
+  };
+  Sequential dense;
+  dense.append<Linear>(5, 20);
+  dense.append<ReLU>();
+  CHECK(yields_nan(dense, {3, 5}, 7));
+  for (const std::int64_t channels : {1, 5, 16}) {
+    CAPTURE(channels);
+    ConvBlock block(channels, 16, {});
+    CHECK(yields_nan(block, {1, channels, 4, 4}, 0));
+    block.append<MaxPool2d>(2);
+    // Each corner reaches a different element of the one pooling window.
+    for (const std::size_t corner : {0, 3, 12, 15}) CHECK(yields_nan(block, {1, channels, 4, 4}, corner));
+  }
+}
+
+TEST_CASE("a chain of every layer") {
+  ConvBlock model(1, 16, {.padding = 1});
+  model.append<MaxPool2d>(2);
+  model.append<ConvBlock>(16, 16, ConvOptions{.padding = 1}).append<MaxPool2d>(2);
+  model.append<AvgPool2d>(Size2d{2, 1});
+  model.append<Flatten>();
+  model.append<Dropout>(0.5F);
+  model.append<Linear>(48, 9);
+  const auto block = [](const auto& x, const auto& weight, const auto& bias) {
+    return max_pool2d(relu(conv2d(x, weight, bias, {.padding = 1})), 2);
+  };
+  check_module(
+      model, {3, 1, 10, 12},
+      OP(linear(flatten(avg_pool2d(block(block(x[0], x[1], x[2]), x[3], x[4]), {2, 1})), x[5], x[6])));
+
+  Sequential squashing;
+  check_module(squashing, {3, 4}, OP(x[0]));
+  squashing.append<Tanh>();
+  squashing.append<ReLU>();
+  squashing.append<Sigmoid>();
+  check_module(squashing, {3, 4}, OP(sigmoid(relu(tanh(x[0])))));
+}
+
+TEST_CASE("initial weights are uniform within one over the root of the fan-in, as in PyTorch") {
+  set_seed(3);
+  const Linear dense(100, 400);
+  const Conv2d convolution(4, 400, 5);
+  for (const Tensor& values : {dense.weight(), dense.bias(), convolution.weight(), convolution.bias()}) {
+    CHECK(sum(abs(values) > 0.1).item() == 0);
+    CHECK(mean(abs(values)).item() == Approx(0.05).margin(0.006));
+    CHECK(mean(values).item() == Approx(0).margin(0.012));
+  }
+}
+
+}  // namespace
+}  // namespace gradwire

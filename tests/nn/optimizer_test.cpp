@@ -1,0 +1,135 @@
+#include "nn/optimizer.hpp"
+
+#include <limits>
+
+#include <gradwire/context.hpp>
+
+#include "support/catch.hpp"
+#include "support/errors.hpp"
+#include "tensor/check.hpp"
+
+namespace gradwire {
+namespace {
+
+/// One weight under the rules that torch.optim documents.
+struct Weight {
+  double value;
+  double first_moment = 0;
+  double second_moment = 0;
+
+  void update(const SGD& rule, double gradient, double lr) {
+    gradient += rule.weight_decay * value;
+    first_moment = rule.momentum * first_moment + gradient;
+    value -= lr * (rule.nesterov ? gradient + rule.momentum * first_moment : first_moment);
+  }
+
+  void update(const AdamW& rule, double gradient, double lr, int step) {
+    first_moment = rule.beta1 * first_moment + (1 - rule.beta1) * gradient;
+    second_moment = rule.beta2 * second_moment + (1 - rule.beta2) * gradient * gradient;
+    const double mean = first_moment / (1 - std::pow(rule.beta1, step));
+    const double variance = second_moment / (1 - std::pow(rule.beta2, step));
+    value -= lr * (rule.weight_decay * value + mean / (std::sqrt(variance) + rule.eps));
+  }
+};
+
+void check_updates(const Optimizer& optimizer, std::int64_t size) {
+  constexpr float gradient_scale = 0.25F;
+  const Tensor weights = draw(any({size}));
+  std::vector<Weight> expected;
+  for (const float value : weights.values()) expected.push_back({value});
+  Tensors state;
+  ParameterUpdate update{.weights = weights.values(), .gradient_scale = gradient_scale};
+  for (std::size_t i = 0; i < state_names(optimizer).size(); ++i) {
+    update.state.at(i) = state.emplace_back(Tensor::zeros({size})).values().data();
+  }
+
+  for (int step = 1; step <= 8; ++step) {
+    // Whole numbers include zero, where AdamW has only eps to divide by.
+    const std::vector<float> gradients = draw(step == 1 ? ties({size}) : any({size}), step).to_vector();
+    update.gradients = gradients.data();
+    update.lr = 0.3 / step;
+    update.updates = step;
+    gradwire::apply(optimizer, update);
+    for (std::int64_t i = 0; i < size; ++i) {
+      const double gradient = gradient_scale * gradients[i];
+      if (const auto* rule = optimizer.get_if<SGD>()) expected[i].update(*rule, gradient, update.lr);
+      if (const auto* rule = optimizer.get_if<AdamW>()) expected[i].update(*rule, gradient, update.lr, step);
+    }
+  }
+
+  const auto deviation_of = [&](const Tensor& actual, double Weight::*member, double scale) {
+    std::vector<reference::Expected> values;
+    for (const Weight& weight : expected)
+      values.push_back({weight.*member, std::abs(weight.*member) + scale});
+    return deviation(actual, values);
+  };
+  CHECK(deviation_of(weights, &Weight::value, 1) == "");
+  if (!state.empty()) CHECK(deviation_of(state[0], &Weight::first_moment, 0.1) == "");
+  if (state.size() > 1) CHECK(deviation_of(state[1], &Weight::second_moment, 0) == "");
+}
+
+TEST_CASE("the update rules agree with float64") {
+  const std::vector<Optimizer> optimizers{SGD{},
+                                          SGD{.weight_decay = 0.1},
+                                          SGD{.momentum = 0.9},
+                                          SGD{.momentum = 0.8, .weight_decay = 0.1, .nesterov = true},
+                                          AdamW{},
+                                          AdamW{.beta1 = 0.5, .beta2 = 0.9, .eps = 0.1, .weight_decay = 0.3},
+                                          AdamW{.beta1 = 0, .weight_decay = 0}};
+  const int threads = GENERATE(1, 3);
+  set_threads(threads);
+  for (std::size_t i = 0; i < optimizers.size(); ++i) {
+    for (const std::int64_t size : {0, 1, 15, 16, 17, 65, 100'003}) {
+      CAPTURE(threads, i, size);
+      check_updates(optimizers[i], size);
+    }
+  }
+  set_threads(0);
+}
+
+TEST_CASE("optimizers and their state have PyTorch's names") {
+  using Names = std::vector<std::string_view>;
+  CHECK((name_of(SGD{}) == "sgd" && name_of(AdamW{}) == "adamw"));
+  CHECK(state_names(SGD{}).empty());
+  CHECK((state_names(SGD{.momentum = 0.9}) == Names{"momentum_buffer"}));
+  CHECK((state_names(AdamW{}) == Names{"exp_avg", "exp_avg_sq"}));
+}
+
+TEST_CASE("settings out of range are named") {
+  const std::vector<std::pair<Optimizer, std::string>> cases{
+      {SGD{}, "no error"},
+      {AdamW{}, "no error"},
+      {SGD{.lr = -1}, "lr"},
+      {SGD{.momentum = -0.1}, "momentum"},
+      {SGD{.nesterov = true}, "momentum"},
+      {SGD{.weight_decay = -1}, "weight_decay"},
+      {AdamW{.lr = std::numeric_limits<double>::quiet_NaN()}, "lr"},
+      {AdamW{.lr = std::numeric_limits<double>::infinity()}, "lr"},
+      {AdamW{.beta1 = 1}, "beta1"},
+      {AdamW{.beta2 = 1}, "beta2"},
+      {AdamW{.eps = -1}, "eps"}};
+  for (const auto& bad : cases) CHECK_THAT(error_of([&] { validate(bad.first); }), has_text(bad.second));
+}
+
+TEST_CASE("a sum of squares is accurate, the same on any number of threads, and shows what is not finite") {
+  for (const std::int64_t size : {1, 17, 1'000'003}) {
+    std::vector<float> values = draw(any({size})).to_vector();
+    double expected = 0;
+    for (const double value : values) expected += value * value;
+    set_threads(1);
+    const double alone = sum_of_squares(values);
+    CHECK(alone == Approx(expected).epsilon(1e-6));
+    set_threads(3);
+    CHECK(sum_of_squares(values) == alone);
+    for (const float bad :
+         {std::numeric_limits<float>::quiet_NaN(), -std::numeric_limits<float>::infinity()}) {
+      values.back() = bad;
+      CHECK_FALSE(std::isfinite(sum_of_squares(values)));
+    }
+  }
+  set_threads(0);
+  CHECK(sum_of_squares({}) == 0);
+}
+
+}  // namespace
+}  // namespace gradwire

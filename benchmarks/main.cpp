@@ -5,6 +5,7 @@
 
 #include "base/fail.hpp"
 #include "benchmarks/allreduce.hpp"
+#include "benchmarks/train.hpp"
 #include "cli/command.hpp"
 
 namespace gradwire::bench {
@@ -58,6 +59,24 @@ cli::Command add_allreduce_command(CLI::App& app) {
           }};
 }
 
+cli::Command add_train_command(CLI::App& app) {
+  constexpr double longest = 86'400;
+  auto options = std::make_shared<TrainOptions>();
+  CLI::App& parser =
+      *app.add_subcommand("train", "Time training steps on random batches of 64 samples a rank");
+  parser.option_defaults()->always_capture_default();
+  parser.add_option("--model", options->model, "mlp or cnn")->required();
+  parser.add_option("--seconds", options->seconds, "About how long to measure");
+  parser.add_option("--threads", options->threads, "Threads a rank; 0 shares the cores among the ranks");
+  parser.add_flag("--json", options->json, "Print the result as JSON");
+  return {&parser, [options, longest] {
+            if (!(options->seconds >= 0 && options->seconds <= longest))
+              fail("--seconds must be from 0 to {}, not {}", longest, options->seconds);
+            run_train(*options);
+            return EXIT_SUCCESS;
+          }};
+}
+
 }  // namespace
 }  // namespace gradwire::bench
 
@@ -65,5 +84,5 @@ int main(int argc, char** argv) {
   using namespace gradwire;
   CLI::App app{"Measures gradwire. Start it on every rank, for instance with gradwire run.",
                "gradwire-bench"};
-  return cli::dispatch(app, {bench::add_allreduce_command(app)}, argc, argv);
+  return cli::dispatch(app, {bench::add_allreduce_command(app), bench::add_train_command(app)}, argc, argv);
 }

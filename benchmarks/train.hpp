@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+namespace gradwire::bench {
+
+struct TrainOptions {
+  std::string model;
+  double seconds = 4;
+  int threads = 1;
+  bool json = false;
+};
+
+/// Times training steps on the work of peers/torch_train.py, and prints on rank 0.
+void run_train(const TrainOptions& options);
+
+}  // namespace gradwire::bench

@@ -31,7 +31,7 @@ constexpr int lifeline_fd = 2;
 
 // For the case that keeper and launcher are killed together: when the lifeline's writer closes, the kernel
 // itself sends SIGKILL to the worker's process group.
-void hang_on(const Descriptor& lifeline) {
+void hang_on(const OwnedFd& lifeline) {
   constexpr std::string_view action = "tie the worker to its keeper";
   checked(::prctl(PR_SET_PDEATHSIG, SIGKILL), action);
   checked(::fcntl(lifeline.get(), F_SETOWN, -::getpid()), action);
@@ -40,7 +40,7 @@ void hang_on(const Descriptor& lifeline) {
   checked(::fcntl(lifeline.get(), F_SETFD, 0), action);
 }
 
-[[noreturn]] void become_worker(const Program& program, const Descriptor& lifeline) {
+[[noreturn]] void become_worker(const Program& program, const OwnedFd& lifeline) {
   ::setpgid(0, 0);
   hang_on(lifeline);
   if (!program.reads_stdin) {
@@ -81,7 +81,7 @@ void serve(pid_t worker) {
   sigset_t child_ended;
   sigemptyset(&child_ended);
   sigaddset(&child_ended, SIGCHLD);
-  const Descriptor signals = watch_signals(child_ended);
+  const OwnedFd signals = watch_signals(child_ended);
 
   bool running = true;
   while (running || has_child(P_PGID, worker)) {

@@ -56,8 +56,8 @@ class Output {
   }
 
   /// A worker's standard output is the first of these, and its standard error the last.
-  std::vector<Descriptor> add_worker(int rank) {
-    std::vector<Descriptor> streams;
+  std::vector<OwnedFd> add_worker(int rank) {
+    std::vector<OwnedFd> streams;
     for (Relay& relay : relays_) streams.push_back(relay.add_source(rank));
     return streams;
   }
@@ -97,7 +97,7 @@ Verdict run_job(const LaunchOptions& options) {
   Output output(plan.world_size());
   std::deque<Worker> workers;
   for (int local_rank = 0; local_rank < options.workers; ++local_rank) {
-    const std::vector<Descriptor> streams = output.add_worker(plan.rank_of(local_rank));
+    const std::vector<OwnedFd> streams = output.add_worker(plan.rank_of(local_rank));
     workers.emplace_back(Program{.command = options.command,
                                  .variables = plan.variables(local_rank),
                                  .reads_stdin = local_rank == 0,

@@ -56,9 +56,9 @@ Address parse_address(std::string_view text) {
 
 // The system hands a bound port to no one else. Since this socket never listens, rank 0 can bind the port
 // too.
-Address reserve_loopback_port(Descriptor& holder) {
+Address reserve_loopback_port(OwnedFd& holder) {
   constexpr std::string_view action = "reserve a port on 127.0.0.1";
-  holder = Descriptor(checked(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), action));
+  holder = OwnedFd(checked(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), action));
   const int on = 1;
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   socklen_t size = sizeof address;

@@ -25,7 +25,7 @@ class Plan {
  private:
   int first_rank_ = 0;
   int world_size_ = 0;
-  Descriptor reserved_port_;
+  OwnedFd reserved_port_;
   Variables shared_;
 };
 

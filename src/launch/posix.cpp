@@ -12,7 +12,7 @@
 
 namespace gradwire::launch {
 
-void Descriptor::reset() {
+void OwnedFd::reset() {
   if (fd_ >= 0) ::close(release());
 }
 
@@ -24,14 +24,14 @@ int checked(int result, std::string_view action) {
 Pipe make_pipe() {
   std::array<int, 2> ends{};
   checked(::pipe2(ends.data(), O_CLOEXEC), "make a pipe");
-  return {Descriptor(ends[0]), Descriptor(ends[1])};
+  return {OwnedFd(ends[0]), OwnedFd(ends[1])};
 }
 
-Descriptor watch_signals(const sigset_t& signals) {
-  return Descriptor(checked(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch for signals"));
+OwnedFd watch_signals(const sigset_t& signals) {
+  return OwnedFd(checked(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch for signals"));
 }
 
-int next_signal(const Descriptor& watched) {
+int next_signal(const OwnedFd& watched) {
   signalfd_siginfo info{};
   return ::read(watched.get(), &info, sizeof info) == sizeof info ? static_cast<int>(info.ssi_signo) : 0;
 }

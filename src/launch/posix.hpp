@@ -6,17 +6,18 @@
 
 namespace gradwire::launch {
 
-/// Owns a file descriptor.
-class Descriptor {
+/// Owns a file descriptor. Unlike the library's Descriptor it stays open in a forked child, as a launcher
+/// needs.
+class OwnedFd {
  public:
-  Descriptor() = default;
-  explicit Descriptor(int fd) : fd_(fd) {}
-  Descriptor(Descriptor&& other) noexcept : fd_(other.release()) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
+  OwnedFd() = default;
+  explicit OwnedFd(int fd) : fd_(fd) {}
+  OwnedFd(OwnedFd&& other) noexcept : fd_(other.release()) {}
+  OwnedFd& operator=(OwnedFd&& other) noexcept {
     std::swap(fd_, other.fd_);
     return *this;
   }
-  ~Descriptor() { reset(); }
+  ~OwnedFd() { reset(); }
 
   [[nodiscard]] int get() const { return fd_; }
   explicit operator bool() const { return fd_ >= 0; }
@@ -29,8 +30,8 @@ class Descriptor {
 
 /// Both ends are closed on exec.
 struct Pipe {
-  Descriptor reader;
-  Descriptor writer;
+  OwnedFd reader;
+  OwnedFd writer;
 };
 
 /// Returns a system call's result, or throws "cannot <action>: <errno's text>" if it is negative.
@@ -39,9 +40,9 @@ int checked(int result, std::string_view action);
 Pipe make_pipe();
 
 /// A descriptor from which blocked `signals` can be read.
-Descriptor watch_signals(const sigset_t& signals);
+OwnedFd watch_signals(const sigset_t& signals);
 
 /// The next pending signal of such a descriptor, or 0.
-int next_signal(const Descriptor& watched);
+int next_signal(const OwnedFd& watched);
 
 }  // namespace gradwire::launch

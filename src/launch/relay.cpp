@@ -22,9 +22,9 @@ constexpr std::chrono::milliseconds patience{50};
 Pipe make_terminal() {
   constexpr std::string_view action = "open a terminal for a worker";
   constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
-  Descriptor ours(checked(::posix_openpt(flags), action));
+  OwnedFd ours(checked(::posix_openpt(flags), action));
   checked(::unlockpt(ours.get()), action);
-  Descriptor theirs(checked(::open(::ptsname(ours.get()), flags), action));
+  OwnedFd theirs(checked(::open(::ptsname(ours.get()), flags), action));
   termios mode{};
   checked(::tcgetattr(theirs.get(), &mode), action);
   mode.c_oflag &= ~static_cast<tcflag_t>(OPOST);  // the real terminal translates line ends
@@ -39,7 +39,7 @@ Relay::Relay(int target, int world_size)
       terminal_(::isatty(target) != 0),
       rank_digits_(std::to_string(world_size - 1).size()) {}
 
-Descriptor Relay::add_source(int rank) {
+OwnedFd Relay::add_source(int rank) {
   Pipe channel = terminal_ ? make_terminal() : make_pipe();
   sources_.push_back(
       {.reader = std::move(channel.reader), .tag = fmt::format("[{:>{}}] ", rank, rank_digits_)});

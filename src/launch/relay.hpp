@@ -22,7 +22,7 @@ class Relay {
   ~Relay() { finish(); }
 
   /// Adds a source, before `start`, and returns the end that the worker writes to.
-  Descriptor add_source(int rank);
+  OwnedFd add_source(int rank);
 
   void start();
 
@@ -42,7 +42,7 @@ class Relay {
   using Clock = std::chrono::steady_clock;
 
   struct Source {
-    Descriptor reader;
+    OwnedFd reader;
     std::string tag;
     bool open = true;
     std::string held;  // the start of a line

@@ -39,7 +39,7 @@ class Supervisor {
   std::deque<Worker>& workers_;
   const Duration grace_;
   const std::function<void()> on_resize_;
-  const Descriptor signals_ = watch_signals(handled_signals());
+  const OwnedFd signals_ = watch_signals(handled_signals());
 
   std::vector<Ending> endings_;
   Ending::Pressure pressure_ = Ending::Pressure::none;

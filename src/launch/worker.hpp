@@ -41,8 +41,8 @@ class Worker {
   [[nodiscard]] bool abandoned() const { return abandoned_; }
 
  private:
-  Descriptor orders_;
-  Descriptor reports_;
+  OwnedFd orders_;
+  OwnedFd reports_;
   pid_t keeper_ = 0;
   pid_t pid_ = 0;
   std::optional<int> status_;

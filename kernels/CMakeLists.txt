@@ -16,7 +16,8 @@ gradwire_add_layer(gradwire_kernels INTO gradwire SOURCES
   cpu/cores.cpp
   cpu/elementwise.cpp
   cpu/matmul.cpp
-  cpu/matmul_tile.cpp
+  cpu/matmul_block.cpp
+  cpu/matmul_sparse.cpp
   cpu/memory.cpp
   cpu/optimizer.cpp
   cpu/parallel.cpp

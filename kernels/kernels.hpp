@@ -188,6 +188,8 @@ struct MatMul {
   bool accumulate = false;
   const float* bias = nullptr;
   bool relu = false;
+  /// Allows a zero in `a` to cancel even an infinity or NaN in `b`.
+  bool may_skip_zeros = false;
 };
 
 // Sliding windows. Images are [batch, height, width, channels], and filters [out, in, height, width].

@@ -12,7 +12,7 @@
 
 #include "kernels/cpu/conv.hpp"
 #include "kernels/cpu/conv_tile-inl.hpp"
-#include "kernels/cpu/matmul_tile-inl.hpp"
+#include "kernels/cpu/matmul_block-inl.hpp"
 #include "kernels/cpu/memory.hpp"
 
 HWY_BEFORE_NAMESPACE();

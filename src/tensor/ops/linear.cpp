@@ -14,6 +14,7 @@ Matrix rows_of(const Tensor& x) { return {data_of(x), x.shape()[-1], 1}; }
 void add_product(Gradients& inputs, std::size_t input, Device device, kernels::MatMul product) {
   const Tensor total = inputs.running_total(input);
   product.accumulate = total.defined();
+  product.may_skip_zeros = true;
   const auto multiply_into = [&](float* c) {
     product.c = c;
     launch(device, product);
@@ -36,7 +37,7 @@ Tensor affine(const Tensor& input, const Tensor& weight, const Tensor& bias, boo
   const Index samples = around(x.shape(), x.shape().axes() - 1).outer;
   const Tensor y = make_tensor(x.shape().with(-1, outputs));
   launch(x.device(), kernels::MatMul{samples, outputs, features, rows_of(x), rows_of(weight).transposed(),
-                                     data_of(y), false, data_of(bias), with_relu});
+                                     data_of(y), false, data_of(bias), with_relu, true});
 
   auto backward = [=, x = x.detach(), weight = weight.detach(), y = with_relu ? y.detach() : Tensor{}](
                       const Tensor& result_gradient, Gradients& inputs) {

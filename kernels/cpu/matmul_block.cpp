@@ -1,17 +1,22 @@
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/matmul_tile.cpp"
+#define HWY_TARGET_INCLUDE "kernels/cpu/matmul_block.cpp"
 #include <hwy/foreach_target.h>
 
 #include <utility>
 
-#include "kernels/cpu/matmul_tile-inl.hpp"
+#include "kernels/cpu/matmul_block-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace gradwire::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
+// The largest tile whose sums, with one row of b and one element of a, fit in 16 or 32 registers.
+constexpr Index tile_rows = 6;
+constexpr Index tile_vectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
+constexpr Index tile_columns = tile_vectors * lanes;
+
 template <int Rows, int Vectors>
-void multiply_fixed(const Block& tile) {
+void multiply_tile(const Block& tile) {
   const float* a = tile.a.data;
   const float* b = tile.b;
   float* const c = tile.c;
@@ -48,14 +53,18 @@ void multiply_fixed(const Block& tile) {
 
 template <int... Number>
 constexpr auto all_tiles(std::integer_sequence<int, Number...> /*numbers*/) {
-  return std::array{&multiply_fixed<Number / tile_vectors + 1, Number % tile_vectors + 1>...};
+  return std::array{&multiply_tile<Number / tile_vectors + 1, Number % tile_vectors + 1>...};
 }
 
 constexpr auto tiles = all_tiles(std::make_integer_sequence<int, tile_rows * tile_vectors>{});
 
-}  // namespace
+/// The height of the next tile. A tile under four rows cannot hide an addition's latency, so the last ones
+/// share their rows evenly.
+Index next_tile_rows(Index rows_left) {
+  return rows_left > 3 * tile_rows ? tile_rows : divide_up(rows_left, divide_up(rows_left, tile_rows));
+}
 
-void multiply_tile(const Block& tile) { tiles[(tile.m - 1) * tile_vectors + tile.n / lanes - 1](tile); }
+}  // namespace
 
 void multiply_block(const Block& block) {
   Block tile = block;
@@ -66,7 +75,7 @@ void multiply_block(const Block& block) {
       tile.n = std::min(tile_columns, block.n - column);
       tile.b = block.b + column;
       tile.c = block.c + row * block.c_stride + column;
-      multiply_tile(tile);
+      tiles[(tile.m - 1) * tile_vectors + tile.n / lanes - 1](tile);
     }
   }
 }

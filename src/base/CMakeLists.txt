@@ -1,8 +1,12 @@
 gradwire_add_layer(gradwire_base INTO gradwire_comm SOURCES
+  descriptor.cpp
   device.cpp
   dtype.cpp
   log.cpp
+  mapping.cpp
   settings.cpp
+  thread.cpp
+  wait_set.cpp
 )
 
 gradwire_add_layer(gradwire_version INTO gradwire SOURCES version.cpp)

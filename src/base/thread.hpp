@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <thread>
+
+namespace gradwire {
+
+/// Starts a thread that takes no signals: those belong to the host program. `name` has at most 15 letters.
+std::thread start_thread(const char* name, std::function<void()> body);
+
+/// From now on the calling thread takes an idle core at once, but waits its turn on a busy one.
+void stop_preempting_others();
+
+/// One turn of a spin loop.
+inline void relax_processor() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace gradwire

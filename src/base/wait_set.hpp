@@ -1,0 +1,43 @@
+#pragma once
+
+#include <poll.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "base/clock.hpp"
+#include "base/descriptor.hpp"
+
+namespace gradwire {
+
+/// Collects the reasons for a thread to wake up. Polled objects add theirs; only the thread's owner sleeps.
+class WaitSet {
+ public:
+  void wake_on_readable(int descriptor) { descriptors_.push_back({descriptor, POLLIN, 0}); }
+  void wake_on_writable(int descriptor) { descriptors_.push_back({descriptor, POLLOUT, 0}); }
+  void wake_at(Instant instant) { deadline_ = std::min(deadline_, instant); }
+  void wake_now() { deadline_ = Instant{}; }
+
+  /// Sleeps until one of the reasons holds or a signal arrives, and then forgets them all.
+  void sleep();
+
+ private:
+  std::vector<pollfd> descriptors_;
+  Instant deadline_ = Instant::max();
+};
+
+/// Lets any thread end the sleep of one other.
+class Doorbell {
+ public:
+  Doorbell();
+
+  void ring() const noexcept;
+
+  /// Sleeps on `reasons` and this bell. A ring since the last sleep ends it at once.
+  void sleep(WaitSet& reasons) const;
+
+ private:
+  Descriptor event_;
+};
+
+}  // namespace gradwire

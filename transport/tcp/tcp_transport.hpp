@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+
+#include <gradwire/error.hpp>
+
+#include "transport/tcp/address.hpp"
+#include "transport/transport.hpp"
+
+namespace gradwire {
+
+/// Somebody else listens on the port.
+class PortInUse : public Error {
+ public:
+  using Error::Error;
+};
+
+/// TCP over IPv4 or IPv6. It listens on `local`, where port 0 is any free one. A handle is an address as
+/// text.
+std::unique_ptr<Transport> make_tcp_transport(const Address& local);
+
+}  // namespace gradwire

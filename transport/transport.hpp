@@ -1,0 +1,145 @@
+#pragma once
+
+// What every way of moving bytes between two ranks looks like. Nothing here blocks or owns a thread: the
+// caller posts transfers, calls progress(), and sleeps on what watch() gives it.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <gradwire/device.hpp>
+
+#include "base/wait_set.hpp"
+
+namespace gradwire {
+
+/// What a peer needs to reach a listener. It travels as it is, and has at most `max_handle_bytes`.
+using Handle = std::string;
+inline constexpr std::size_t max_handle_bytes = 128;
+
+/// The few bytes that travel with each message and say what it is. Transports do not read them.
+using Envelope = std::array<std::byte, 24>;
+
+/// How a transport differs from others. Callers look here, never at its name.
+struct Capabilities {
+  /// Reaches only processes of the same host.
+  bool same_host_only = false;
+  /// Honours Transfer::combiner.
+  bool combines = false;
+};
+
+/// Memory to register. The caller keeps it, and its file, alive for as long as the registration.
+struct Region {
+  std::span<std::byte> bytes;
+  /// A descriptor for exactly these bytes, such as a memory file or a DMA-BUF, or -1.
+  int file = -1;
+  Device device;
+};
+
+/// A transport's leave to move a region without copying it. It holds on all links of that transport.
+class Registration {
+ public:
+  virtual ~Registration() = default;
+};
+
+/// Merges arriving bytes into a buffer, where a plain receive would overwrite it. It may be applied piece by
+/// piece, cut at multiples of 64 bytes.
+struct Combiner {
+  using Function = void (*)(std::byte* out, const std::byte* left, const std::byte* right, std::size_t bytes);
+
+  void operator()(std::byte* own, const std::byte* incoming, std::size_t bytes) const {
+    function(own, incoming_first ? incoming : own, incoming_first ? own : incoming, bytes);
+  }
+
+  Function function = nullptr;
+  bool incoming_first = false;
+};
+
+/// One send or receive. The caller owns it, and leaves it and its bytes alone while it is pending.
+struct Transfer {
+  enum class State : std::uint8_t {
+    idle,
+    pending,
+    done,
+    too_long,  ///< The message exceeds `bytes`, which are untouched. Later receives fail.
+    failed,    ///< Link::failure() says why.
+  };
+
+  /// What to send, or the room for what arrives.
+  std::span<std::byte> bytes;
+  /// Covers `bytes`, if they are registered.
+  const Registration* registration = nullptr;
+  Combiner combiner;
+  /// Given with a send; filled in by a receive that is done or too long.
+  Envelope envelope{};
+
+  State state = State::idle;
+  /// A send went through a buffer of the transport.
+  bool staged = false;
+  /// The length of the message that a receive met.
+  std::uint64_t length = 0;
+
+  /// The link's own, while the transfer is pending.
+  std::uint64_t cursor = 0;
+  Transfer* next = nullptr;
+};
+
+/// A reliable channel to one peer. In each direction, the n-th send meets the n-th receive. Any number of
+/// transfers can be pending, and a send may stay so until its receive is posted. One thread at a time uses
+/// it.
+///
+/// Destroying a link cancels and drains: afterwards nothing touches the pending transfers or their bytes. The
+/// peer still gets the sends that were done, and then its transfers fail.
+class Link {
+ public:
+  virtual ~Link() = default;
+
+  virtual void send(Transfer& transfer) = 0;
+  virtual void receive(Transfer& transfer) = 0;
+
+  /// Does what can be done now, and returns whether that was anything.
+  virtual bool progress() = 0;
+
+  /// Has `reasons` end a sleep once progress() has work. This holds until the next call on the link.
+  virtual void watch(WaitSet& reasons) = 0;
+
+  /// Why transfers fail, in words for a user.
+  [[nodiscard]] virtual std::string failure() const = 0;
+};
+
+/// Destroying a listener does not harm the links that it accepted.
+class Listener {
+ public:
+  virtual ~Listener() = default;
+
+  [[nodiscard]] virtual Handle handle() const = 0;
+
+  /// The next link that somebody has dialled, or null. Nothing is known about who that is.
+  virtual std::unique_ptr<Link> accept() = 0;
+
+  virtual void watch(WaitSet& reasons) = 0;
+};
+
+/// Safe to use from several threads. Its links, listeners and registrations may outlive it.
+class Transport {
+ public:
+  virtual ~Transport() = default;
+
+  [[nodiscard]] virtual std::string_view name() const = 0;
+  [[nodiscard]] virtual Capabilities capabilities() const = 0;
+
+  /// Throws if the transport cannot work in this process.
+  virtual std::unique_ptr<Listener> listen() = 0;
+
+  /// A link that takes transfers at once. If the listener cannot be reached, this throws or they fail.
+  virtual std::unique_ptr<Link> connect(const Handle& handle) = 0;
+
+  /// Null if registering gains nothing here.
+  virtual std::unique_ptr<Registration> register_memory(const Region& region) = 0;
+};
+
+}  // namespace gradwire

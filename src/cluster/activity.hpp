@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace gradwire {
+
+/// How far this rank is in one communicator's calls, which run one after another.
+struct Activity {
+  std::uint64_t started = 0;
+  std::uint64_t finished = 0;
+  /// Rises whenever a call gets any further.
+  std::uint64_t steps = 0;
+  /// Equal on two ranks exactly if they made the same call.
+  std::string last_call;
+};
+
+/// A communicator, as the cluster layer sees it. Both functions are called from any thread.
+class Participant {
+ public:
+  virtual ~Participant() = default;
+
+  [[nodiscard]] virtual Activity activity() const = 0;
+
+  /// A link is ready, or the job has failed.
+  virtual void wake() = 0;
+};
+
+}  // namespace gradwire

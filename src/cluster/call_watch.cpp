@@ -1,0 +1,105 @@
+#include "cluster/call_watch.hpp"
+
+#include <fmt/core.h>
+
+#include <bit>
+#include <tuple>
+#include <utility>
+
+#include "base/settings.hpp"
+
+namespace gradwire {
+
+CallWatch::CallWatch(const JobConfig& config, const Roster& roster, const Participant& participant)
+    : config_(config), roster_(roster), participant_(participant) {}
+
+void CallWatch::hear(int neighbour, const wire::Closed& closed) {
+  reports_.erase(neighbour);
+  closed_after_[neighbour] = closed.finished();
+}
+
+std::optional<Fault> CallWatch::judge(Instant now, std::vector<std::string>& warnings) {
+  const Activity before = std::exchange(activity_, participant_.activity());
+  if (activity_.started != before.started || activity_.steps != before.steps) {
+    unchanged_since_ = now;
+    next_warning_ = config_.peer_timeout;
+  }
+  if (activity_.started == activity_.finished) return std::nullopt;
+  if (std::optional<Fault> conflict = find_conflict()) return conflict;
+
+  const Duration waited = now - unchanged_since_;
+  if (waited >= config_.stall_timeout) {
+    return Fault{.kind = Fault::Kind::timeout,
+                 .message = fmt::format("{}. If that is to be expected, raise {}", explain_wait(waited),
+                                        name_of(Setting::stall_timeout))};
+  }
+  if (waited >= next_warning_) {
+    next_warning_ = 2 * waited;
+    warnings.push_back(explain_wait(waited));
+  }
+  return std::nullopt;
+}
+
+// The neighbours form a connected graph, so if any two ranks differ, two neighbours do.
+std::optional<Fault> CallWatch::find_conflict() const {
+  for (const auto& [neighbour, report] : reports_) {
+    if (report.own().started() == activity_.started && report.own().last_call() != activity_.last_call) {
+      return different_calls(config_.identity.rank, activity_.last_call, neighbour, report.own().last_call());
+    }
+  }
+  for (const auto& [neighbour, finished] : closed_after_) {
+    if (finished < activity_.started) {
+      return lost_rank(neighbour, roster_.describe(neighbour),
+                       fmt::format("it closed the communicator without finishing {}", activity_.last_call));
+    }
+  }
+  return std::nullopt;
+}
+
+wire::Report CallWatch::report() const {
+  wire::Report report;
+  *report.mutable_own() = own_position();
+  *report.mutable_hindmost() = hindmost();
+  return report;
+}
+
+wire::Position CallWatch::own_position() const {
+  wire::Position position;
+  position.set_rank(config_.identity.rank);
+  position.set_started(activity_.started);
+  position.set_last_call(activity_.last_call);
+  return position;
+}
+
+// Each heartbeat carries the news one hop further. A limit on hops lets old news die out, and is still enough
+// to reach every rank.
+wire::Position CallWatch::hindmost() const {
+  const auto max_hops = static_cast<std::uint32_t>(std::bit_width(roster_.members.size() - 1));
+  const auto order = [](const wire::Position& each) {
+    return std::tuple(each.started(), each.hops(), each.rank());
+  };
+  wire::Position result = own_position();
+  for (const auto& [neighbour, report] : reports_) {
+    for (wire::Position heard : {report.own(), report.hindmost()}) {
+      // A neighbour's own word, and this rank's, is newer than hearsay about them.
+      const bool superseded = heard.hops() > 0 && reports_.contains(heard.rank());
+      if (superseded || heard.rank() == config_.identity.rank || heard.hops() >= max_hops) continue;
+      heard.set_hops(heard.hops() + 1);
+      if (order(heard) < order(result)) result = heard;
+    }
+  }
+  return result;
+}
+
+std::string CallWatch::explain_wait(Duration waited) const {
+  const std::string wait = fmt::format("rank {} has waited {:.1f} s in {}", config_.identity.rank,
+                                       to_seconds(waited), activity_.last_call);
+  const wire::Position late = hindmost();
+  if (late.started() >= activity_.started) {
+    return wait + ". No rank is known to be late, yet no data arrives: look for a firewall between the hosts";
+  }
+  return fmt::format("{} for {}, which is alive but {}", wait, roster_.describe(late.rank()),
+                     late.started() == 0 ? "has made no call yet" : "last called " + late.last_call());
+}
+
+}  // namespace gradwire

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cluster/activity.hpp"
+#include "cluster/fault.hpp"
+#include "cluster/job_config.hpp"
+#include "cluster/roster.hpp"
+#include "cluster/wire.pb.h"
+
+namespace gradwire {
+
+/// Explains why a communicator's call does not end, from what the neighbours' heartbeats say: a rank made
+/// another call, has closed the communicator, or is late.
+class CallWatch {
+ public:
+  CallWatch(const JobConfig& config, const Roster& roster, const Participant& participant);
+
+  void hear(int neighbour, const wire::Report& report) { reports_[neighbour] = report; }
+  void hear(int neighbour, const wire::Closed& closed);
+
+  /// Looks at this rank's call again. What is not yet a fault may add to `warnings`.
+  std::optional<Fault> judge(Instant now, std::vector<std::string>& warnings);
+
+  /// What to tell the neighbours, as of the last judge().
+  [[nodiscard]] wire::Report report() const;
+
+  [[nodiscard]] const Participant& participant() const { return participant_; }
+
+ private:
+  [[nodiscard]] std::optional<Fault> find_conflict() const;
+  [[nodiscard]] wire::Position own_position() const;
+  [[nodiscard]] wire::Position hindmost() const;
+  [[nodiscard]] std::string explain_wait(Duration waited) const;
+
+  const JobConfig& config_;
+  const Roster& roster_;
+  const Participant& participant_;
+  std::map<int, wire::Report> reports_;
+  std::map<int, std::uint64_t> closed_after_;
+  Activity activity_;
+  Instant unchanged_since_;
+  Duration next_warning_{};
+};
+
+}  // namespace gradwire

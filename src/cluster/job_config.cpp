@@ -1,0 +1,77 @@
+#include "cluster/job_config.hpp"
+
+#include <gradwire/communicator.hpp>
+
+#include "base/fail.hpp"
+#include "base/settings.hpp"
+#include "cluster/carriers.hpp"
+#include "cluster/launcher.hpp"
+
+namespace gradwire {
+namespace {
+
+std::string text(const std::optional<std::string>& option, Setting setting) {
+  return option ? *option : read_setting(setting);
+}
+
+Duration timeout(const std::optional<Seconds>& option, const char* field, Setting setting) {
+  if (option && !(option->count() > 0)) fail("{} is {} s, but must be above zero", field, option->count());
+  return to_duration(option ? *option : read_seconds(setting));
+}
+
+std::string bounded(std::string name, const char* what) {
+  if (name.size() > max_name_bytes)
+    fail("the {} has {} bytes; the limit is {}", what, name.size(), max_name_bytes);
+  return name;
+}
+
+Identity identify(const ConnectOptions& options, const Launch& launch) {
+  const std::optional<int> rank = options.rank ? options.rank : launch.rank;
+  const std::optional<int> size = options.size ? options.size : launch.size;
+  if (!size) refuse_unread_launchers();
+  if (rank && !size) fail("this process is rank {}, but of how many? Set WORLD_SIZE", *rank);
+  const int count = size.value_or(1);
+  if (count < 1 || count > max_ranks) fail("the world size is {}, but must be 1 to {}", count, max_ranks);
+  if (count > 1 && !rank) fail("the job has {} ranks, but which is this one? Set RANK", count);
+  // A program that asks to run alone may well have been started as some rank of another job.
+  const int own = options.size == 1 ? options.rank.value_or(0) : rank.value_or(0);
+  if (own < 0 || own >= count) fail("rank {} is outside a job whose world size is {}", own, count);
+  return {own, count, bounded(options.job.value_or(launch.job.value_or("")), "job name"),
+          text(options.secret, Setting::secret)};
+}
+
+HostPort find_rendezvous(const ConnectOptions& options, const Launch& launch) {
+  const char* variable = name_of(Setting::rendezvous);
+  if (const std::string given = text(options.rendezvous, Setting::rendezvous); !given.empty()) {
+    return HostPort::parse(given);
+  }
+  if (!launch.rendezvous) {
+    fail("the ranks have no place to meet. Set {}=host:port, or MASTER_ADDR and MASTER_PORT", variable);
+  }
+  if (launch.rendezvous_is_taken) {
+    fail("torchrun's own store listens at {}. Set {}=host:port to a free port on the host of rank 0",
+         *launch.rendezvous, variable);
+  }
+  return HostPort::parse(*launch.rendezvous);
+}
+
+}  // namespace
+
+JobConfig JobConfig::from(const ConnectOptions& options) {
+  const Launch launch = read_launcher();
+  JobConfig config{
+      .identity = identify(options, launch),
+      .transport = text(options.transport, Setting::transport),
+      .network_interface = text(options.network_interface, Setting::network_interface),
+      .host_id = bounded(text(options.host_id, Setting::host_id), "host id"),
+      .peer_timeout = timeout(options.peer_timeout, "peer_timeout", Setting::peer_timeout),
+      .join_timeout = timeout(options.join_timeout, "join_timeout", Setting::join_timeout),
+      .stall_timeout = timeout(options.stall_timeout, "stall_timeout", Setting::stall_timeout),
+      .interrupted = options.interrupted,
+  };
+  check_transport_name(config.transport);
+  if (config.identity.size > 1) config.rendezvous = find_rendezvous(options, launch);
+  return config;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "base/clock.hpp"
+#include "transport/tcp/address.hpp"
+
+namespace gradwire {
+
+struct ConnectOptions;
+
+inline constexpr int max_ranks = 65536;
+/// For the job's name and the host id.
+inline constexpr std::size_t max_name_bytes = 255;
+/// How often a thread that blocks asks whether it has been interrupted.
+inline constexpr std::chrono::milliseconds interrupt_interval{100};
+
+/// Who this process is, and how it proves that.
+struct Identity {
+  int rank = 0;
+  int size = 1;
+  std::string job;
+  std::string secret;
+};
+
+/// ConnectOptions, completed from the environment and checked.
+struct JobConfig {
+  /// Throws InvalidArgument.
+  static JobConfig from(const ConnectOptions& options);
+
+  Identity identity;
+  HostPort rendezvous;
+  std::string transport;
+  std::string network_interface;
+  std::string host_id;
+  Duration peer_timeout{};
+  Duration join_timeout{};
+  Duration stall_timeout{};
+  std::function<bool()> interrupted;
+};
+
+}  // namespace gradwire

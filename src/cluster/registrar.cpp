@@ -1,0 +1,178 @@
+#include "cluster/registrar.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "cluster/roster.hpp"
+
+namespace gradwire {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration news_interval = 100ms;
+// Ranks that are only just starting would otherwise find nobody, and wait out their whole timeout.
+constexpr Duration linger_after_mismatch = 3s;
+constexpr std::size_t max_listed_ranges = 32;
+
+Fault mismatch(std::string message) { return {.kind = Fault::Kind::mismatch, .message = std::move(message)}; }
+
+}  // namespace
+
+Registrar::Registrar(std::unique_ptr<Listener> listener, const JobConfig& config, Instant now)
+    : size_(static_cast<std::size_t>(config.identity.size)),
+      lobby_(std::in_place, std::move(listener), config.identity, config.peer_timeout),
+      next_news_(now) {}
+
+void Registrar::progress(Instant now) {
+  if (lobby_) {
+    for (auto& [hello, channel] : lobby_->progress(now)) entrants_.push_back({hello, std::move(channel)});
+  }
+  entrants_.remove_if([&](Entrant& entrant) { return !serve(entrant, now); });
+  if (fault_) {
+    finished_ = now >= linger_until_ || joins_ > size_;
+    return;
+  }
+  if (lobby_ && enrolled_.size() == size_) announce_assembly();
+  if (lobby_ && has_news_ && now >= next_news_) announce_missing(now);
+  if (cards_ == size_ && !std::exchange(roster_sent_, true)) send_roster();
+  // Each rank hangs up once it has the roster.
+  finished_ =
+      roster_sent_ && std::ranges::all_of(entrants_, [](Entrant& each) { return each.channel->flush(); });
+}
+
+void Registrar::watch(WaitSet& reasons) {
+  if (lobby_) lobby_->watch(reasons);
+  for (Entrant& entrant : entrants_) entrant.channel->watch(reasons);
+  if (fault_) {
+    reasons.wake_at(linger_until_);
+  } else if (lobby_ && has_news_) {
+    reasons.wake_at(next_news_);
+  }
+}
+
+// Returns whether the entrant is still there.
+bool Registrar::serve(Entrant& entrant, Instant now) {
+  const auto is_enrolled = [&] {
+    const auto found = enrolled_.find(entrant.hello.rank());
+    return found != enrolled_.end() && found->second == &entrant;
+  };
+  while (const std::optional<wire::Message> message = entrant.channel->receive()) {
+    if (message->has_join() && !entrant.join) {
+      entrant.join = message->join();
+      enrol(entrant, now);
+    } else if (message->has_card() && is_enrolled() && !entrant.card) {
+      entrant.card = message->card();
+      ++cards_;
+    } else if (message->has_fault() && !lobby_) {
+      give_up(to_fault(message->fault()), now);
+    }
+  }
+  if (entrant.channel->failure().empty()) return true;
+  if (!is_enrolled()) return false;
+
+  // Until all have joined, a rank that leaves is merely missing again, and can be restarted.
+  const int rank = entrant.hello.rank();
+  enrolled_.erase(rank);
+  has_news_ = true;
+  if (!lobby_ && !roster_sent_) {
+    give_up(
+        lost_rank(rank, fmt::format("rank {} ({})", rank, entrant.join->process()), "it left while joining"),
+        now);
+  }
+  return false;
+}
+
+void Registrar::enrol(Entrant& entrant, Instant now) {
+  ++joins_;
+  if (fault_) return entrant.channel->send(*fault_);
+  if (const std::optional<Fault> objection = objection_to(entrant)) {
+    give_up(*objection, now);
+    linger_until_ = now + linger_after_mismatch;
+    return;
+  }
+  enrolled_[entrant.hello.rank()] = &entrant;
+  has_news_ = true;
+}
+
+std::optional<Fault> Registrar::objection_to(const Entrant& entrant) const {
+  const int rank = entrant.hello.rank();
+  const std::string& process = entrant.join->process();
+  if (std::cmp_not_equal(entrant.hello.size(), size_) || rank < 0 || rank >= entrant.hello.size()) {
+    return mismatch(fmt::format("the world size is {} on rank 0 ({}), but {} on rank {} ({})", size_,
+                                describe_this_process(), entrant.hello.size(), rank, process));
+  }
+  const auto rival = enrolled_.find(rank);
+  if (rival == enrolled_.end() && (rank != 0 || entrant.join->hosts_rendezvous())) return std::nullopt;
+  return mismatch(fmt::format(
+      "two processes claim to be rank {}: ({}) and ({})", rank,
+      rival == enrolled_.end() ? describe_this_process() : rival->second->join->process(), process));
+}
+
+void Registrar::give_up(const Fault& fault, Instant now) {
+  if (fault_ || roster_sent_) return;
+  fault_ = fault;
+  linger_until_ = now;
+  for (Entrant& entrant : entrants_) {
+    if (entrant.join) entrant.channel->send(fault);
+  }
+}
+
+std::string Registrar::missing() const {
+  if (!lobby_ || enrolled_.size() == size_) return "";
+  std::vector<std::string> ranges;
+  int first = 0;
+  const auto close_range_before = [&](int end) {
+    if (end - first == 1) ranges.push_back(std::to_string(first));
+    if (end - first > 1) ranges.push_back(fmt::format("{}-{}", first, end - 1));
+    first = end + 1;
+  };
+  for (const auto& entry : enrolled_) close_range_before(entry.first);
+  close_range_before(static_cast<int>(size_));
+  if (ranges.size() > max_listed_ranges) {
+    ranges.resize(max_listed_ranges);
+    ranges.emplace_back("and more");
+  }
+  return fmt::format("{} {}", size_ - enrolled_.size() == 1 ? "rank" : "ranks", fmt::join(ranges, ", "));
+}
+
+void Registrar::announce_missing(Instant now) {
+  has_news_ = false;
+  next_news_ = now + news_interval;
+  wire::Message message;
+  message.set_missing(missing());
+  send_to_all(message);
+}
+
+void Registrar::announce_assembly() {
+  // With the port closed first, a rank that connects a second time cannot run into this rendezvous.
+  lobby_.reset();
+  entrants_.remove_if([](const Entrant& entrant) { return !entrant.join; });
+  wire::Message message;
+  message.set_assembled("");
+  for (const Entrant& entrant : entrants_) {
+    const std::optional<Address> dialled = Address::numeric({entrant.join->dialled_host()});
+    if (dialled && !dialled->is_loopback()) message.set_assembled(entrant.join->dialled_host());
+  }
+  send_to_all(message);
+}
+
+void Registrar::send_roster() {
+  wire::Message message;
+  wire::RosterPage& page = *message.mutable_roster_page();
+  page.set_session(make_nonce());
+  for (const auto& [rank, entrant] : enrolled_) {
+    *page.add_cards() = *entrant->card;
+    if (page.ByteSizeLong() < max_control_bytes / 2 && std::cmp_less(rank + 1, size_)) continue;
+    send_to_all(message);
+    page.clear_cards();
+  }
+}
+
+void Registrar::send_to_all(const wire::Message& message) {
+  for (const auto& entry : enrolled_) entry.second->channel->send(message);
+}
+
+}  // namespace gradwire

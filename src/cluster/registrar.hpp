@@ -1,0 +1,63 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "cluster/handshake.hpp"
+
+namespace gradwire {
+
+/// Rank 0's side of the rendezvous, which rank 0 also joins like any other.
+///
+/// It waits until every rank has joined, and says so. Each rank then starts its listeners and sends its card,
+/// and gets everybody's. The port is given up as soon as all have joined, and nothing remains afterwards.
+class Registrar {
+ public:
+  Registrar(std::unique_ptr<Listener> listener, const JobConfig& config, Instant now);
+
+  void progress(Instant now);
+  void watch(WaitSet& reasons);
+
+  /// Ends the rendezvous, and tells those who have joined why.
+  void give_up(const Fault& fault, Instant now);
+
+  /// Everybody has been sent the roster or the fault.
+  [[nodiscard]] bool finished() const { return finished_; }
+
+  /// "rank 2" or "ranks 2, 5-7"; empty once all have joined.
+  [[nodiscard]] std::string missing() const;
+
+ private:
+  struct Entrant {
+    wire::Hello hello;
+    std::unique_ptr<Channel> channel;
+    std::optional<wire::Join> join;
+    std::optional<wire::Card> card;
+  };
+
+  bool serve(Entrant& entrant, Instant now);
+  void enrol(Entrant& entrant, Instant now);
+  [[nodiscard]] std::optional<Fault> objection_to(const Entrant& entrant) const;
+  void announce_missing(Instant now);
+  void announce_assembly();
+  void send_roster();
+  void send_to_all(const wire::Message& message);
+
+  std::size_t size_;
+  std::optional<Lobby> lobby_;
+  std::list<Entrant> entrants_;
+  std::map<int, const Entrant*> enrolled_;
+  std::size_t joins_ = 0;
+  std::size_t cards_ = 0;
+  bool has_news_ = false;
+  Instant next_news_;
+  std::optional<Fault> fault_;
+  Instant linger_until_;
+  bool roster_sent_ = false;
+  bool finished_ = false;
+};
+
+}  // namespace gradwire

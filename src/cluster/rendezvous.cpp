@@ -1,0 +1,163 @@
+#include "cluster/rendezvous.hpp"
+
+#include <optional>
+#include <utility>
+
+#include "base/fail.hpp"
+#include "base/log.hpp"
+#include "base/settings.hpp"
+#include "cluster/applicant.hpp"
+#include "cluster/registrar.hpp"
+#include "transport/tcp/tcp_transport.hpp"
+
+namespace gradwire {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration first_reminder = 5s;
+constexpr Duration reminder_interval = 30s;
+constexpr Duration patience_with_a_busy_port = 5s;
+
+// A name can mean 127.0.1.1 here and a real address elsewhere, so behind a name rank 0 listens on all.
+Address listening_address(const HostPort& rendezvous) {
+  if (const std::optional<Address> numeric = Address::numeric(rendezvous)) return *numeric;
+  return rendezvous.host == "localhost" ? Address::resolve(rendezvous).front()
+                                        : Address::any(rendezvous.port);
+}
+
+class Meeting {
+ public:
+  explicit Meeting(const JobConfig& config)
+      : config_(config),
+        applicant_(config,
+                   {.dial = [this](wire::Join& join) { return dial(join); },
+                    .listen = [this](const std::string& rank_0_host) { return listen(rank_0_host); }},
+                   start_) {}
+
+  Assembly run() {
+    WaitSet reasons;
+    while (true) {
+      const Instant now = Clock::now();
+      if (config_.identity.rank == 0 && !registrar_ && !applicant_.fault()) open_registrar(now);
+      if (registrar_) registrar_->progress(now);
+      applicant_.progress(now);
+      if (!registrar_ || registrar_->finished()) {
+        if (applicant_.fault()) applicant_.fault()->raise("connect");
+        if (applicant_.has_roster()) return {applicant_.roster(), std::move(carriers_)};
+      }
+      check_patience(now);
+      if (registrar_) registrar_->watch(reasons);
+      applicant_.watch(reasons);
+      reasons.wake_at(now + interrupt_interval);
+      reasons.sleep();
+    }
+  }
+
+ private:
+  // While the port is taken, rank 0 dials it like the others. That is how a second rank 0 is found out.
+  void open_registrar(Instant now) {
+    const Address address = listening_address(config_.rendezvous);
+    try {
+      registrar_.emplace(make_tcp_transport(address)->listen(), config_, now);
+    } catch (const PortInUse& error) {
+      if (now - start_ < std::min(patience_with_a_busy_port, config_.join_timeout)) return;
+      fail<Error>("connect: {}. Give each job a port of its own", error.what());
+    } catch (const Error& error) {
+      fail<Error>("connect: rank 0 {}", error.what());
+    }
+    warn_if_exposed(address);
+  }
+
+  void warn_if_exposed(const Address& address) {
+    if (address.is_loopback() || !config_.identity.secret.empty() || std::exchange(warned_, true)) return;
+    log(LogLevel::warning, "listening on {} without a secret: whoever reaches it can join this job. Set {}",
+        address.text(), name_of(Setting::secret));
+  }
+
+  // Names are looked up each time, as they may appear late, and each attempt takes the next address.
+  std::unique_ptr<Link> dial(wire::Join& join) {
+    const bool to_self_by_name = registrar_ && !Address::numeric(config_.rendezvous);
+    const std::vector<Address> addresses = Address::resolve(
+        to_self_by_name ? HostPort{"localhost", config_.rendezvous.port} : config_.rendezvous);
+    const Address& address = addresses[attempts_++ % addresses.size()];
+    route_ = address.local_end_of_route();
+    join.set_process(describe_this_process());
+    join.set_dialled_host(address.host_port().host);
+    join.set_hosts_rendezvous(registrar_.has_value());
+    return make_tcp_transport(*route_)->connect(address.text());
+  }
+
+  Member listen(const std::string& rank_0_host) {
+    Address local = route_.value();
+    if (!config_.network_interface.empty()) {
+      local = Address::of_interface(config_.network_interface, local.family());
+    } else if (local.is_loopback() && !rank_0_host.empty()) {
+      local = Address::resolve({rank_0_host}).front();  // this rank shares rank 0's host
+    }
+    if (registrar_) warn_if_exposed(local);
+    carriers_ = open_carriers(config_.transport, local);
+    return Member::here(config_.host_id, carriers_);
+  }
+
+  void check_patience(Instant now) {
+    const int rank = config_.identity.rank;
+    if (config_.interrupted && config_.interrupted()) fail<Cancelled>("connect: interrupted");
+    if (applicant_.fault()) return;
+    const double waited = to_seconds(now - start_);
+    if (now - start_ >= config_.join_timeout) {
+      const Fault fault{.kind = Fault::Kind::timeout,
+                        .message = fmt::format(
+                            "rank {} waited {:.1f} s for {}, and gave up. Check that all {} ranks "
+                            "were started, or raise {}",
+                            rank, waited, awaited(), config_.identity.size, name_of(Setting::join_timeout))};
+      if (registrar_) registrar_->give_up(fault, now);
+      fault.raise("connect");
+    }
+    if (now < next_reminder_) return;
+    next_reminder_ = now + reminder_interval;
+    log(LogLevel::warning, "rank {} has waited {:.0f} s for {}", rank, waited, awaited());
+  }
+
+  [[nodiscard]] std::string awaited() const {
+    const std::string missing = registrar_ ? registrar_->missing() : "";
+    return missing.empty() ? applicant_.awaited() : missing;
+  }
+
+  const JobConfig& config_;
+  Instant start_ = Clock::now();
+  Instant next_reminder_ = start_ + std::min(first_reminder, config_.join_timeout / 2);
+  std::optional<Registrar> registrar_;
+  Applicant applicant_;
+  std::size_t attempts_ = 0;
+  std::optional<Address> route_;
+  std::vector<Carrier> carriers_;
+  bool warned_ = false;
+};
+
+// Only a rank that lacks TCP can be out of reach, and all ranks see the same roster, so all fail alike.
+void check_that_all_pairs_connect(const Roster& roster) {
+  for (int rank = 0; rank < roster.size(); ++rank) {
+    if (roster[rank].handle_for("tcp") != nullptr) continue;
+    for (int peer = 0; peer < roster.size(); ++peer) {
+      const bool same_host = roster[peer].host_id == roster[rank].host_id;
+      if (same_host && roster[peer].handle_for("shm") != nullptr) continue;
+      fail<Error>("connect: {} has named the transport shm, but {} {}", roster.describe(rank),
+                  roster.describe(peer), same_host ? "does not offer it" : "is on another host");
+    }
+    return;
+  }
+}
+
+}  // namespace
+
+Assembly meet(const JobConfig& config) {
+  if (config.identity.size == 1) return {.roster = {.members = {Member::here(config.host_id, {})}}};
+  if (!config.network_interface.empty())
+    Address::of_interface(config.network_interface, AF_INET);  // fails early
+  Assembly assembly = Meeting(config).run();
+  check_that_all_pairs_connect(assembly.roster);
+  return assembly;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cluster/carriers.hpp"
+
+namespace gradwire {
+
+/// What every rank knows about one rank.
+struct Member {
+  struct Endpoint {
+    std::string transport;
+    Handle handle;
+  };
+
+  /// This process. An empty `host_id` stands for one that is derived from kernel and network namespace.
+  static Member here(const std::string& host_id, const std::vector<Carrier>& carriers);
+
+  /// Null if the rank takes no payloads over `transport`.
+  [[nodiscard]] const Handle* handle_for(std::string_view transport) const;
+
+  std::string process;
+  std::string host_id;
+  std::string kernel_id;
+  std::vector<bool> cores;
+  Handle control_handle;
+  std::vector<Endpoint> endpoints;
+};
+
+/// "gpu-07, pid 4411"
+std::string describe_this_process();
+
+/// All ranks of a job. It is the same on each of them.
+struct Roster {
+  [[nodiscard]] int size() const { return static_cast<int>(members.size()); }
+  [[nodiscard]] const Member& operator[](int rank) const {
+    return members.at(static_cast<std::size_t>(rank));
+  }
+
+  /// "rank 3 (gpu-07, pid 4411)"
+  [[nodiscard]] std::string describe(int rank) const;
+
+  /// Whether `transport` can take payloads between two ranks.
+  [[nodiscard]] bool can_carry(const Transport& transport, int rank, int peer) const;
+
+  /// Whether the ranks under the same kernel as `rank` outnumber the cores that they may use.
+  [[nodiscard]] bool is_crowded(int rank) const;
+
+  /// Whether every pair of ranks can share memory.
+  [[nodiscard]] bool all_share_memory() const;
+
+  std::vector<Member> members;
+  /// Random bytes that tell this run of the job from any other.
+  std::string session;
+};
+
+}  // namespace gradwire

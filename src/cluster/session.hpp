@@ -1,0 +1,97 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "cluster/activity.hpp"
+#include "cluster/fault.hpp"
+#include "cluster/rendezvous.hpp"
+
+namespace gradwire {
+
+class Membership;
+class Switchboard;
+
+/// An authenticated link for payloads.
+struct Connection {
+  std::unique_ptr<Link> link;
+  /// An index into Session::carriers().
+  std::size_t carrier = 0;
+  Capabilities capabilities;
+};
+
+/// This process's place in a running job, which a communicator shares with its duplicates. It gives
+/// Membership and Switchboard a clock and a thread, so that they answer while the program computes.
+/// Each communicator is a context, named by a number that is the same on all ranks. Safe from any thread.
+class Session {
+ public:
+  /// Blocks until all ranks have met.
+  explicit Session(JobConfig config);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  /// Starts the heartbeats, and blocks until the neighbours answer or the job fails. A context must be open.
+  void start();
+
+  [[nodiscard]] const JobConfig& config() const { return config_; }
+  [[nodiscard]] const Roster& roster() const { return assembly_.roster; }
+  [[nodiscard]] const std::vector<Carrier>& carriers() const { return assembly_.carriers; }
+
+  /// The transports between this job's ranks, such as "shm+tcp".
+  [[nodiscard]] std::string transport_names() const;
+
+  /// Closing the last context leaves the job.
+  void open(std::uint64_t context, Participant& participant);
+  void close(std::uint64_t context);
+
+  /// The link to `peer`, or nothing yet: the participant is woken when it should ask again.
+  std::optional<Connection> take_connection(std::uint64_t context, int peer);
+
+  void report_broken_link(int peer, const std::string& reason);
+
+  /// Fails the job on all ranks, unless it has failed already.
+  void raise(const Fault& fault);
+
+  /// The same, where this rank is the cause: here it is `kind`, and the others lose this rank.
+  void abandon(Fault::Kind kind, const std::string& reason);
+
+  [[nodiscard]] bool has_failed() const { return failed_.load(std::memory_order_acquire); }
+
+  /// Valid, and constant, once has_failed() is true.
+  [[nodiscard]] const Fault& fault() const { return fault_; }
+
+ private:
+  using LinkKey = std::pair<std::uint64_t, int>;
+
+  void serve();
+  std::vector<std::string> serve_once(WaitSet& reasons);
+  void publish_fault();
+
+  JobConfig config_;
+  Assembly assembly_;
+  Doorbell doorbell_;
+  std::atomic<bool> failed_{false};
+  Fault fault_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::unique_ptr<Membership> membership_;
+  std::unique_ptr<Switchboard> switchboard_;  // null after leaving
+  std::map<std::uint64_t, Participant*> participants_;
+  std::map<LinkKey, Connection> connections_;  // without a link while it is being made
+  std::vector<bool> carriers_in_use_;
+  bool warned_of_detour_ = false;
+  std::thread thread_;
+};
+
+}  // namespace gradwire

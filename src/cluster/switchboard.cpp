@@ -1,0 +1,80 @@
+#include "cluster/switchboard.hpp"
+
+#include <utility>
+
+#include "base/fail.hpp"
+
+namespace gradwire {
+
+Switchboard::Switchboard(std::vector<Carrier>& carriers, const Roster& roster, Identity self,
+                         Duration patience)
+    : carriers_(carriers), roster_(roster), self_(std::move(self)), patience_(patience) {
+  self_.secret += roster.session;
+  for (Carrier& carrier : carriers) lobbies_.emplace_back(std::move(carrier.listener), self_, patience);
+}
+
+void Switchboard::request(std::uint64_t context, int peer) {
+  if (peer < self_.rank) attempts_.emplace_back().outcome = {.context = context, .peer = peer};
+}
+
+std::vector<Switchboard::Outcome> Switchboard::progress(Instant now) {
+  std::vector<Outcome> outcomes;
+  for (std::size_t carrier = 0; carrier < lobbies_.size(); ++carrier) {
+    for (auto& [hello, channel] : lobbies_[carrier].progress(now)) {
+      if (hello.size() != self_.size || hello.rank() <= self_.rank || hello.rank() >= self_.size) continue;
+      outcomes.push_back({hello.context(), hello.rank(), carrier, std::move(channel)});
+    }
+  }
+  attempts_.remove_if([&](Attempt& attempt) {
+    const bool ended = advance(attempt, now);
+    if (ended) outcomes.push_back(std::move(attempt.outcome));
+    return ended;
+  });
+  return outcomes;
+}
+
+void Switchboard::watch(WaitSet& reasons) {
+  for (Lobby& lobby : lobbies_) lobby.watch(reasons);
+  for (Attempt& attempt : attempts_) {
+    if (attempt.handshake) {
+      attempt.handshake->watch(reasons);
+    } else {
+      reasons.wake_now();
+    }
+  }
+}
+
+// Tries the carriers in turn. Returns whether the attempt has ended, well or not.
+bool Switchboard::advance(Attempt& attempt, Instant now) {
+  auto& [outcome, handshake] = attempt;
+  for (; outcome.carrier < carriers_.size(); ++outcome.carrier, handshake.reset()) {
+    const Handle* handle = handle_for(outcome);
+    if (handle == nullptr) continue;
+    Transport& transport = *carriers_[outcome.carrier].transport;
+    std::string obstacle;
+    try {
+      if (!handshake)
+        handshake.emplace(transport.connect(*handle), self_, now + patience_, outcome.peer, outcome.context);
+      const Handshake::State state = handshake->progress(now);
+      if (state == Handshake::State::accepted) outcome.channel = handshake->take_channel();
+      if (state == Handshake::State::running || outcome.channel) return outcome.channel != nullptr;
+      obstacle = handshake->failure();
+    } catch (const Error& error) {
+      obstacle = error.what();
+    }
+    outcome.obstacles += fmt::format("{}{} at {}: {}", outcome.obstacles.empty() ? "" : "; ",
+                                     transport.name(), *handle, obstacle);
+  }
+  return true;
+}
+
+const Handle* Switchboard::handle_for(const Outcome& wanted) const {
+  const Member& peer = roster_[wanted.peer];
+  if (wanted.context == control_context) {
+    return wanted.carrier + 1 == carriers_.size() ? &peer.control_handle : nullptr;
+  }
+  const Transport& transport = *carriers_[wanted.carrier].transport;
+  return roster_.can_carry(transport, self_.rank, wanted.peer) ? peer.handle_for(transport.name()) : nullptr;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cluster/handshake.hpp"
+#include "cluster/roster.hpp"
+
+namespace gradwire {
+
+/// Makes authenticated links between ranks. Of each pair, the higher rank dials.
+class Switchboard {
+ public:
+  struct Outcome {
+    std::uint64_t context = control_context;
+    int peer = 0;
+    /// An index into the carriers.
+    std::size_t carrier = 0;
+    /// Null if the peer could not be reached.
+    std::unique_ptr<Channel> channel;
+    /// What went wrong with each transport that was tried in vain.
+    std::string obstacles;
+  };
+
+  /// Takes the carriers' listeners. The carriers and the roster must outlive it.
+  Switchboard(std::vector<Carrier>& carriers, const Roster& roster, Identity self, Duration patience);
+
+  /// Asks for a link. Both ranks do, and each gets an outcome, in whichever order they ask.
+  void request(std::uint64_t context, int peer);
+
+  std::vector<Outcome> progress(Instant now);
+  void watch(WaitSet& reasons);
+
+ private:
+  struct Attempt {
+    Outcome outcome;
+    std::optional<Handshake> handshake;
+  };
+
+  bool advance(Attempt& attempt, Instant now);
+  [[nodiscard]] const Handle* handle_for(const Outcome& wanted) const;
+
+  const std::vector<Carrier>& carriers_;
+  const Roster& roster_;
+  Identity self_;
+  Duration patience_;
+  std::vector<Lobby> lobbies_;
+  std::list<Attempt> attempts_;
+};
+
+}  // namespace gradwire

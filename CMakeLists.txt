@@ -19,6 +19,8 @@ target_link_libraries(gradwire PUBLIC gradwire_comm)
 add_subdirectory(src/base)
 
 # The network wing.
+add_subdirectory(transport)
+add_subdirectory(src/cluster)
 add_subdirectory(src/collective)
 
 # The compute wing.

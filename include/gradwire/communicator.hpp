@@ -171,6 +171,7 @@ class GRADWIRE_API Communicator {
  private:
   class Impl;
   explicit Communicator(std::shared_ptr<Impl> impl);
+  [[nodiscard]] Impl& impl() const;
 
   std::shared_ptr<Impl> impl_;
 };

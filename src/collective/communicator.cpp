@@ -1,30 +1,208 @@
 #include <gradwire/communicator.hpp>
 
-#include <sys/mman.h>
-#include <unistd.h>
+#include <limits>
+#include <utility>
 
 #include "base/fail.hpp"
+#include "base/log.hpp"
 #include "base/settings.hpp"
+#include "cluster/session.hpp"
+#include "collective/allocator.hpp"
+#include "collective/host_backend.hpp"
 
 namespace gradwire {
+namespace {
 
-struct Work::State {};
+constexpr std::uint64_t first_context = 1;
+// Up to this size, a copy is quicker than the round trip that tells when a peer has read the original.
+constexpr std::size_t always_copied_bytes = 1024;
+
+/// A call as the user made it.
+struct Request {
+  Collective collective;
+  Buffer values{nullptr, 0, DType::uint8};
+  Stream stream;
+  ReduceOp op = ReduceOp::sum;
+  int root = 0;
+};
+
+// The same on all ranks, and as good as unique. The mix is SplitMix64's; the top bit avoids the fixed
+// contexts.
+std::uint64_t derive_context(std::uint64_t parent, std::uint64_t sequence) {
+  std::uint64_t mixed = parent + sequence * 0x9e3779b97f4a7c15;
+  mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9;
+  mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111eb;
+  return (mixed ^ mixed >> 31) | std::uint64_t{1} << 63;
+}
+
+std::span<std::byte> checked_bytes(const Request& request, const Signature& signature, int size) {
+  const Buffer& values = request.values;
+  const std::size_t element = size_of(values.dtype);
+  const bool in_blocks =
+      request.collective == Collective::reduce_scatter || request.collective == Collective::allgather;
+  if (values.count > std::numeric_limits<std::ptrdiff_t>::max() / element) {
+    fail("{}: {} elements do not fit in memory", signature.name(), values.count);
+  }
+  if (values.data == nullptr && values.count > 0) {
+    fail("{}: the buffer of {} elements is null", signature.name(), values.count);
+  }
+  if (reinterpret_cast<std::uintptr_t>(values.data) % element != 0) {
+    fail("{}: the buffer is not aligned for {}", signature.name(), to_string(values.dtype));
+  }
+  if (in_blocks && values.count % static_cast<std::size_t>(size) != 0) {
+    fail("{}: {} elements do not divide among {} ranks", signature.name(), values.count, size);
+  }
+  if (request.root < 0 || request.root >= size) {
+    fail("{}: the root is {}, but the ranks are 0 to {}", signature.name(), request.root, size - 1);
+  }
+  if (request.op > ReduceOp::max)
+    fail("{}: {} is not a ReduceOp", signature.name(), static_cast<int>(request.op));
+  return {static_cast<std::byte*>(values.data), values.count * element};
+}
+
+/// Remembers which process made an object. A forked child has a copy without its threads and descriptors, and
+/// with locks in any state, so all it can do is leave the copy alone.
+class Origin {
+ public:
+  [[nodiscard]] bool is_this_process() const { return generation_ == fork_generation(); }
+
+  void check() const {
+    if (!is_this_process()) fail<Error>("a forked child cannot use its parent's communicator");
+  }
+
+ private:
+  std::uint32_t generation_ = fork_generation();
+};
+
+}  // namespace
+
+struct Work::State {
+  Origin origin;
+  std::shared_ptr<Backend> backend;
+  Call call;
+};
 
 Work::Work() noexcept = default;
 Work::Work(std::shared_ptr<State> state) noexcept : state_(std::move(state)) {}
 Work::Work(Work&& other) noexcept = default;
-Work& Work::operator=(Work&& other) noexcept = default;
-Work::~Work() = default;
-bool Work::done() const { return true; }
-void Work::wait() {}
 
-class Communicator::Impl {};
+Work& Work::operator=(Work&& other) noexcept {
+  const Work replaced(std::exchange(state_, std::move(other.state_)));
+  return *this;
+}
+
+Work::~Work() {
+  try {
+    if (!done()) wait();
+  } catch (const std::exception&) {
+    // The communicator's next call throws it.
+  }
+}
+
+bool Work::done() const { return !state_ || state_->call.ended(); }
+
+void Work::wait() {
+  if (!state_) return;
+  state_->origin.check();
+  state_->backend->wait(state_->call);
+}
+
+class Communicator::Impl {
+ public:
+  Impl(std::shared_ptr<Session> session, std::shared_ptr<Allocator> allocator, std::uint64_t context)
+      : session_(std::move(session)),
+        allocator_(std::move(allocator)),
+        context_(context),
+        host_(new HostBackend(session_, context), [origin = origin_](const Backend* backend) {
+          if (origin.is_this_process()) delete backend;
+        }) {}
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+  ~Impl() { close(); }
+
+  [[nodiscard]] const Session& session() const { return *session_; }
+  [[nodiscard]] TrafficStats stats() const { return host_->stats(); }
+
+  [[nodiscard]] std::string transport() const {
+    origin_.check();
+    return session_->transport_names();
+  }
+
+  void run(const Request& request) {
+    Call call;
+    prepare(call, request)->run(call);
+  }
+
+  Work start(const Request& request) {
+    auto state = std::make_shared<Work::State>();
+    state->backend = prepare(state->call, request);
+    state->backend->start(state->call);
+    return Work(std::move(state));
+  }
+
+  RegisteredMemory allocate(std::size_t bytes) {
+    run({Collective::allocate});
+    if (bytes == 0) return {};
+    const std::shared_ptr<const Allocation> allocation = allocator_->allocate(bytes, *session_);
+    return {{allocation, allocation->mapping.bytes().data()}, bytes};
+  }
+
+  // The copy is open before the call, so no rank can hear of it before it knows it.
+  std::shared_ptr<Impl> duplicate() {
+    origin_.check();
+    auto copy = std::make_shared<Impl>(session_, allocator_, derive_context(context_, sequence_ + 1));
+    run({Collective::duplicate});
+    return copy;
+  }
+
+  void abort(std::string_view reason) {
+    if (origin_.is_this_process())
+      session_->abandon(Fault::Kind::cancelled, fmt::format("aborted: {}", reason));
+  }
+
+  void close() {
+    if (origin_.is_this_process()) host_->close();
+  }
+
+ private:
+  // A call that is refused still takes its number. If the other ranks made it, this rank's next call then
+  // cannot be mistaken for it.
+  const std::shared_ptr<Backend>& prepare(Call& call, const Request& request) {
+    origin_.check();
+    call.signature = {.sequence = ++sequence_,
+                      .count = request.values.count,
+                      .root = request.root,
+                      .collective = request.collective,
+                      .dtype = request.values.dtype,
+                      .op = request.op};
+    call.bytes = checked_bytes(request, call.signature, session_->roster().size());
+    call.stream = request.stream;
+    if (call.bytes.size() > always_copied_bytes) call.allocation = allocator_->find(call.bytes);
+    return backend_for(request.values.device, call.signature);
+  }
+
+  [[nodiscard]] const std::shared_ptr<Backend>& backend_for(Device device, const Signature& signature) const {
+    if (device.kind == Device::Kind::cpu) return host_;
+    fail("{}: there is no back end for memory on {}", signature.name(), to_string(device));
+  }
+
+  Origin origin_;
+  std::shared_ptr<Session> session_;
+  std::shared_ptr<Allocator> allocator_;
+  std::uint64_t context_;
+  std::shared_ptr<Backend> host_;
+  std::uint64_t sequence_ = 0;
+};
 
 Communicator Communicator::connect(const ConnectOptions& options) {
-  warn_about_unknown_settings();
-  const int size = options.size.value_or(environment_integer("WORLD_SIZE").value_or(1));
-  if (size != 1) fail("connect: this build runs one rank, and the job has {}", size);
-  return Communicator(std::make_shared<Impl>());
+  static std::once_flag once;
+  std::call_once(once, warn_about_unknown_settings);
+  const auto session = std::make_shared<Session>(JobConfig::from(options));
+  Communicator world(std::make_shared<Impl>(session, std::make_shared<Allocator>(), first_context));
+  session->start();
+  log(LogLevel::info, "{} of {} has joined; transport: {}", world.describe(world.rank()), world.size(),
+      world.transport());
+  return world;
 }
 
 Communicator::Communicator(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -32,32 +210,65 @@ Communicator::Communicator(Communicator&& other) noexcept = default;
 Communicator& Communicator::operator=(Communicator&& other) noexcept = default;
 Communicator::~Communicator() = default;
 
-int Communicator::rank() const { return 0; }
-int Communicator::size() const { return 1; }
-std::string Communicator::transport() const { return "none"; }
-std::string Communicator::describe(int rank) const { return fmt::format("rank {} (pid {})", rank, getpid()); }
-TrafficStats Communicator::stats() const { return {}; }
-
-void Communicator::allreduce(Buffer, ReduceOp, Stream) {}
-void Communicator::reduce_scatter(Buffer, ReduceOp, Stream) {}
-void Communicator::allgather(Buffer, Stream) {}
-void Communicator::broadcast(Buffer, int, Stream) {}
-void Communicator::barrier() {}
-Work Communicator::allreduce_async(Buffer, ReduceOp, Stream) { return {}; }
-Work Communicator::reduce_scatter_async(Buffer, ReduceOp, Stream) { return {}; }
-Work Communicator::allgather_async(Buffer, Stream) { return {}; }
-Work Communicator::broadcast_async(Buffer, int, Stream) { return {}; }
-Work Communicator::barrier_async() { return {}; }
-
-RegisteredMemory Communicator::allocate(std::size_t bytes) {
-  if (bytes == 0) return {};
-  void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (data == MAP_FAILED) fail<Error>("allocate: no memory for {} bytes", bytes);
-  return {{static_cast<std::byte*>(data), [bytes](std::byte* start) { munmap(start, bytes); }}, bytes};
+Communicator::Impl& Communicator::impl() const {
+  if (!impl_) fail("this communicator has been moved from");
+  return *impl_;
 }
 
-Communicator Communicator::duplicate() { return Communicator(impl_); }
-void Communicator::abort(std::string_view) {}
-void Communicator::close() {}
+int Communicator::rank() const { return impl().session().config().identity.rank; }
+int Communicator::size() const { return impl().session().roster().size(); }
+std::string Communicator::transport() const { return impl().transport(); }
+TrafficStats Communicator::stats() const { return impl().stats(); }
+
+std::string Communicator::describe(int rank) const {
+  if (rank < 0 || rank >= size())
+    fail("describe: there is no rank {}; the ranks are 0 to {}", rank, size() - 1);
+  return impl().session().roster().describe(rank);
+}
+
+void Communicator::allreduce(Buffer values, ReduceOp op, Stream stream) {
+  impl().run({Collective::allreduce, values, stream, op});
+}
+
+void Communicator::reduce_scatter(Buffer values, ReduceOp op, Stream stream) {
+  impl().run({Collective::reduce_scatter, values, stream, op});
+}
+
+void Communicator::allgather(Buffer values, Stream stream) {
+  impl().run({Collective::allgather, values, stream});
+}
+
+void Communicator::broadcast(Buffer values, int root, Stream stream) {
+  impl().run({.collective = Collective::broadcast, .values = values, .stream = stream, .root = root});
+}
+
+void Communicator::barrier() { impl().run({Collective::barrier}); }
+
+Work Communicator::allreduce_async(Buffer values, ReduceOp op, Stream stream) {
+  return impl().start({Collective::allreduce, values, stream, op});
+}
+
+Work Communicator::reduce_scatter_async(Buffer values, ReduceOp op, Stream stream) {
+  return impl().start({Collective::reduce_scatter, values, stream, op});
+}
+
+Work Communicator::allgather_async(Buffer values, Stream stream) {
+  return impl().start({Collective::allgather, values, stream});
+}
+
+Work Communicator::broadcast_async(Buffer values, int root, Stream stream) {
+  return impl().start(
+      {.collective = Collective::broadcast, .values = values, .stream = stream, .root = root});
+}
+
+Work Communicator::barrier_async() { return impl().start({Collective::barrier}); }
+
+RegisteredMemory Communicator::allocate(std::size_t bytes) { return impl().allocate(bytes); }
+Communicator Communicator::duplicate() { return Communicator(impl().duplicate()); }
+void Communicator::abort(std::string_view reason) { impl().abort(reason); }
+
+void Communicator::close() {
+  if (impl_) impl_->close();
+}
 
 }  // namespace gradwire

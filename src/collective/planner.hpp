@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "collective/call.hpp"
+#include "collective/schedule.hpp"
+
+namespace gradwire {
+
+/// A schedule laid over bytes. Block b starts at b * block_bytes; the last blocks may be short or empty.
+struct Pass {
+  const Schedule* schedule = nullptr;
+  std::span<std::byte> bytes;
+  std::size_t block_bytes = 0;
+};
+
+/// The passes of a call, which run in turn. Either may have no schedule.
+struct Plan {
+  /// Lets every rank's signature reach every other, where the main pass does not do that anyway.
+  Pass agreement;
+  Pass main;
+};
+
+/// Chooses the algorithm for a call. The choice rests only on what all ranks have in common.
+class Planner {
+ public:
+  Planner(int rank, int size, bool all_share_memory);
+
+  /// Valid until the next plan.
+  Plan plan(const Call& call);
+
+ private:
+  int rank_;
+  int size_;
+  /// Up to this size, the number of rounds matters more than the bytes sent.
+  std::size_t small_bytes_;
+  Schedule doubling_;
+  Schedule ring_allreduce_;
+  Schedule reduce_scatter_;
+  Schedule allgather_;
+  Schedule broadcast_;
+};
+
+}  // namespace gradwire

@@ -22,6 +22,17 @@ function(gradwire_add_test name)
 endfunction()
 
 # The network wing.
+gradwire_add_test(network_parts
+  SOURCES
+    base/settings_test.cpp
+    cluster/handshake_test.cpp
+    cluster/membership_test.cpp
+    collective/schedule_test.cpp
+    transport/address_test.cpp
+    transport/conformance_test.cpp
+  LINK gradwire_base gradwire_transport gradwire_cluster gradwire_collective)
+target_compile_definitions(test_network_parts PRIVATE SETTINGS_MANUAL="${PROJECT_SOURCE_DIR}/docs/settings.md")
+gradwire_add_test(collectives SOURCES collective/collectives_test.cpp collective/failures_test.cpp LINK gradwire_comm)
 
 # The compute wing.
 include(compute.cmake)
@@ -34,3 +45,6 @@ if(GRADWIRE_BUILD_TOOLS)
 endif()
 
 # Real processes.
+add_executable(network_worker process/network_worker.cpp)
+set_target_properties(network_worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(network_worker PRIVATE gradwire_comm fmt::fmt)

@@ -1,0 +1,41 @@
+"""Starts network_worker.cpp, and reads what it prints."""
+
+import re
+import shutil
+import subprocess
+from collections import namedtuple
+
+import pytest
+
+Failure = namedtuple("Failure", "kind time message")
+
+each_transport = pytest.mark.parametrize("transport", ["shm", "tcp"])
+
+
+def worker(build, *actions):
+    return [build / "tests/network_worker", *actions]
+
+
+def failure_of(process, rank=r"\d+"):
+    """Waits for the process, which must report an error."""
+    found = re.search(rf"^rank {rank}: (\S+) at ([\d.]+): (.*)", process.wait().stdout, re.MULTILINE)
+    assert found, process
+    return Failure(found[1], float(found[2]), found[3])
+
+
+def assert_all_succeed(ranks):
+    for rank in ranks:
+        assert rank.wait().returncode == 0, rank
+        assert ": ok" in rank.stdout, rank
+
+
+def _has_namespaces():
+    if not (shutil.which("unshare") and shutil.which("ip")):
+        return False
+    trial = ["unshare", "--net", "--mount", "ip", "link", "add", "trial", "type", "veth"]
+    return subprocess.run(trial, capture_output=True, check=False).returncode == 0
+
+
+needs_namespaces = pytest.mark.skipif(
+    not _has_namespaces(), reason="needs iproute2 and the right to make network and mount namespaces"
+)

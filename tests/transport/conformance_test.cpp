@@ -1,0 +1,255 @@
+// The promises of transport/transport.hpp, checked on every transport.
+
+#include <algorithm>
+#include <deque>
+#include <future>
+#include <random>
+
+#include "base/mapping.hpp"
+#include "support/catch.hpp"
+#include "support/expect.hpp"
+#include "support/links.hpp"
+#include "transport/shm/shm_transport.hpp"
+
+namespace gradwire::testing {
+namespace {
+
+struct Candidate {
+  std::string name;
+  std::function<std::unique_ptr<Transport>()> make;
+};
+
+// A transport joins the suite with one line here.
+const std::vector<Candidate> candidates{
+    {"tcp over IPv4", [] { return tcp_on("127.0.0.1"); }},
+    {"tcp over IPv6", [] { return tcp_on("::1"); }},
+    {"shm", make_shm_transport},
+};
+
+using Bytes = std::vector<std::byte>;
+using enum Transfer::State;
+
+// More than any transport holds in buffers of its own.
+constexpr std::size_t huge = std::size_t{24} << 20;
+
+Bytes pattern(std::size_t size, std::size_t seed) {
+  Bytes bytes(size);
+  for (std::size_t i = 0; i < size; i += 1 + i / 4096) bytes[i] = static_cast<std::byte>(i * 31 + seed + 1);
+  return bytes;
+}
+
+Envelope envelope_for(std::size_t seed) {
+  Envelope envelope{};
+  std::ranges::copy(pattern(envelope.size(), seed), envelope.begin());
+  return envelope;
+}
+
+bool works_here(const Candidate& candidate) {
+  try {
+    return candidate.make()->listen() != nullptr;
+  } catch (const Error& error) {
+    if (candidate.name != "tcp over IPv6") throw;
+    WARN("skipped " << candidate.name << ": " << error.what());
+    return false;
+  }
+}
+
+void for_each_transport(const std::function<void(Transport&)>& check) {
+  for (const Candidate& candidate : candidates) {
+    INFO(candidate.name);
+    if (works_here(candidate)) check(*candidate.make());
+  }
+}
+
+/// Drives one link as its real owner does: it sleeps whenever there is no progress.
+void sleep_until_ended(Link& link, const Transfer& transfer) {
+  const Instant deadline = Clock::now() + std::chrono::seconds(60);
+  WaitSet reasons;
+  while (transfer.state == pending) {
+    if (link.progress()) continue;
+    link.watch(reasons);
+    reasons.wake_at(deadline);
+    reasons.sleep();
+    EXPECT(Clock::now() < deadline);
+  }
+}
+
+struct Registered {
+  Registered(Transport& transport, const Bytes& content)
+      : file(make_memory_file(content.size())),
+        mapping(file, Mapping::Access::write),
+        registration(transport.register_memory({mapping.bytes(), file.get()})) {
+    std::ranges::copy(content, mapping.bytes().begin());
+  }
+
+  Descriptor file;
+  Mapping mapping;
+  std::unique_ptr<Registration> registration;
+};
+
+TEST_CASE(
+    "messages of any size arrive whole and in order, both ways at once, with their length and envelope") {
+  for_each_transport([](Transport& transport) {
+    struct Message {
+      Bytes sent, received;
+      Transfer send, receive;
+    };
+    std::vector<std::size_t> sizes{0, 1, 24, 25, 0, 8159, 8160, 8161, 32768, 32769, 3'000'001};
+    std::mt19937 random(1);
+    while (sizes.size() < 80) sizes.push_back(random() % (1 << random() % 18));
+    std::deque<Message> messages;
+    const LinkPair pair(transport);
+    for (const std::size_t size : sizes) {
+      for (const bool forward : {true, false}) {
+        Message& message = messages.emplace_back(Message{pattern(size, messages.size()), Bytes(size + 5)});
+        message.send = {.bytes = message.sent, .envelope = envelope_for(size)};
+        message.receive = {.bytes = message.received};
+        (forward ? pair.dialler : pair.acceptor)->send(message.send);
+        (forward ? pair.acceptor : pair.dialler)->receive(message.receive);
+      }
+    }
+    for (Message& message : messages) {
+      pair.finish({&message.send, &message.receive});
+      REQUIRE((message.send.state == done && message.receive.state == done));
+      REQUIRE(message.receive.length == message.sent.size());
+      REQUIRE((message.receive.envelope == message.send.envelope));
+      message.sent.resize(message.received.size());
+      REQUIRE((message.received == message.sent));
+    }
+  });
+}
+
+TEST_CASE("a message that is too long is reported with its envelope, and overwrites nothing") {
+  for_each_transport([](Transport& transport) {
+    Bytes sent = pattern(101, 0);
+    Bytes room(100);
+    Transfer send{.bytes = sent, .envelope = envelope_for(7)};
+    Transfer receive{.bytes = room};
+    Transfer later{.bytes = room};
+    const LinkPair pair(transport);
+    pair.dialler->send(send);
+    pair.acceptor->receive(receive);
+    pair.acceptor->receive(later);
+    pair.finish({&receive, &later});
+    CHECK((receive.state == too_long && later.state == failed));
+    CHECK((receive.length == 101 && receive.envelope == send.envelope));
+    CHECK((room == Bytes(100)));
+  });
+}
+
+TEST_CASE("what was sent before a link closed still arrives, and then transfers fail") {
+  for_each_transport([](Transport& transport) {
+    Bytes sent = pattern(1000, 0);
+    Bytes room(huge);
+    Transfer send{.bytes = sent};
+    LinkPair pair(transport);
+    pair.dialler->send(send);
+    sleep_until_ended(*pair.dialler, send);
+    pair.dialler.reset();
+
+    Transfer first{.bytes = room};
+    Transfer second{.bytes = room};
+    Transfer reply{.bytes = room};
+    pair.acceptor->receive(first);
+    pair.acceptor->receive(second);
+    sleep_until_ended(*pair.acceptor, second);
+    pair.acceptor->send(reply);
+    sleep_until_ended(*pair.acceptor, reply);
+    CHECK((first.state == done && std::ranges::equal(sent, std::span(room).first(1000))));
+    CHECK((second.state == failed && reply.state == failed));
+    CHECK(!pair.acceptor->failure().empty());
+  });
+}
+
+TEST_CASE("a cancelled send never arrives as if it were whole, even if its buffer is reused") {
+  for_each_transport([](Transport& transport) {
+    const Registered memory(transport, pattern(huge, 0));
+    Bytes room(huge);
+    Transfer send{.bytes = memory.mapping.bytes(), .registration = memory.registration.get()};
+    Transfer receive{.bytes = room};
+    LinkPair pair(transport);
+    pair.dialler->send(send);
+    pair.dialler->progress();
+    REQUIRE(send.state == pending);
+    pair.dialler.reset();
+    std::ranges::fill(memory.mapping.bytes(), std::byte{0xff});
+    pair.acceptor->receive(receive);
+    sleep_until_ended(*pair.acceptor, receive);
+    CHECK(receive.state == failed);
+  });
+}
+
+TEST_CASE("registered memory is sent without staging, from any offset, region after region") {
+  for_each_transport([](Transport& transport) {
+    const LinkPair pair(transport);
+    for (std::size_t round = 0; round < 40; ++round) {
+      const Bytes content = pattern(70'000, round);
+      const Registered memory(transport, content);
+      Bytes room(content.size() - round);
+      Transfer send{.bytes = memory.mapping.bytes().subspan(round),
+                    .registration = memory.registration.get()};
+      Transfer receive{.bytes = room};
+      pair.acceptor->send(send);
+      pair.dialler->receive(receive);
+      pair.finish({&send, &receive});
+      REQUIRE((send.state == done && !send.staged));
+      REQUIRE(std::ranges::equal(room, std::span(content).subspan(round)));
+    }
+  });
+}
+
+TEST_CASE("a transport that says it combines does so, with the operands in order") {
+  for_each_transport([](Transport& transport) {
+    if (!transport.capabilities().combines) return;
+    const auto subtract = [](std::byte* out, const std::byte* left, const std::byte* right,
+                             std::size_t bytes) {
+      for (std::size_t i = 0; i < bytes; ++i) out[i] = std::byte(int(left[i]) - int(right[i]));
+    };
+    Bytes sent(100'000, std::byte{9});
+    Bytes own(100'000, std::byte{2});
+    Transfer send{.bytes = sent};
+    Transfer receive{.bytes = own, .combiner = {subtract, true}};
+    const LinkPair pair(transport);
+    pair.dialler->send(send);
+    pair.acceptor->receive(receive);
+    pair.finish({&send, &receive});
+    CHECK(std::ranges::count(own, std::byte{7}) == 100'000);
+  });
+}
+
+TEST_CASE("two threads that sleep at every chance never miss a wake-up") {
+  for_each_transport([](Transport& transport) {
+    const LinkPair pair(transport);
+    const auto rally = [](Link& link, int serves_on) {
+      Bytes ball(std::size_t{2} << 20);
+      for (int stroke = 0; stroke < 1000; ++stroke) {
+        Transfer transfer{.bytes = std::span(ball).first(stroke % 101 == 0 ? ball.size() : 8)};
+        stroke % 2 == serves_on ? link.send(transfer) : link.receive(transfer);
+        sleep_until_ended(link, transfer);
+        EXPECT(transfer.state == done);
+      }
+    };
+    auto other = std::async(std::launch::async, rally, std::ref(*pair.acceptor), 0);
+    CHECK_NOTHROW(rally(*pair.dialler, 1));
+    CHECK_NOTHROW(other.get());
+  });
+}
+
+TEST_CASE("a handle is short, and a link that is never accepted fails") {
+  for_each_transport([](Transport& transport) {
+    const std::unique_ptr<Listener> listener = transport.listen();
+    CHECK(listener->handle().size() <= max_handle_bytes);
+    CHECK(listener->accept() == nullptr);
+
+    std::unique_ptr<Listener> doomed = transport.listen();
+    const std::unique_ptr<Link> link = transport.connect(doomed->handle());
+    doomed.reset();
+    Transfer receive;
+    link->receive(receive);
+    sleep_until_ended(*link, receive);
+    CHECK(receive.state == failed);
+  });
+}
+
+}  // namespace
+}  // namespace gradwire::testing

@@ -63,6 +63,25 @@ TEST_CASE("matrix products of nothing, without a bias, and with other numbers of
   check(OP(matmul(x[0], x[0])), {any({19, 19})});
 }
 
+TEST_CASE("linear layers whose input and gradient are mostly zeros") {
+  for (const std::array sizes : {std::array{16, 256, 256}, {67, 259, 301}, {130, 321, 17}, {33, 16, 257}}) {
+    const auto [m, n, k] = sizes;
+    // The mask makes zeros of two thirds of the gradient, without a kink that rounding could fall across.
+    check(OP(linear(relu(x[0]), x[1], x[2]) * x[3]),
+          {any({m, k}, -2, 1), any({n, k}), any({n}), Input{{m, n}, 0, 1.5F, true}});
+  }
+  check(OP(linear(relu(x[0]), x[1])), {any({16, 64}, -2, -1), any({256, 64})});
+}
+
+TEST_CASE("a NaN among an input's zeros is not skipped") {
+  const Tensor x = Tensor::zeros({16, 64});
+  x.values()[64 + 5] = std::numeric_limits<float>::quiet_NaN();
+  const std::vector<float> y = linear(x, Tensor::full({256, 64}, 1)).to_vector();
+  CHECK(y[255] == 0);
+  CHECK(std::isnan(y[256]));
+  CHECK(std::isnan(y[511]));
+}
+
 void check_convolution(const Shape& input, std::int64_t outputs, Size2d window, const ConvOptions& options) {
   CAPTURE(options.stride.height, options.stride.width, options.padding.height, options.padding.width);
   const Shape weight{outputs, input[1], window.height, window.width};

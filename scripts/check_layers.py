@@ -31,7 +31,7 @@ LAYERS = (
     Layer("src/tensor", 5, "compute", "context eigen ops tensor"),
     Layer("kernels", 4, "compute", "shape"),
     Layer("src/collective", 3, "network", "communicator"),
-    Layer("src/cluster", 2, "network"),
+    Layer("src/cluster", 2, "network", "connect_options"),
     Layer("transport", 1, "network"),
     Layer("src/base", 0, public_headers="device dtype error export log version"),
 )

@@ -1,17 +1,16 @@
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include <gradwire/connect_options.hpp>
 #include <gradwire/device.hpp>
 #include <gradwire/dtype.hpp>
+#include <gradwire/error.hpp>
 #include <gradwire/export.hpp>
 
 namespace gradwire {
@@ -55,7 +54,8 @@ class GRADWIRE_API Work {
   std::shared_ptr<State> state_;
 };
 
-/// Zeroed, page-aligned memory that collectives move without a staging copy. It may outlive its communicator.
+/// Zeroed, page-aligned memory that collectives of over 1 KiB move without a staging copy. It may outlive its
+/// communicator. A forked child does not have it.
 class GRADWIRE_API RegisteredMemory {
  public:
   RegisteredMemory() = default;
@@ -78,34 +78,6 @@ struct TrafficStats {
   std::uint64_t received_bytes = 0;
   /// Bytes that gradwire copied through a buffer of its own on their way to a peer.
   std::uint64_t staged_bytes = 0;
-};
-
-using Seconds = std::chrono::duration<double>;
-
-/// How to join a job. The environment fills in what is left unset; docs/settings.md has the variables.
-struct ConnectOptions {
-  std::optional<int> rank;
-  std::optional<int> size;
-  /// "host:port" or "[v6 address]:port", where rank 0 listens.
-  std::optional<std::string> rendezvous;
-  /// Processes with another job name are refused.
-  std::optional<std::string> job;
-  /// Proved in every handshake. Payloads are not encrypted.
-  std::optional<std::string> secret;
-  /// "auto", "shm" or "tcp". A named transport is used, or the job fails.
-  std::optional<std::string> transport;
-  /// The network interface whose address peers use.
-  std::optional<std::string> network_interface;
-  /// Ranks with the same host id may share memory.
-  std::optional<std::string> host_id;
-  /// A rank that is silent for this long is lost.
-  std::optional<Seconds> peer_timeout;
-  /// How long to wait for all ranks to start.
-  std::optional<Seconds> join_timeout;
-  /// How long to wait for a live rank to make its call.
-  std::optional<Seconds> stall_timeout;
-  /// Polled about ten times a second by a thread that blocks. True aborts the communicator.
-  std::function<bool()> interrupted;
 };
 
 /// The workers of a job, and the collectives among them.

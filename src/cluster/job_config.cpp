@@ -1,7 +1,5 @@
 #include "cluster/job_config.hpp"
 
-#include <gradwire/communicator.hpp>
-
 #include "base/fail.hpp"
 #include "base/settings.hpp"
 #include "cluster/carriers.hpp"

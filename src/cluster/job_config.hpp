@@ -3,12 +3,12 @@
 #include <functional>
 #include <string>
 
+#include <gradwire/connect_options.hpp>
+
 #include "base/clock.hpp"
 #include "transport/tcp/address.hpp"
 
 namespace gradwire {
-
-struct ConnectOptions;
 
 inline constexpr int max_ranks = 65536;
 /// For the job's name and the host id.

@@ -119,6 +119,8 @@ void HostBackend::check_for_interrupt() noexcept {
     if (interrupted && interrupted()) session_->abandon(Fault::Kind::cancelled, "interrupted");
   } catch (const std::exception& error) {
     session_->abandon(Fault::Kind::cancelled, fmt::format("interrupted: {}", error.what()));
+  } catch (...) {
+    session_->abandon(Fault::Kind::cancelled, "interrupted");
   }
 }
 

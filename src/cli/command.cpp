@@ -34,8 +34,12 @@ int dispatch(CLI::App& app, const std::vector<Command>& commands, int argc, char
     if (chosen != commands.end()) return chosen->run();
     fmt::print(stderr, "{}", app.help());
     return usage_status;
+  } catch (const CLI::Success& request) {  // --help or --version
+    return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? EXIT_SUCCESS : usage_status;
+    fmt::print(stderr, "{}: error: {}\nRun with --help for more information.\n", app.get_name(),
+               error.what());
+    return usage_status;
   } catch (const std::exception& error) {
     fmt::print(stderr, "{}: error: {}\n", app.get_name(), error.what());
     return EXIT_FAILURE;

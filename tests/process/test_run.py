@@ -198,3 +198,9 @@ os._exit(0)
 """
     launcher = launch(2, [sys.executable, "-c", code], env={"GLOO_SOCKET_IFNAME": "lo"}).wait()
     assert launcher.stdout.splitlines().count("3") == 2, launcher
+
+
+def test_a_workers_bad_flag_is_quoted(build, launch):
+    launcher = launch(2, [build / "bin/gradwire-bench", "allreduce", "--colour"]).wait()
+    assert launcher.returncode == 2
+    assert "--colour" in launcher.stderr.rpartition("gradwire run: ")[2]

@@ -1,5 +1,6 @@
 #include "train/failure_relay.hpp"
 
+#include <typeinfo>
 #include <utility>
 
 #include "base/fail.hpp"
@@ -16,6 +17,19 @@ std::string message_of(const std::exception_ptr& failure) {
     return error.what();
   } catch (...) {
     return "an exception that is no std::exception";
+  }
+}
+
+/// Guarded work sends buckets too. Their errors need no relay: the next collective throws them again.
+bool is_communicator_error(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const Error& error) {
+    const std::type_info& kind = typeid(error);
+    return kind == typeid(PeerLost) || kind == typeid(Mismatch) || kind == typeid(Timeout) ||
+           kind == typeid(Cancelled);
+  } catch (...) {
+    return false;
   }
 }
 
@@ -55,7 +69,8 @@ void FailureRelay::settle() {
 }
 
 void FailureRelay::abandon() {
-  if (std::exchange(held_, nullptr)) write_log(LogLevel::error, message_);
+  const std::exception_ptr failure = std::exchange(held_, nullptr);
+  if (failure && !is_communicator_error(failure)) write_log(LogLevel::error, message_);
 }
 
 }  // namespace gradwire::train

@@ -71,8 +71,12 @@ StepOutcome Replica::step(const Batch& batch, const SamplePosition& position, do
 void Replica::follow_frozen_set() {
   const std::vector<bool> trainable = trainable_set(arenas_);
   if (trainable == buckets_.trainable()) return;
-  require_agreement(world_, "step after a freeze or unfreeze, which all ranks must make alike",
-                    facts_of(arenas_.parameters()));
+  try {
+    require_agreement(world_, "step", facts_of(arenas_.parameters()));
+  } catch (const Mismatch& error) {
+    fail<Mismatch>("{} (all ranks must freeze or unfreeze the same parameters before the same step)",
+                   error.what());
+  }
   buckets_ = BucketQueue(arenas_.extents(), trainable, options_.bucket_bytes);
 }
 

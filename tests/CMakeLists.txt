@@ -38,6 +38,7 @@ gradwire_add_test(collectives SOURCES collective/collectives_test.cpp collective
 include(compute.cmake)
 
 # Where the wings meet.
+add_subdirectory(train)
 
 # The commands.
 if(GRADWIRE_BUILD_TOOLS)

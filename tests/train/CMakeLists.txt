@@ -1,0 +1,19 @@
+find_package(nlohmann_json REQUIRED)
+
+gradwire_add_test(train LINK gradwire SOURCES
+  failure_test.cpp
+  fit_test.cpp
+  fixtures.cpp
+  parts_test.cpp
+  resume_test.cpp
+  step_test.cpp
+  # The hidden parts that parts_test.cpp reaches.
+  "$<FILTER:$<TARGET_OBJECTS:gradwire_train>,INCLUDE,/(buckets|core_share|schedule|texts)[.]cpp>"
+  "$<FILTER:$<TARGET_OBJECTS:gradwire_kernels>,INCLUDE,/cores[.]cpp>"
+)
+target_compile_definitions(test_train PRIVATE CHECKPOINT_V1="${CMAKE_CURRENT_SOURCE_DIR}/checkpoint-v1.safetensors")
+
+add_executable(train_worker worker.cpp)
+set_target_properties(train_worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_compile_options(train_worker PRIVATE -O0)
+target_link_libraries(train_worker PRIVATE gradwire nlohmann_json::nlohmann_json)

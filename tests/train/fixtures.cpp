@@ -1,0 +1,70 @@
+#include "train/fixtures.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+gw::LossFunction loss_of(const gw::Module& model) {
+  return [&model](const gw::Batch& batch) {
+    const gw::Tensor logits = model(batch["x"]);
+    gw::Loss loss = gw::cross_entropy(logits, batch["y"]);
+    loss.metrics["accuracy"] = gw::accuracy(logits, batch["y"]);
+    return loss;
+  };
+}
+
+gw::Batch samples(std::int64_t count) {
+  std::vector<float> inputs;
+  std::vector<std::int64_t> labels;
+  for (std::int64_t sample = 0; sample < count; ++sample) {
+    labels.push_back(sample % 3);
+    for (std::int64_t input = 0; input < 5; ++input) {
+      const auto noise = static_cast<float>((sample * 37 + input * 11) % 17) / 16;
+      inputs.push_back(input == labels.back() ? noise + 0.5F : noise - 0.5F);
+    }
+  }
+  return {{"x", gw::Tensor::copy_of(inputs, {count, 5})}, {"y", gw::Tensor::copy_of(labels, {count})}};
+}
+
+gw::Batch numbers(const std::vector<float>& values) {
+  return {{"x", gw::Tensor::copy_of(values, {std::ssize(values)})}};
+}
+
+std::vector<float> weights_of(const gw::Module& model) {
+  std::vector<float> weights;
+  for (const auto& [name, tensor] : model.parameters()) {
+    weights.insert(weights.end(), tensor.values().begin(), tensor.values().end());
+  }
+  return weights;
+}
+
+double distance(const std::vector<float>& a, const std::vector<float>& b) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  if (a.size() != b.size()) return infinity;
+  double largest = 0;
+  for (std::size_t index = 0; index < a.size(); ++index) {
+    const double difference = std::abs(a[index] - b[index]);
+    largest = std::isnan(difference) ? infinity : std::max(largest, difference);
+  }
+  return largest;
+}
+
+std::string outcome_of(const std::function<void()>& action) {
+  using namespace std::string_literals;
+  try {
+    action();
+    return "no error";
+  } catch (const gw::PeerLost& error) {
+    return "PeerLost: "s + error.what();
+  } catch (const gw::PeerError& error) {
+    return "PeerError(" + std::to_string(error.rank()) + "): " + error.what();
+  } catch (const gw::Mismatch& error) {
+    return "Mismatch: "s + error.what();
+  } catch (const gw::InvalidArgument& error) {
+    return "InvalidArgument: "s + error.what();
+  } catch (const gw::IoError& error) {
+    return "IoError: "s + error.what();
+  } catch (const gw::Error& error) {
+    return "Error: "s + error.what();
+  }
+}

@@ -1,0 +1,102 @@
+"""The installed package, as another CMake project sees it."""
+
+import re
+from pathlib import Path
+
+import pytest
+from processes import Processes
+
+ROOT = Path(__file__).parents[2]
+
+COMM_ONLY = {
+    "CMakeLists.txt": """
+        cmake_minimum_required(VERSION 3.22)
+        project(sum LANGUAGES CXX)
+        find_package(gradwire REQUIRED)
+        add_executable(sum sum.cpp)
+        target_link_libraries(sum PRIVATE gradwire::comm)
+    """,
+    "sum.cpp": """
+        #include <cstdio>
+        #include <gradwire/communicator.hpp>
+        int main() {
+          auto world = gradwire::Communicator::connect();
+          int values[] = {world.rank() + 1};
+          world.allreduce(std::span{values});
+          std::printf("%d\\n", values[0]);
+        }
+    """,
+}
+
+
+def succeed(processes, *command):
+    result = processes.run(command, timeout=600)
+    assert result.returncode == 0, result
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def prefix(build, tmp_path_factory):
+    """An installation that has been moved."""
+    folder = tmp_path_factory.mktemp("package")
+    with Processes(folder) as processes:
+        succeed(processes, "cmake", "--install", build, "--prefix", folder / "installed")
+    return (folder / "installed").rename(folder / "moved here")
+
+
+@pytest.fixture
+def build_project(prefix, processes, sanitizer, tmp_path):
+    def build_it(source):
+        flags = "-Wall -Werror" + (f" -fsanitize={sanitizer}" if sanitizer else "")
+        folder = tmp_path / "build"
+        settings = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_CXX_FLAGS={flags}"]
+        succeed(processes, "cmake", "-G", "Ninja", "-S", source, "-B", folder, *settings)
+        succeed(processes, "cmake", "--build", folder)
+        return folder
+
+    return build_it
+
+
+def test_the_example_learns_the_same_alone_and_with_two_ranks(build_project, prefix, processes):
+    embed = build_project(ROOT / "examples/embed") / "embed"
+    output = succeed(processes, embed) + succeed(
+        processes, prefix / "bin/gradwire", "run", "-n", 2, "--", embed
+    )
+    errors = dict(re.findall(r"rank (\d of \d): mean error (\S+)", output))
+    assert errors["0 of 2"] == errors["1 of 2"]
+    assert float(errors["0 of 2"]) == pytest.approx(float(errors["0 of 1"]), abs=0.005)
+    assert float(errors["0 of 1"]) < 0.06  # the arm is 2 long
+
+
+def test_the_collectives_link_without_the_tensor_engine(build_project, prefix, processes, tmp_path):
+    for name, text in COMM_ONLY.items():
+        (tmp_path / name).write_text(text)
+    program = build_project(tmp_path) / "sum"
+    assert succeed(processes, prefix / "bin/gradwire", "run", "-n", 3, "--", program) == "6\n" * 3
+    libraries = succeed(processes, "ldd", program)
+    assert "libgradwire_comm.so" in libraries
+    assert not re.search(r"libgradwire\.so|dnnl", libraries)
+
+
+def test_the_package_points_to_nothing_outside_itself(build, prefix, processes):
+    exports = "".join(path.read_text() for path in prefix.glob("lib*/**/*.cmake"))
+    assert re.findall(r'INTERFACE_LINK_LIBRARIES "(.*)"', exports) == ["gradwire::comm"]
+    assert str(ROOT) not in exports
+    assert str(build) not in succeed(processes, "ldd", prefix / "bin/gradwire-bench")
+
+
+def test_public_headers_include_only_the_standard_library(prefix):
+    headers = {path.name: path.read_text() for path in prefix.glob("include/gradwire/*")}
+    foreign = {
+        name: re.findall(r"#include (?!<\w+>|<gradwire/)(\S+)", text) for name, text in headers.items()
+    }
+    assert {name: found for name, found in foreign.items() if found} == {"eigen.hpp": ["<Eigen/Core>"]}
+
+
+@pytest.mark.parametrize("library", ["libgradwire_comm.so", "libgradwire.so"])
+def test_only_namespace_gradwire_is_exported(build, processes, library):
+    listing = succeed(processes, "nm", "--dynamic", "--defined-only", "--demangle", build / "lib" / library)
+    symbols = [line.split(maxsplit=2)[2] for line in listing.splitlines()]
+    ours = re.compile(r"((typeinfo|typeinfo name|vtable) for )?gradwire::")
+    assert len(symbols) > 10
+    assert [symbol for symbol in symbols if not ours.match(symbol) or "protobuf" in symbol] == []

@@ -11,4 +11,4 @@ add_library(gradwire_launch STATIC
   worker.cpp
 )
 target_compile_options(gradwire_launch PRIVATE -O1)
-target_link_libraries(gradwire_launch PUBLIC gradwire_internal)
+target_link_libraries(gradwire_launch PUBLIC gradwire_internal gradwire_comm)

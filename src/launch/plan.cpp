@@ -4,19 +4,14 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <cstdint>
-#include <cstdlib>
 
 #include "base/fail.hpp"
+#include "base/settings.hpp"
+#include "transport/tcp/address.hpp"
 
 namespace gradwire::launch {
 namespace {
-
-struct Address {
-  std::string host;
-  std::uint16_t port = 0;
-};
 
 void validate(const LaunchOptions& options) {
   constexpr int max_nodes = 1 << 20;
@@ -38,25 +33,9 @@ void validate(const LaunchOptions& options) {
   if (!(options.grace.count() >= 0)) fail("--grace must be 0 or more seconds, not {}", options.grace.count());
 }
 
-Address parse_address(std::string_view text) {
-  const std::size_t colon = text.rfind(':');
-  std::string_view host = text.substr(0, colon);
-  const std::string_view digits = colon == std::string_view::npos ? "" : text.substr(colon + 1);
-  const bool bracketed = host.starts_with('[') && host.ends_with(']');
-  if (bracketed) host = host.substr(1, host.size() - 2);
-
-  std::uint16_t port = 0;
-  const bool all_digits = std::from_chars(digits.begin(), digits.end(), port).ptr == digits.end();
-  const bool ambiguous = !bracketed && host.find(':') != std::string_view::npos;
-  if (host.empty() || ambiguous || !all_digits || port == 0) {
-    fail("--rendezvous must be HOST:PORT or [IPV6]:PORT with a port from 1 to 65535, not '{}'", text);
-  }
-  return {std::string(host), port};
-}
-
 // The system hands a bound port to no one else. Since this socket never listens, rank 0 can bind the port
 // too.
-Address reserve_loopback_port(OwnedFd& holder) {
+HostPort reserve_loopback_port(OwnedFd& holder) {
   constexpr std::string_view action = "reserve a port on 127.0.0.1";
   holder = OwnedFd(checked(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), action));
   const int on = 1;
@@ -76,11 +55,6 @@ std::string random_hex(std::size_t bytes) {
   return text;
 }
 
-bool is_set(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && *value != '\0';
-}
-
 }  // namespace
 
 Plan::Plan(const LaunchOptions& options) {
@@ -89,8 +63,8 @@ Plan::Plan(const LaunchOptions& options) {
   world_size_ = options.nodes * options.workers;
 
   const bool one_machine = options.nodes == 1;
-  const Address address =
-      options.rendezvous.empty() ? reserve_loopback_port(reserved_port_) : parse_address(options.rendezvous);
+  const HostPort address = options.rendezvous.empty() ? reserve_loopback_port(reserved_port_)
+                                                      : HostPort::parse(options.rendezvous);
   const std::string default_job = one_machine ? random_hex(8) : "gradwire";
   shared_ = {
       {"WORLD_SIZE", std::to_string(world_size_)},
@@ -106,9 +80,11 @@ Plan::Plan(const LaunchOptions& options) {
       {"TORCHELASTIC_MAX_RESTARTS", "0"},
       {"TORCHELASTIC_USE_AGENT_STORE", "False"},
   };
-  if (one_machine && !is_set("GRADWIRE_SECRET")) shared_["GRADWIRE_SECRET"] = random_hex(32);
+  const char* secret = name_of(Setting::secret);
+  if (one_machine && !environment(secret)) shared_[secret] = random_hex(32);
   // The library prefers this variable to MASTER_ADDR, so an inherited value must not contradict the flag.
-  if (is_set("GRADWIRE_RENDEZVOUS")) shared_["GRADWIRE_RENDEZVOUS"] = options.rendezvous;
+  const char* rendezvous = name_of(Setting::rendezvous);
+  if (environment(rendezvous)) shared_[rendezvous] = options.rendezvous;
 }
 
 Variables Plan::variables(int local_rank) const {

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include <gradwire/export.hpp>
+
 #include "base/descriptor.hpp"
 
 namespace gradwire {
@@ -15,7 +17,7 @@ namespace gradwire {
 /// A host, by name or by number, and a port.
 struct HostPort {
   /// Reads "host:port" or "[v6 address]:port". Throws InvalidArgument.
-  static HostPort parse(std::string_view text);
+  GRADWIRE_API static HostPort parse(std::string_view text);
 
   [[nodiscard]] std::string text() const;
 

@@ -1,5 +1,7 @@
 #include "train/metrics_log.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <exception>
 #include <span>
@@ -10,9 +12,10 @@
 
 namespace gradwire::train {
 
-MetricsLog::MetricsLog(std::filesystem::path file) : file_(std::move(file)) {}
+MetricsLog::MetricsLog(std::filesystem::path file) : file_(std::move(file)), owner_(getpid()) {}
 
 MetricsLog::~MetricsLog() {
+  if (getpid() != owner_) return;  // a forked child must not write its parent's rows
   try {
     flush();
   } catch (const std::exception& error) {

@@ -35,6 +35,7 @@ class MetricsLog {
   std::uint64_t bytes_ = 0;
   bool may_have_tail_ = true;
   std::string unwritten_;
+  int owner_;
   Instant flushed_at_ = Clock::now();
 };
 

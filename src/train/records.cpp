@@ -10,6 +10,8 @@ namespace gradwire::train {
 namespace {
 
 using Json = nlohmann::ordered_json;
+/// Sorted, since keeping the order takes quadratic time, and a config may name very many labels.
+using Config = nlohmann::json;
 
 /// A metric's name need not be valid UTF-8, and is no reason to fail a run.
 std::string one_line(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
@@ -33,15 +35,15 @@ std::int64_t count_from(const Json& json, const char* key) {
   return count.get<std::int64_t>();
 }
 
-/// Printing and flattening recurse, so the depth has a limit.
-Json parse_config(const std::string& config) {
-  const auto limit_depth = [](int depth, Json::parse_event_t, Json&) {
+/// Printing and comparing recurse, so the depth has a limit.
+Config parse_config(const std::string& config) {
+  const auto limit_depth = [](int depth, Config::parse_event_t, Config&) {
     constexpr int max_depth = 64;
     if (depth > max_depth) fail("config is nested more than {} deep", max_depth);
     return true;
   };
   try {
-    Json json = Json::parse(config, limit_depth);
+    Config json = Config::parse(config, limit_depth);
     if (!json.is_object()) fail("config must be a JSON object, and its type is {}", json.type_name());
     return json;
   } catch (const Json::exception& error) {
@@ -111,21 +113,16 @@ Progress progress_from_json(const std::string& json) {
 std::string format_config(const std::string& config) { return parse_config(config).dump(2) + '\n'; }
 
 std::optional<std::string> config_difference(const std::string& before, const std::string& now) {
-  const Json old_settings = parse_config(before).flatten();
-  const Json new_settings = parse_config(now).flatten();
-  const auto show = [](const Json& settings, const std::string& path) {
-    return settings.contains(path) ? settings.at(path).dump() : "unset";
+  const Config old_config = parse_config(before);
+  const Config new_config = parse_config(now);
+  const Config changes = Config::diff(old_config, new_config);
+  if (changes.empty()) return std::nullopt;
+  std::string path = changes.front().at("path");
+  if (path.ends_with("/-")) path.resize(path.size() - 2);  // the end of an array that has grown
+  const auto show = [pointer = Config::json_pointer(path)](const Config& config) {
+    return config.contains(pointer) ? config.at(pointer).dump() : "unset";
   };
-  for (const Json* settings : {&old_settings, &new_settings}) {
-    for (const auto& setting : settings->items()) {
-      const std::string old_value = show(old_settings, setting.key());
-      const std::string new_value = show(new_settings, setting.key());
-      if (old_value != new_value && !setting.key().empty()) {
-        return fmt::format("{} was {} and is now {}", setting.key(), old_value, new_value);
-      }
-    }
-  }
-  return std::nullopt;
+  return fmt::format("{} was {} and is now {}", path, show(old_config), show(new_config));
 }
 
 }  // namespace gradwire::train

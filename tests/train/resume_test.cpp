@@ -1,5 +1,6 @@
 #include <filesystem>
 #include <map>
+#include <tuple>
 
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
@@ -120,8 +121,11 @@ TEST_CASE("a folder that holds something else is refused and left as it is") {
     expected = "'model/head.weight' was float32 [3, 8] and is now float32 [3, 9]";
   }
   SECTION("config") {
-    recipe.config = R"({"model": "huge"})";
-    expected = R"(/model was "tiny" and is now "huge")";
+    std::tie(recipe.config, expected) = GENERATE(table<std::string, std::string>({
+        {R"({"model": "huge"})", R"(/model was "tiny" and is now "huge")"},
+        {R"({"model": "tiny", "labels": [1]})", "/labels was unset and is now [1]"},
+        {"{}", R"(/model was "tiny" and is now unset)"},
+    }));
   }
   SECTION("optimizer") {
     recipe.optimizer = gw::SGD{};

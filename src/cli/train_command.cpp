@@ -86,13 +86,13 @@ void add_optimizer_flags(CLI::App& parser, TrainArguments& to) {
   parser.add_option("--optimizer", to.optimizer, "The update rule")
       ->capture_default_str()
       ->check(one_of({"adamw", "sgd"}));
-  parser.add_option("--lr", to.lr, "The peak learning rate [adamw: 0.003, sgd: 0.05]")
+  parser.add_option("--lr", to.lr, "The peak learning rate [adamw: 0.005, sgd: 0.05]")
       ->transform(at_least(0.0));
   parser.add_option("--momentum", to.momentum, "For sgd [0.9]")->transform(at_least(0.0));
-  parser.add_option("--weight-decay", to.weight_decay, "[adamw: 0.01, sgd: 0]")->transform(at_least(0.0));
+  parser.add_option("--weight-decay", to.weight_decay, "[adamw: 0.05, sgd: 0]")->transform(at_least(0.0));
   parser
       .add_option("--warmup", to.warmup,
-                  "Steps in which the rate rises to its peak [cosine: a tenth of all, constant: 0]")
+                  "Steps in which the rate rises to its peak [cosine: 30% of all, constant: 0]")
       ->type_name("STEPS")
       ->transform(at_least<std::int64_t>(0));
   parser.add_option("--schedule", to.schedule, "The rate after the warm-up")

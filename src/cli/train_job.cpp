@@ -54,7 +54,7 @@ Optimizer optimizer_of(const TrainArguments& arguments) {
                .weight_decay = arguments.weight_decay.value_or(0)};
   }
   if (arguments.momentum) fail("--momentum applies to --optimizer sgd alone");
-  return AdamW{.lr = arguments.lr.value_or(3e-3), .weight_decay = arguments.weight_decay.value_or(0.01)};
+  return AdamW{.lr = arguments.lr.value_or(5e-3), .weight_decay = arguments.weight_decay.value_or(0.05)};
 }
 
 Schedule schedule_of(const TrainArguments& arguments, const Dataset& train) {
@@ -62,8 +62,10 @@ Schedule schedule_of(const TrainArguments& arguments, const Dataset& train) {
   const std::int64_t epochs =
       std::min(arguments.epochs, std::numeric_limits<std::int64_t>::max() / epoch_steps);
   const std::int64_t steps = arguments.steps.value_or(epochs * epoch_steps);
+  constexpr double warmup_share = 0.3;
   const bool cosine = arguments.schedule == "cosine";
-  return {.warmup_steps = arguments.warmup.value_or(cosine ? steps / 10 : 0),
+  return {.warmup_steps = arguments.warmup.value_or(
+              cosine ? static_cast<std::int64_t>(warmup_share * static_cast<double>(steps)) : 0),
           .decay = cosine ? Schedule::Decay::cosine : Schedule::Decay::none};
 }
 

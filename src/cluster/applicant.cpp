@@ -36,10 +36,11 @@ wire::Card to_card(const Member& member) {
   card.set_kernel_id(member.kernel_id);
   card.set_cores(pack(member.cores));
   card.set_control_handle(member.control_handle);
-  for (const auto& [transport, handle] : member.endpoints) {
+  for (const auto& [transport, handle, same_host_only] : member.endpoints) {
     wire::Endpoint& endpoint = *card.add_endpoints();
     endpoint.set_transport(transport);
     endpoint.set_handle(handle);
+    endpoint.set_same_host_only(same_host_only);
   }
   return card;
 }
@@ -48,7 +49,7 @@ Member to_member(const wire::Card& card) {
   Member member{card.process(), card.host_id(), card.kernel_id(), unpack(card.cores()),
                 card.control_handle()};
   for (const wire::Endpoint& endpoint : card.endpoints()) {
-    member.endpoints.push_back({endpoint.transport(), endpoint.handle()});
+    member.endpoints.push_back({endpoint.transport(), endpoint.handle(), endpoint.same_host_only()});
   }
   return member;
 }

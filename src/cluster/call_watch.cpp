@@ -24,18 +24,19 @@ std::optional<Fault> CallWatch::judge(Instant now, std::vector<std::string>& war
     unchanged_since_ = now;
     next_warning_ = config_.peer_timeout;
   }
-  if (activity_.started == activity_.finished) return std::nullopt;
+  const bool in_call = activity_.started != activity_.finished;
+  waited_ = in_call ? now - unchanged_since_ : Duration{};
+  if (!in_call) return std::nullopt;
   if (std::optional<Fault> conflict = find_conflict()) return conflict;
 
-  const Duration waited = now - unchanged_since_;
-  if (waited >= config_.stall_timeout) {
+  if (waited_ >= config_.stall_timeout) {
     return Fault{.kind = Fault::Kind::timeout,
-                 .message = fmt::format("{}. If that is to be expected, raise {}", explain_wait(waited),
+                 .message = fmt::format("{}. If that is to be expected, raise {}", explain_wait(),
                                         name_of(Setting::stall_timeout))};
   }
-  if (waited >= next_warning_) {
-    next_warning_ = 2 * waited;
-    warnings.push_back(explain_wait(waited));
+  if (waited_ >= next_warning_) {
+    next_warning_ = 2 * waited_;
+    warnings.push_back(explain_wait());
   }
   return std::nullopt;
 }
@@ -91,9 +92,9 @@ wire::Position CallWatch::hindmost() const {
   return result;
 }
 
-std::string CallWatch::explain_wait(Duration waited) const {
+std::string CallWatch::explain_wait() const {
   const std::string wait = fmt::format("rank {} has waited {:.1f} s in {}", config_.identity.rank,
-                                       to_seconds(waited), activity_.last_call);
+                                       to_seconds(waited_), activity_.last_call);
   const wire::Position late = hindmost();
   if (late.started() >= activity_.started) {
     return wait + ". No rank is known to be late, yet no data arrives: look for a firewall between the hosts";

@@ -26,6 +26,9 @@ class CallWatch {
   /// Looks at this rank's call again. What is not yet a fault may add to `warnings`.
   std::optional<Fault> judge(Instant now, std::vector<std::string>& warnings);
 
+  /// How long the call has gone without progress, as of the last judge(); zero if there is none.
+  [[nodiscard]] Duration waited() const { return waited_; }
+
   /// What to tell the neighbours, as of the last judge().
   [[nodiscard]] wire::Report report() const;
 
@@ -35,7 +38,7 @@ class CallWatch {
   [[nodiscard]] std::optional<Fault> find_conflict() const;
   [[nodiscard]] wire::Position own_position() const;
   [[nodiscard]] wire::Position hindmost() const;
-  [[nodiscard]] std::string explain_wait(Duration waited) const;
+  [[nodiscard]] std::string explain_wait() const;
 
   const JobConfig& config_;
   const Roster& roster_;
@@ -44,6 +47,7 @@ class CallWatch {
   std::map<int, std::uint64_t> closed_after_;
   Activity activity_;
   Instant unchanged_since_;
+  Duration waited_{};
   Duration next_warning_{};
 };
 

@@ -13,8 +13,10 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration longest_beat_interval = 500ms;
-// A process may end without a goodbye right after its last call. The others get this long to finish theirs.
-constexpr Duration grace_after_exit = 300ms;
+// A process may end without a goodbye right after its last call, while others still finish theirs. So a rank
+// that vanishes fails the job only once a call has lost its link to it, or has been stuck for this long.
+constexpr Duration grace_after_exit = 500ms;
+constexpr Duration recheck_after_exit = 100ms;
 // Long enough for the true cause, if there is another, to be flooded here.
 constexpr Duration grace_after_broken_link = 600ms;
 
@@ -70,6 +72,7 @@ void Membership::progress(Instant now) {
   }
   const bool beat_is_due = now >= next_beat_;
   if (beat_is_due) next_beat_ = now + beat_interval_;
+  if (!vanished_.empty()) next_beat_ = std::min(next_beat_, now + recheck_after_exit);
   for (auto& [context, watch] : watches_) {
     if (fault_) return;
     if (const std::optional<Fault> fault = watch.judge(now, warnings_)) raise(*fault);
@@ -79,7 +82,8 @@ void Membership::progress(Instant now) {
     message.mutable_report()->set_context(context);
     send_to_all(message);
   }
-  judge_peers(now);
+  judge_suspects(now);
+  judge_silence(now);
 }
 
 void Membership::watch(WaitSet& reasons) {
@@ -90,27 +94,24 @@ void Membership::watch(WaitSet& reasons) {
   }
   if (fault_) return;
   reasons.wake_at(next_beat_);
-  for (const auto& entry : suspicions_) reasons.wake_at(entry.second.due);
+  for (const auto& entry : unreachable_) reasons.wake_at(entry.second.due);
 }
 
 void Membership::listen_to(int rank, Neighbour& neighbour, Instant now) {
   if (!neighbour.channel) return;
   while (const std::optional<wire::Message> message = neighbour.channel->receive()) {
     neighbour.last_heard = now;
-    read(rank, neighbour, *message);
+    read(rank, neighbour, *message, now);
   }
   if (neighbour.state == Neighbour::State::present) {
     if (neighbour.channel->failure().empty()) return;
-    neighbour.state = Neighbour::State::vanished;
-    Suspicion& suspicion = suspicions_[rank];
-    suspicion.cause = fmt::format("it exited or was killed ({})", neighbour.channel->failure());
-    suspicion.due = now + grace_after_exit;
-    suspicion.vanished = true;
+    neighbour.state = Neighbour::State::gone;
+    note_vanished(rank, fmt::format("it exited or was killed ({})", neighbour.channel->failure()), now);
   }
   neighbour.channel.reset();
 }
 
-void Membership::read(int rank, Neighbour& neighbour, const wire::Message& message) {
+void Membership::read(int rank, Neighbour& neighbour, const wire::Message& message, Instant now) {
   const auto pass_to_watch = [&](const auto& news) {
     if (const auto found = watches_.find(news.context()); found != watches_.end())
       found->second.hear(rank, news);
@@ -118,18 +119,32 @@ void Membership::read(int rank, Neighbour& neighbour, const wire::Message& messa
   if (message.has_report()) pass_to_watch(message.report());
   if (message.has_closed()) pass_to_watch(message.closed());
   if (message.has_fault()) raise(to_fault(message.fault()));
-  if (message.has_goodbye()) neighbour.state = Neighbour::State::left;
+  if (message.has_goodbye()) neighbour.state = Neighbour::State::gone;
+  if (message.has_vanished()) note_vanished(message.vanished().rank(), message.vanished().cause(), now);
 }
 
-void Membership::judge_peers(Instant now) {
-  // A rank that has vanished is a surer cause than one whose link broke, so those come first.
-  for (const bool vanished : {true, false}) {
-    for (const auto& [rank, suspicion] : suspicions_) {
-      const bool proven = now >= suspicion.due || (suspicion.vanished && suspicion.link_broke);
-      if (suspicion.vanished == vanished && proven)
-        raise(lost_rank(rank, roster_.describe(rank), suspicion.cause));
-    }
+void Membership::note_vanished(int rank, const std::string& cause, Instant now) {
+  if (!vanished_.try_emplace(rank, Suspicion{cause, now + grace_after_exit}).second) return;
+  wire::Message message;
+  message.mutable_vanished()->set_rank(rank);
+  message.mutable_vanished()->set_cause(cause);
+  send_to_all(message);
+}
+
+// A rank that has vanished is a surer cause than one whose link broke, so those come first.
+void Membership::judge_suspects(Instant now) {
+  const auto is_stuck = [](const auto& entry) { return entry.second.waited() >= grace_after_exit; };
+  const bool stuck = !all_attached() || std::ranges::any_of(watches_, is_stuck);
+  for (const auto& [rank, suspicion] : vanished_) {
+    const bool missed = unreachable_.contains(rank) || (stuck && now >= suspicion.due);
+    if (missed) raise(lost_rank(rank, roster_.describe(rank), suspicion.cause));
   }
+  for (const auto& [rank, suspicion] : unreachable_) {
+    if (now >= suspicion.due) raise(lost_rank(rank, roster_.describe(rank), suspicion.cause));
+  }
+}
+
+void Membership::judge_silence(Instant now) {
   for (const auto& [rank, neighbour] : neighbours_) {
     const bool awaited = neighbour.state == Neighbour::State::awaited;
     if ((!awaited && !neighbour.channel) || now - neighbour.last_heard < config_.peer_timeout) continue;
@@ -151,8 +166,7 @@ void Membership::raise(const Fault& fault) {
 }
 
 void Membership::suspect(int rank, const std::string& symptom, Instant now) {
-  const auto entry = suspicions_.try_emplace(rank, Suspicion{symptom, now + grace_after_broken_link}).first;
-  entry->second.link_broke = true;
+  unreachable_.try_emplace(rank, Suspicion{symptom, now + grace_after_broken_link});
 }
 
 void Membership::leave() {

@@ -49,7 +49,7 @@ class Membership {
 
  private:
   struct Neighbour {
-    enum class State : std::uint8_t { awaited, present, left, vanished };
+    enum class State : std::uint8_t { awaited, present, gone };
 
     State state = State::awaited;
     std::unique_ptr<Channel> channel;
@@ -59,13 +59,13 @@ class Membership {
   struct Suspicion {
     std::string cause;
     Instant due;
-    bool link_broke = false;
-    bool vanished = false;
   };
 
   void listen_to(int rank, Neighbour& neighbour, Instant now);
-  void read(int rank, Neighbour& neighbour, const wire::Message& message);
-  void judge_peers(Instant now);
+  void read(int rank, Neighbour& neighbour, const wire::Message& message, Instant now);
+  void note_vanished(int rank, const std::string& cause, Instant now);
+  void judge_suspects(Instant now);
+  void judge_silence(Instant now);
   void send_to_all(const wire::Message& message);
 
   const JobConfig& config_;
@@ -73,7 +73,8 @@ class Membership {
   Duration beat_interval_;
   Instant next_beat_;
   std::map<int, Neighbour> neighbours_;
-  std::map<int, Suspicion> suspicions_;
+  std::map<int, Suspicion> vanished_;
+  std::map<int, Suspicion> unreachable_;
   std::map<std::uint64_t, CallWatch> watches_;
   std::optional<Fault> fault_;
   std::vector<std::string> warnings_;

@@ -1,5 +1,6 @@
 #include "cluster/rendezvous.hpp"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -135,17 +136,20 @@ class Meeting {
   bool warned_ = false;
 };
 
-// Only a rank that lacks TCP can be out of reach, and all ranks see the same roster, so all fail alike.
+// Only a rank that has named its transport can be out of reach. If the first such rank reaches all others,
+// they all offer that transport. All ranks see the same roster, so all fail alike.
 void check_that_all_pairs_connect(const Roster& roster) {
-  for (int rank = 0; rank < roster.size(); ++rank) {
-    if (roster[rank].handle_for("tcp") != nullptr) continue;
-    for (int peer = 0; peer < roster.size(); ++peer) {
-      const bool same_host = roster[peer].host_id == roster[rank].host_id;
-      if (same_host && roster[peer].handle_for("shm") != nullptr) continue;
-      fail<Error>("connect: {} has named the transport shm, but {} {}", roster.describe(rank),
-                  roster.describe(peer), same_host ? "does not offer it" : "is on another host");
-    }
-    return;
+  const auto is_confined = [](const Member& member) {
+    return std::ranges::all_of(member.endpoints, &Member::Endpoint::same_host_only);
+  };
+  const auto confined = std::ranges::find_if(roster.members, is_confined);
+  if (confined == roster.members.end()) return;
+  const auto rank = static_cast<int>(confined - roster.members.begin());
+  for (int peer = 0; peer < roster.size(); ++peer) {
+    if (roster.best_endpoint(rank, peer) != nullptr) continue;
+    fail<Error>("connect: {} has named the transport {}, but {} {}", roster.describe(rank),
+                confined->endpoints.at(0).transport, roster.describe(peer),
+                roster[peer].host_id == confined->host_id ? "does not offer it" : "is on another host");
   }
 }
 

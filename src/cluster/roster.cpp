@@ -49,25 +49,31 @@ Member Member::here(const std::string& host_id, const std::vector<Carrier>& carr
   if (!carriers.empty()) member.control_handle = carriers.back().listener->handle();
   for (const Carrier& carrier : carriers) {
     if (!carrier.carries_payloads) continue;
-    member.endpoints.push_back({std::string(carrier.transport->name()), carrier.listener->handle()});
+    member.endpoints.push_back({std::string(carrier.transport->name()), carrier.listener->handle(),
+                                carrier.transport->capabilities().same_host_only});
   }
   return member;
-}
-
-const Handle* Member::handle_for(std::string_view transport) const {
-  const auto found = std::ranges::find(endpoints, transport, &Endpoint::transport);
-  return found == endpoints.end() ? nullptr : &found->handle;
 }
 
 std::string Roster::describe(int rank) const {
   return fmt::format("rank {} ({})", rank, (*this)[rank].process);
 }
 
-bool Roster::can_carry(const Transport& transport, int rank, int peer) const {
-  const Member& one = (*this)[rank];
-  const Member& other = (*this)[peer];
-  return one.handle_for(transport.name()) != nullptr && other.handle_for(transport.name()) != nullptr &&
-         (!transport.capabilities().same_host_only || one.host_id == other.host_id);
+const Handle* Roster::handle_between(int rank, int peer, std::string_view transport) const {
+  const auto endpoint_of = [&](const Member& member) {
+    const auto found = std::ranges::find(member.endpoints, transport, &Member::Endpoint::transport);
+    return found == member.endpoints.end() ? nullptr : &*found;
+  };
+  const Member::Endpoint* theirs = endpoint_of((*this)[peer]);
+  if (theirs == nullptr || endpoint_of((*this)[rank]) == nullptr) return nullptr;
+  return theirs->same_host_only && (*this)[rank].host_id != (*this)[peer].host_id ? nullptr : &theirs->handle;
+}
+
+const Member::Endpoint* Roster::best_endpoint(int rank, int peer) const {
+  for (const Member::Endpoint& endpoint : (*this)[rank].endpoints) {
+    if (handle_between(rank, peer, endpoint.transport) != nullptr) return &endpoint;
+  }
+  return nullptr;
 }
 
 bool Roster::is_crowded(int rank) const {
@@ -84,9 +90,11 @@ bool Roster::is_crowded(int rank) const {
 }
 
 bool Roster::all_share_memory() const {
-  return std::ranges::all_of(members, [&](const Member& member) {
-    return member.host_id == members[0].host_id && member.handle_for("shm") != nullptr;
-  });
+  for (int rank = 1; rank < size(); ++rank) {
+    const Member::Endpoint* best = best_endpoint(rank, 0);
+    if (best == nullptr || !best->same_host_only) return false;
+  }
+  return true;
 }
 
 }  // namespace gradwire

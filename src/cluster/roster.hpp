@@ -13,13 +13,11 @@ struct Member {
   struct Endpoint {
     std::string transport;
     Handle handle;
+    bool same_host_only = false;
   };
 
   /// This process. An empty `host_id` stands for one that is derived from kernel and network namespace.
   static Member here(const std::string& host_id, const std::vector<Carrier>& carriers);
-
-  /// Null if the rank takes no payloads over `transport`.
-  [[nodiscard]] const Handle* handle_for(std::string_view transport) const;
 
   std::string process;
   std::string host_id;
@@ -42,8 +40,11 @@ struct Roster {
   /// "rank 3 (gpu-07, pid 4411)"
   [[nodiscard]] std::string describe(int rank) const;
 
-  /// Whether `transport` can take payloads between two ranks.
-  [[nodiscard]] bool can_carry(const Transport& transport, int rank, int peer) const;
+  /// Where `rank` reaches `peer` over `transport`; null if that cannot take their payloads.
+  [[nodiscard]] const Handle* handle_between(int rank, int peer, std::string_view transport) const;
+
+  /// The best endpoint of `rank` whose transport reaches `peer`, or null.
+  [[nodiscard]] const Member::Endpoint* best_endpoint(int rank, int peer) const;
 
   /// Whether the ranks under the same kernel as `rank` outnumber the cores that they may use.
   [[nodiscard]] bool is_crowded(int rank) const;

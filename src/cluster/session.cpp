@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "base/fail.hpp"
 #include "base/log.hpp"
 #include "base/thread.hpp"
@@ -14,18 +12,12 @@ namespace gradwire {
 namespace {
 
 // Pairing each rank with rank 0 and with one rank of its own host finds every transport that any pair uses.
-std::vector<bool> planned_carriers(const Assembly& assembly) {
-  const auto& [roster, carriers] = assembly;
-  std::vector<bool> planned(carriers.size());
+std::set<std::string_view> planned_transports(const Roster& roster) {
+  std::set<std::string_view> planned;
   std::map<std::string_view, int> previous_on_host;
-  for (int rank = 0; rank < roster.size(); ++rank) {
+  for (int rank = 1; rank < roster.size(); ++rank) {
     const int host_mate = std::exchange(previous_on_host[roster[rank].host_id], rank);
-    for (const int peer : {0, host_mate}) {
-      const auto best = std::ranges::find_if(
-          carriers, [&](const Carrier& carrier) { return roster.can_carry(*carrier.transport, rank, peer); });
-      if (peer != rank && best != carriers.end())
-        planned[static_cast<std::size_t>(best - carriers.begin())] = true;
-    }
+    for (const int peer : {0, host_mate}) planned.insert(roster.best_endpoint(rank, peer)->transport);
   }
   return planned;
 }
@@ -38,7 +30,7 @@ Session::Session(JobConfig config)
       membership_(std::make_unique<Membership>(config_, roster(), Clock::now())),
       switchboard_(std::make_unique<Switchboard>(assembly_.carriers, roster(), config_.identity,
                                                  config_.peer_timeout)),
-      carriers_in_use_(planned_carriers(assembly_)) {}
+      transports_(planned_transports(roster())) {}
 
 Session::~Session() = default;
 
@@ -63,11 +55,7 @@ void Session::start() {
 
 std::string Session::transport_names() const {
   const std::scoped_lock lock(mutex_);
-  std::vector<std::string_view> names;
-  for (std::size_t index = 0; index < carriers().size(); ++index) {
-    if (carriers_in_use_[index]) names.push_back(carriers()[index].transport->name());
-  }
-  return names.empty() ? "none" : fmt::format("{}", fmt::join(names, "+"));
+  return transports_.empty() ? "none" : fmt::format("{}", fmt::join(transports_, "+"));
 }
 
 void Session::open(std::uint64_t context, Participant& participant) {
@@ -166,7 +154,7 @@ std::vector<std::string> Session::serve_once(WaitSet& reasons) {
     } else {
       const Transport& transport = *carriers()[carrier].transport;
       connections_[{context, peer}] = {channel->release(), carrier, transport.capabilities()};
-      carriers_in_use_[carrier] = true;
+      transports_.insert(transport.name());
       participant->second->wake();
       if (obstacles.empty() || std::exchange(warned_of_detour_, true)) continue;
       detour = fmt::format("rank {} reaches {} over {} instead ({})", rank, roster().describe(peer),

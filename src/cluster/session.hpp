@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <thread>
 #include <utility>
@@ -89,7 +90,7 @@ class Session {
   std::unique_ptr<Switchboard> switchboard_;  // null after leaving
   std::map<std::uint64_t, Participant*> participants_;
   std::map<LinkKey, Connection> connections_;  // without a link while it is being made
-  std::vector<bool> carriers_in_use_;
+  std::set<std::string_view> transports_;
   bool warned_of_detour_ = false;
   std::thread thread_;
 };

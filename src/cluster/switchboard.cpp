@@ -73,8 +73,7 @@ const Handle* Switchboard::handle_for(const Outcome& wanted) const {
   if (wanted.context == control_context) {
     return wanted.carrier + 1 == carriers_.size() ? &peer.control_handle : nullptr;
   }
-  const Transport& transport = *carriers_[wanted.carrier].transport;
-  return roster_.can_carry(transport, self_.rank, wanted.peer) ? peer.handle_for(transport.name()) : nullptr;
+  return roster_.handle_between(self_.rank, wanted.peer, carriers_[wanted.carrier].transport->name());
 }
 
 }  // namespace gradwire

@@ -123,7 +123,21 @@ TEST_CASE("a killed rank is named by all within a second, after rank 0 has left"
   job.ranks[0].membership.reset();
   job.run_for(5s);
   CHECK(job.verdicts() == Verdicts{"none"});
+  for (Rank& rank : job.ranks) rank.doing = {.started = 1, .last_call = "barrier #1"};
   job.ranks[17].membership.reset();
+  job.run_for(1s);
+  CHECK(job.verdicts() == Verdicts{"lost rank 17"});
+}
+
+TEST_CASE("a rank that exits without a goodbye fails no call that still gets on, but does fail the next") {
+  Job job;
+  job.ranks[17].membership.reset();
+  Activity& slowest = job.ranks[30].doing;  // no neighbour of rank 17
+  for (slowest = {.started = 1}; slowest.steps < 20; ++slowest.steps) job.run_for(300ms);
+  slowest.finished = 1;
+  job.run_for(2s);
+  CHECK(job.verdicts() == Verdicts{"none"});
+  slowest.started = 2;
   job.run_for(1s);
   CHECK(job.verdicts() == Verdicts{"lost rank 17"});
 }

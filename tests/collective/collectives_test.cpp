@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <fstream>
 #include <future>
 #include <limits>
 #include <random>
@@ -174,7 +175,16 @@ TEST_CASE("registered memory is reduced without a staging copy") {
   }
 }
 
-TEST_CASE("memory that is freed and allocated again holds its new values") {
+int count_read_only_mappings() {
+  std::ifstream maps("/proc/self/maps");
+  int count = 0;
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find(" r--s ") != std::string::npos && line.find("memfd:gradwire") != std::string::npos) ++count;
+  }
+  return count;
+}
+
+TEST_CASE("peers map registered memory read-only, and let go of it once it is freed") {
   RegisteredMemory survivor;
   run_ranks(2, [&](Communicator& world) {
     for (int round = 1; round <= 20; ++round) {
@@ -182,6 +192,9 @@ TEST_CASE("memory that is freed and allocated again holds its new values") {
       std::ranges::fill(memory.as<int>(), round);
       world.allreduce(memory.as<int>());
       EXPECT(std::ranges::count(memory.as<int>(), 2 * round) == 25'000);
+      world.barrier();
+      EXPECT(count_read_only_mappings() == 2);
+      world.barrier();
       if (round == 20 && world.rank() == 0) survivor = memory;
     }
   });

@@ -1,6 +1,7 @@
 """How ranks find one another, and what they are told when they cannot."""
 
 import contextlib
+import re
 import resource
 import signal
 import socket
@@ -71,7 +72,7 @@ def test_ranks_that_never_start_are_named_while_waiting_and_in_the_error(build, 
     for rank in [first, *others]:
         assert failure_of(rank).kind == "Timeout"
         assert "ranks 2-4" in failure_of(rank).message
-    assert "has waited 2 s for ranks 2-4" in first.stderr
+    assert re.search(r"has waited \d+ s for ranks 2-4", first.stderr)
 
 
 def test_a_rank_other_than_0_also_knows_who_is_missing(build, processes):

@@ -57,15 +57,18 @@ void check_updates(const Optimizer& optimizer, std::int64_t size) {
     }
   }
 
-  const auto deviation_of = [&](const Tensor& actual, double Weight::*member, double scale) {
+  const auto check_close = [&](const Tensor& actual, double Weight::*member, double scale) {
     std::vector<reference::Expected> values;
+    values.reserve(expected.size());
     for (const Weight& weight : expected)
       values.push_back({weight.*member, std::abs(weight.*member) + scale});
-    return deviation(actual, values);
+    const std::string found = deviation(actual, values);
+    INFO(found);
+    CHECK(found.empty());
   };
-  CHECK(deviation_of(weights, &Weight::value, 1) == "");
-  if (!state.empty()) CHECK(deviation_of(state[0], &Weight::first_moment, 0.1) == "");
-  if (state.size() > 1) CHECK(deviation_of(state[1], &Weight::second_moment, 0) == "");
+  check_close(weights, &Weight::value, 1);
+  if (!state.empty()) check_close(state[0], &Weight::first_moment, 0.1);
+  if (state.size() > 1) check_close(state[1], &Weight::second_moment, 0);
 }
 
 TEST_CASE("the update rules agree with float64") {

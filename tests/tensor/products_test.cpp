@@ -42,11 +42,11 @@ TEST_CASE("matrix products around the sizes of register tiles") {
 }
 
 TEST_CASE("matrix products beyond the sizes of cache blocks") {
-  for (std::array sizes :
+  for (const std::array<int, 3>& sizes :
        {std::array{1, 1, 4099}, {13, 35, 1031}, {64, 10, 1024}, {9, 261, 387}, {129, 131, 261}}) {
     // Each size takes each role, since the gradients' products swap them.
-    for (int turn = 0; turn < 3; ++turn, std::ranges::rotate(sizes, sizes.begin() + 1)) {
-      check_products(sizes[0], sizes[1], sizes[2]);
+    for (int turn = 0; turn < 3; ++turn) {
+      check_products(sizes[turn], sizes[(turn + 1) % 3], sizes[(turn + 2) % 3]);
     }
   }
 }

@@ -1,5 +1,6 @@
 #include "tensor/real.hpp"
 
+#include <algorithm>
 #include <deque>
 
 namespace reference {
@@ -40,9 +41,8 @@ Gradients::Gradients(std::span<const Real> outputs, std::span<const float> weigh
     by_id_[id].scale += std::abs(slope) * gradient.scale;
   };
   for (std::size_t i = 0; i < outputs.size(); ++i) add(outputs[i].id_, weights[i], {1, 1});
-  for (auto step = history.rbegin(); step != history.rend(); ++step) {
-    add(step->argument, step->slope, by_id_[step->result]);
-  }
+  std::for_each(history.rbegin(), history.rend(),
+                [&](const Dependency& step) { add(step.argument, step.slope, by_id_[step.result]); });
 }
 
 void forget_history() {

@@ -111,8 +111,10 @@ TEST_CASE("threads compute side by side") {
   };
   std::vector<Floats> results(3);
   {
-    std::vector<std::jthread> threads;
-    for (Floats& result : results) threads.emplace_back([&] { result = gradient(); });
+    const std::jthread first([&] { results[0] = gradient(); });
+    const std::jthread second([&] { results[1] = gradient(); });
+    results[2] = gradient();
+    set_threads(0);
   }
   CHECK((results[0] == results[1] && results[1] == results[2]));
 }

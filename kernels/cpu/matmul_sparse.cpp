@@ -20,11 +20,11 @@ HWY_BEFORE_NAMESPACE();
 namespace gradwire::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr Index panel_vectors = 8;
+constexpr Index panel_vectors = 12;
 constexpr Index panel_width = panel_vectors * lanes;
 
-// A panel fills half of the first-level cache.
-constexpr Index block_depth = std::min<Index>(64, 4096 / panel_width);
+// A panel fills three quarters of a first-level cache of 32 KiB.
+constexpr Index block_depth = std::min<Index>(64, 6144 / panel_width);
 constexpr Index block_rows = 64;
 
 /// The non-zero elements of a block of `a`, row by row.
@@ -62,19 +62,19 @@ class NonZeros {
   std::array<Index, block_rows + 1> ends_{};
 };
 
+template <int Vectors>
 HWY_INLINE void multiply_row(const NonZeros& a, Index row, const float* panel, float* c, bool accumulate) {
-  Vector sums[panel_vectors];
-#pragma GCC unroll 8
-  for (Index v = 0; v < panel_vectors; ++v) sums[v] = zero();
+  Vector sums[Vectors];
+#pragma GCC unroll 12
+  for (int v = 0; v < Vectors; ++v) sums[v] = zero();
   for (const NonZeros::Entry *entry = a.begin(row), *end = a.end(row); entry != end; ++entry) {
     const Vector value = splat(entry->value);
     const float* const b = panel + entry->offset;
-#pragma GCC unroll 8
-    for (Index v = 0; v < panel_vectors; ++v) sums[v] = hn::MulAdd(value, load(b + v * lanes), sums[v]);
+#pragma GCC unroll 12
+    for (int v = 0; v < Vectors; ++v) sums[v] = hn::MulAdd(value, load(b + v * lanes), sums[v]);
   }
-#pragma GCC unroll 8
-  for (Index v = 0; v < panel_vectors; ++v)
-    store(accumulate ? sums[v] + load(c + v * lanes) : sums[v], c + v * lanes);
+#pragma GCC unroll 12
+  for (int v = 0; v < Vectors; ++v) store(accumulate ? sums[v] + load(c + v * lanes) : sums[v], c + v * lanes);
 }
 
 struct Target {
@@ -85,17 +85,22 @@ struct Target {
   bool accumulate;
 };
 
+template <int Vectors = panel_vectors>
 void multiply_panel(const NonZeros& a, const float* panel, const Target to, Lookahead next_b) {
+  constexpr Index width = Vectors * lanes;
+  if constexpr (Vectors > 4) {
+    if (to.columns <= width - 4 * lanes) return multiply_panel<Vectors - 4>(a, panel, to, next_b);
+  }
   for (Index row = 0; row < to.rows; ++row) {
     float* const c = to.c + row * to.stride;
     next_b.fetch_some();
-    if (to.columns == panel_width) {
+    if (to.columns == width) {
       const float* const soon = row + 2 < to.rows ? c + 2 * to.stride : c;
-      for (Index i = 0; i < panel_width; i += line_floats) __builtin_prefetch(soon + i, 1);
-      multiply_row(a, row, panel, c, to.accumulate);
+      for (Index i = 0; i < width; i += line_floats) __builtin_prefetch(soon + i, 1);
+      multiply_row<Vectors>(a, row, panel, c, to.accumulate);
     } else {
-      std::array<float, panel_width> sums;
-      multiply_row(a, row, panel, sums.data(), false);
+      std::array<float, width> sums;
+      multiply_row<Vectors>(a, row, panel, sums.data(), false);
       for (Index i = 0; i < to.columns; ++i) c[i] = sums[i] + (to.accumulate ? c[i] : 0.0F);
     }
   }
@@ -149,7 +154,7 @@ Index count_non_zeros(const Matrix& a, Index rows, Index columns) {
 
 bool sparse_is_faster(const MatMul& product) {
   // Listing `a` must pay off over several panels, and packing `b` over several rows.
-  if (!product.may_skip_zeros || product.n < 2 * panel_width || product.m < 16 || product.k < 16)
+  if (!product.may_skip_zeros || product.n < 16 * lanes || product.m < 16 || product.k < 16)
     return false;
   constexpr double break_even_density = 0.6;
   return static_cast<double>(count_non_zeros(product.a, product.m, product.k)) <

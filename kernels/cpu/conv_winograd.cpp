@@ -98,7 +98,7 @@ struct Across {
 class Planes {
  public:
   /// A spare cache line keeps the planes out of each other's cache sets.
-  static Index size_of(Index rows, Index columns) { return places * (rows * columns + 16); }
+  static Index size_of(Index rows, Index columns) { return places * (rows * columns + line_floats); }
 
   Planes(float* data, Index rows, Index columns)
       : data_(data), columns_(columns), plane_(size_of(rows, columns) / places) {}

@@ -12,8 +12,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace gradwire::kernels::cpu::HWY_NAMESPACE {
 
-inline constexpr Index line_floats = 16;
-
 /// Fetches the rows of a matrix into cache in instalments, so that it arrives while other work goes on.
 class Lookahead {
  public:

@@ -3,7 +3,7 @@
 //
 // Each row of a block of `a` becomes a list of its non-zero elements, and each of them adds a row of a panel
 // of `b` to sums in registers. That takes a load for every multiplication, which the first-level cache can
-// just deliver: the work runs at about three quarters of the dense rate, and there is half as much of it.
+// just deliver: the work runs at about two thirds of the dense rate, and there is half as much of it.
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/matmul_sparse.cpp"
@@ -20,11 +20,11 @@ HWY_BEFORE_NAMESPACE();
 namespace gradwire::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr Index panel_vectors = 12;
+constexpr Index panel_vectors = 8;
 constexpr Index panel_width = panel_vectors * lanes;
 
-// A panel fills three quarters of a first-level cache of 32 KiB.
-constexpr Index block_depth = std::min<Index>(64, 6144 / panel_width);
+// A panel fills half of a first-level cache of 32 KiB.
+constexpr Index block_depth = std::min<Index>(64, 4096 / panel_width);
 constexpr Index block_rows = 64;
 
 /// The non-zero elements of a block of `a`, row by row.
@@ -65,16 +65,17 @@ class NonZeros {
 template <int Vectors>
 HWY_INLINE void multiply_row(const NonZeros& a, Index row, const float* panel, float* c, bool accumulate) {
   Vector sums[Vectors];
-#pragma GCC unroll 12
+#pragma GCC unroll 8
   for (int v = 0; v < Vectors; ++v) sums[v] = zero();
   for (const NonZeros::Entry *entry = a.begin(row), *end = a.end(row); entry != end; ++entry) {
     const Vector value = splat(entry->value);
     const float* const b = panel + entry->offset;
-#pragma GCC unroll 12
+#pragma GCC unroll 8
     for (int v = 0; v < Vectors; ++v) sums[v] = hn::MulAdd(value, load(b + v * lanes), sums[v]);
   }
-#pragma GCC unroll 12
-  for (int v = 0; v < Vectors; ++v) store(accumulate ? sums[v] + load(c + v * lanes) : sums[v], c + v * lanes);
+#pragma GCC unroll 8
+  for (int v = 0; v < Vectors; ++v)
+    store(accumulate ? sums[v] + load(c + v * lanes) : sums[v], c + v * lanes);
 }
 
 struct Target {
@@ -154,9 +155,9 @@ Index count_non_zeros(const Matrix& a, Index rows, Index columns) {
 
 bool sparse_is_faster(const MatMul& product) {
   // Listing `a` must pay off over several panels, and packing `b` over several rows.
-  if (!product.may_skip_zeros || product.n < 16 * lanes || product.m < 16 || product.k < 16)
+  if (!product.may_skip_zeros || product.n < 2 * panel_width || product.m < 16 || product.k < 16)
     return false;
-  constexpr double break_even_density = 0.6;
+  constexpr double break_even_density = 0.7;
   return static_cast<double>(count_non_zeros(product.a, product.m, product.k)) <
          break_even_density * static_cast<double>(product.m * product.k);
 }

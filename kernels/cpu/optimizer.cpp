@@ -42,12 +42,25 @@ HWY_INLINE void update_at(const AdamWUpdate& adam, Index i, Index count) {
   store_some(hn::NegMulAdd(direction, splat(adam.step_size), weight), adam.weights + i, count);
 }
 
+std::array<const float*, 3> arrays_of(const SgdUpdate& sgd) {
+  return {sgd.weights, sgd.gradients, sgd.velocity != nullptr ? sgd.velocity : sgd.weights};
+}
+
+std::array<const float*, 4> arrays_of(const AdamWUpdate& adam) {
+  return {adam.weights, adam.gradients, adam.mean, adam.square_mean};
+}
+
 // By value, so that the compiler knows that no store changes the settings.
 template <class Update>
 void update_range(const Update update, Index begin, Index end) {
+  // The loop waits for memory, and the processor's own prefetching stops at each page.
+  constexpr Index ahead = 512;
   Index i = begin;
-  for (; i + lanes <= end; i += lanes) update_at(update, i, lanes);
-  if (i < end) update_at(update, i, end - i);
+  for (; i + ahead < end; i += line_floats) {
+    for (const float* array : arrays_of(update)) __builtin_prefetch(array + i + ahead);
+    for (Index lane = 0; lane < line_floats; lane += lanes) update_at(update, i + lane, lanes);
+  }
+  for (; i < end; i += lanes) update_at(update, i, end - i);
 }
 
 }  // namespace

@@ -30,6 +30,9 @@ using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 inline constexpr Index lanes = static_cast<Index>(hn::MaxLanes(Floats{}));
 
+/// In a cache line.
+inline constexpr Index line_floats = 16;
+
 HWY_INLINE Vector zero() { return hn::Zero(Floats{}); }
 HWY_INLINE Vector splat(float value) { return hn::Set(Floats{}, value); }
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(Floats{}, from); }

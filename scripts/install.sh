@@ -10,7 +10,7 @@ readonly build_packages=(
 )
 readonly test_build_packages=(catch2 libeigen3-dev)
 readonly test_run_packages=(dataset-fashion-mnist iproute2 nftables)
-readonly lint_packages=(clang-format clang-tidy git shellcheck)
+readonly lint_packages=(clang-format clang-tidy git libomp-dev shellcheck)
 
 heading() {
   printf '\n== %s\n' "$1" >&2

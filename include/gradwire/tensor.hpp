@@ -35,7 +35,8 @@ class GRADWIRE_API Tensor {
   static Tensor zeros(const Shape& shape, DType dtype = DType::float32);
   static Tensor full(const Shape& shape, float value);
 
-  /// Random values from the calling thread's generator; see `set_seed`.
+  /// Random values from the calling thread's generator; see `set_seed`. In a Trainer's loss or dataset they
+  /// follow from its seed, the step, and the sample along the first axis.
   static Tensor uniform(const Shape& shape, float low = 0, float high = 1);
   static Tensor normal(const Shape& shape, float mean = 0, float deviation = 1);
 

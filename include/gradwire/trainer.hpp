@@ -57,7 +57,7 @@ struct TrainerOptions {
   double clip_norm = 0;
   /// Runs at most this many samples at once on a rank, and adds up their gradients. Zero means no limit.
   std::int64_t micro_batch = 0;
-  /// Decides the order of the data and dropout.
+  /// Decides the order of the data, and the random numbers that the loss and the dataset draw.
   std::uint64_t seed = 0;
   /// Threads for this rank's ops. Zero shares the host's cores fairly among its ranks.
   int threads = 0;

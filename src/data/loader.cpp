@@ -4,9 +4,8 @@
 #include <numeric>
 #include <utility>
 
-#include <gradwire/context.hpp>
-
 #include "base/fail.hpp"
+#include "tensor/context.hpp"
 
 namespace gradwire {
 namespace {
@@ -60,8 +59,6 @@ std::optional<Share> Loader::next() {
 // Each wake-up takes a core from the computation. So the thread fills the queue in one go, and then sleeps
 // until half of it is gone.
 void Loader::read_ahead() {
-  set_threads(1);
-  const NoGrad no_history;
   for (std::int64_t step = options_.steps.begin; step < options_.steps.end; ++step) {
     Slot slot = load(step);
     std::unique_lock lock(mutex_);
@@ -79,6 +76,11 @@ Loader::Slot Loader::load(std::int64_t step) try {
   const std::int64_t global_samples = std::min(options_.batch, samples_ - start);
   const Range mine = share_of(global_samples, options_.rank, options_.ranks);
 
+  // Another seed than the step's own, or augmentation and dropout would draw the same numbers.
+  const ContextScope scope({.threads = 1,
+                            .recording = false,
+                            .position = {~options_.seed.value_or(0), static_cast<std::uint64_t>(step),
+                                         static_cast<std::uint64_t>(mine.begin), mine.size()}});
   Batch batch;
   if (mine.size() > 0)
     batch = dataset_.get(indices_at(step / epoch_steps, {start + mine.begin, start + mine.end}));

@@ -8,8 +8,6 @@
 namespace gradwire {
 namespace {
 
-constexpr int most_threads = 1024;
-
 struct Generator {
   std::uint64_t key = 0;
   std::uint64_t draws = 0;
@@ -22,9 +20,19 @@ thread_local Generator generator;
 
 Context& context() { return current; }
 
-std::uint64_t next_random_key() { return random_word(generator.key, generator.draws++); }
+RandomRange next_random_range(std::int64_t count) {
+  const SamplePosition& position = current.position;
+  if (position.samples == 0) return {random_word(generator.key, generator.draws++), 0};
+  // Counting from the global batch's first element gives a sample the same numbers wherever it is computed.
+  const auto per_sample = static_cast<std::uint64_t>((count + position.samples - 1) / position.samples);
+  return {random_word(random_word(position.seed, position.step), current.draws++),
+          position.first_sample * per_sample};
+}
 
-void set_seed(std::uint64_t seed) { generator = {.key = seed}; }
+void set_seed(std::uint64_t seed) {
+  generator = {.key = seed};
+  current.position = {};
+}
 
 void set_threads(int threads) {
   if (threads < 0 || threads > most_threads)

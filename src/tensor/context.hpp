@@ -6,14 +6,16 @@
 
 namespace gradwire {
 
-/// Where the samples in flight stand in a run. Dropout is a function of this alone, so that a sample's mask
-/// does not depend on which rank or micro-batch holds it.
+inline constexpr int most_threads = 1024;
+
+/// Where the samples in flight stand in a run. Random numbers are a function of this alone, so that a
+/// sample's do not depend on which rank or micro-batch holds it.
 struct SamplePosition {
   std::uint64_t seed = 0;
   std::uint64_t step = 0;
   /// The position of the first sample in the step's global batch.
   std::uint64_t first_sample = 0;
-  /// Zero outside a step, where dropout draws from the thread's generator instead.
+  /// Zero outside a step, where numbers come from the thread's generator instead.
   std::int64_t samples = 0;
 };
 
@@ -24,8 +26,10 @@ struct Context {
   bool recording = true;
   bool training = false;
   SamplePosition position;
-  /// Dropout calls since `position` was set.
-  std::uint64_t dropout_calls = 0;
+  /// Random tensors and masks drawn since `position` was set.
+  std::uint64_t draws = 0;
+  /// A trainer is adding up its parameters' gradients, and nothing else may touch them.
+  bool gathering_gradients = false;
 };
 
 Context& context();

@@ -6,7 +6,14 @@
 
 namespace gradwire {
 
-/// A key for `random_word` from the calling thread's generator.
-std::uint64_t next_random_key();
+/// Arguments for `random_word`. Element i has the counter `first_counter + i`.
+struct RandomRange {
+  std::uint64_t key;
+  std::uint64_t first_counter;
+};
+
+/// Fresh numbers for a tensor: by the calling thread's sample position if it has one, else from its
+/// generator.
+RandomRange next_random_range(std::int64_t count);
 
 }  // namespace gradwire

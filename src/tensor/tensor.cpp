@@ -30,8 +30,7 @@ Tensor Tensor::uniform(const Shape& shape, float low, float high) {
   if (!(low <= high) || !std::isfinite(high - low))
     fail("uniform: {} to {} is not a finite range", low, high);
   Tensor tensor = empty(shape);
-  const std::uint64_t key = next_random_key();
-  std::uint64_t counter = 0;
+  auto [key, counter] = next_random_range(shape.elements());
   for (float& value : tensor.values())
     value = low + (high - low) * unit_interval(random_word(key, counter++));
   return tensor;
@@ -40,8 +39,7 @@ Tensor Tensor::uniform(const Shape& shape, float low, float high) {
 Tensor Tensor::normal(const Shape& shape, float mean, float deviation) {
   if (!(deviation >= 0)) fail("normal: the deviation {} is negative", deviation);
   Tensor tensor = empty(shape);
-  const std::uint64_t key = next_random_key();
-  std::uint64_t counter = 0;
+  auto [key, counter] = next_random_range(shape.elements());
   for (float& value : tensor.values()) {
     // Box and Muller's transform, with the word's two halves.
     const std::uint64_t word = random_word(key, counter++);

@@ -45,6 +45,38 @@ TEST_CASE("any number of workers trains the model that one worker does") {
   }
 }
 
+TEST_CASE(
+    "noise from a dataset and a loss is fresh for each sample, and the same for any number of workers") {
+  struct Noise : gw::Dataset {
+    [[nodiscard]] std::int64_t size() const override { return 7; }
+    [[nodiscard]] gw::Batch get(std::span<const std::int64_t> indices) const override {
+      return {{"x", gw::Tensor::uniform({std::ssize(indices), 2})}};
+    }
+  };
+  const auto drawn_by = [](int workers) {
+    std::vector<float> all;
+    for (const std::vector<float>& own : results_of_ranks(workers, [](gw::Communicator& world) {
+           Pair model;
+           std::vector<float> drawn;
+           const auto loss = [&](const gw::Batch& batch) {
+             const gw::Tensor both = gw::cat({batch["x"], gw::Tensor::uniform({batch.size(), 2})});
+             for (const float value : both.values()) drawn.push_back(value);
+             return model.a;
+           };
+           gw::Trainer(world, model, loss, gw::SGD{}).fit(Noise{}, {.epochs = 2, .batch = 5});
+           return drawn;
+         })) {
+      all.insert(all.end(), own.begin(), own.end());
+    }
+    std::ranges::sort(all);
+    return all;
+  };
+  const std::vector<float> one = drawn_by(1);
+  CHECK(one.size() == 2 * 7 * 4);
+  CHECK(std::ranges::adjacent_find(one) == one.end());
+  CHECK(drawn_by(3) == one);
+}
+
 TEST_CASE("an epoch visits each sample once, in an order that seed and epoch decide") {
   std::vector<float> all(20);
   std::iota(all.begin(), all.end(), 0.0F);

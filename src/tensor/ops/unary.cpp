@@ -2,12 +2,11 @@
 #include <limits>
 #include <utility>
 
+#include <gradwire/context.hpp>
 #include <gradwire/ops.hpp>
 
 #include "base/dtype.hpp"
-#include "kernels/random.hpp"
 #include "tensor/checks.hpp"
-#include "tensor/context.hpp"
 #include "tensor/random.hpp"
 #include "tensor/tape.hpp"
 
@@ -53,15 +52,6 @@ void require_values_fit(const Tensor& x, DType dtype) {
   });
 }
 
-kernels::Dropout plan_dropout(std::int64_t count, float probability) {
-  const SamplePosition& position = context().position;
-  if (position.samples == 0) return {count, probability, next_random_key(), 0};
-  // Counting from the global batch's first element gives a sample the same mask wherever it is computed.
-  const std::uint64_t key = random_word(random_word(position.seed, position.step), context().dropout_calls++);
-  const auto per_sample = static_cast<std::uint64_t>((count + position.samples - 1) / position.samples);
-  return {count, probability, key, position.first_sample * per_sample};
-}
-
 }  // namespace
 
 Tensor operator-(const Tensor& x) { return map("negate", unary::Negate{}, x); }
@@ -96,11 +86,10 @@ Tensor dropout(const Tensor& x, float probability) {
   if (!(probability >= 0 && probability <= 1))
     fail("dropout: the probability {} is not from 0 to 1", probability);
   if (!is_training() || probability == 0) return x;
-  const auto drop = [plan = plan_dropout(x.shape().elements(), probability)](const Tensor& from, float* to) {
-    kernels::Dropout kernel = plan;
-    kernel.x = data_of(from);
-    kernel.y = to;
-    launch(from.device(), kernel);
+  const std::int64_t count = x.shape().elements();
+  const auto drop = [count, probability, numbers = next_random_range(count)](const Tensor& from, float* to) {
+    launch(from.device(),
+           kernels::Dropout{count, probability, numbers.key, numbers.first_counter, data_of(from), to});
   };
   const Tensor y = make_like(x);
   drop(x, data_of(y));

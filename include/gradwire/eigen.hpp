@@ -23,7 +23,7 @@ Shape shape_of(const Eigen::DenseBase<Derived>& matrix) {
 }
 
 /// A two-axis tensor's own elements as a matrix, or a one-axis tensor's as a column. The tensor must
-/// outlive the view.
+/// outlive the view. Making a Trainer ends views of its parameters, as for `Tensor::values`.
 template <Element T = float>
 Eigen::Map<RowMajorMatrix<T>> eigen_view(const Tensor& tensor) {
   const Shape& shape = tensor.shape();

@@ -63,6 +63,7 @@ GRADWIRE_API Tensor sigmoid(const Tensor& x);
 GRADWIRE_API Tensor tanh(const Tensor& x);
 
 /// Converts between any two dtypes. Fractions are cut off; a value that does not fit an integer dtype throws.
+/// So does float64 from a tensor that needs a gradient, which would be lost.
 GRADWIRE_API Tensor cast(const Tensor& x, DType dtype);
 
 /// Whether a reduction leaves its axis in place, with extent 1.

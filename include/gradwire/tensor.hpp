@@ -65,7 +65,8 @@ class GRADWIRE_API Tensor {
   [[nodiscard]] Device device() const;
 
   /// The elements themselves, in row-major order. Throws if T is not the dtype, or if they are stored in
-  /// another order, as a convolution's result is: `contiguous` gives a tensor that has neither fault.
+  /// another order, as a convolution's result is: `contiguous` cures the second.
+  /// A Trainer moves its parameters, so take their values anew after making one.
   template <Element T = float>
   [[nodiscard]] std::span<T> values() const {
     const std::span<std::byte> raw = bytes_of(dtype_of<T>);

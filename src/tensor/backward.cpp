@@ -68,13 +68,16 @@ void BackwardPass::plan(bool all_leaves) {
   }
   if (!loss_.requires_grad()) return;
   // As an op's result, so that a loss which is itself a leaf is no special case.
-  const ContextScope recording({.threads = context().threads});
-  loss_ = loss_.clone();
+  {
+    const ContextScope recording({.threads = context().threads});
+    loss_ = loss_.clone();
+  }
 
   for (std::shared_ptr<Node>& op : history_of(loss_.impl().node)) {
     bool needed = false;
     for (const std::shared_ptr<Node>& input : op->inputs) {
-      if (all_leaves && input && input->wanted) stops_.try_emplace(input.get());
+      if (all_leaves && input && input->is_leaf() && input->wanted && !input->is_reserved())
+        stops_.try_emplace(input.get());
       const auto stop = stops_.find(input.get());
       if (stop == stops_.end()) continue;
       needed = true;

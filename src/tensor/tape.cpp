@@ -38,6 +38,8 @@ Node::~Node() {
   }
 }
 
+bool Node::is_reserved() const { return place.defined() && context().gathering_gradients; }
+
 Tensor Node::blank() {
   if (gradient_.defined()) return make_tensor(shape_, layout_);
   gradient_ = place.defined() ? place : make_tensor(shape_, layout_);

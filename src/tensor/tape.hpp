@@ -33,6 +33,9 @@ class Node {
 
   [[nodiscard]] bool is_leaf() const { return order == 0; }
 
+  /// Whether a trainer is in the middle of adding up this leaf's gradient.
+  [[nodiscard]] bool is_reserved() const;
+
   /// The sum so far, or no tensor.
   [[nodiscard]] const Tensor& gradient() const { return gradient_; }
   Tensor take_gradient() { return std::exchange(gradient_, {}); }

@@ -107,11 +107,11 @@ void Tensor::backward() const { BackwardPass(*this).run(1, {}); }
 
 Tensor Tensor::grad() const {
   const Node* const node = impl().node.get();
-  return node != nullptr && node->is_leaf() ? node->gradient() : Tensor{};
+  return node != nullptr && node->is_leaf() && !node->is_reserved() ? node->gradient() : Tensor{};
 }
 
 void Tensor::clear_grad() const {
-  if (impl().node) impl().node->take_gradient();
+  if (impl().node && !impl().node->is_reserved()) impl().node->take_gradient();
 }
 
 }  // namespace gradwire

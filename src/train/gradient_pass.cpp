@@ -35,6 +35,7 @@ void GradientPass::run(const LossFunction& loss, const Batch& batch, std::int64_
         .threads = context().threads,
         .training = true,
         .position = {position.seed, position.step, position.first_sample + range.begin, range.size()},
+        .gathering_gradients = true,
     });
     const Loss result = loss(part);
     const Tally tally = tally_of(result, range.size());

@@ -55,6 +55,7 @@ TEST_CASE("bad arguments of element-wise ops") {
   REFUSED("exp", "int64", exp(integers({3})));
   REFUSED("relu", "float64", relu(Tensor::zeros({3}, DType::float64)));
   REFUSED("clamp", "", clamp(floats({3}), 1, -1));
+  REFUSED("cast", "detach()", cast(floats({2}).set_requires_grad(), DType::float64));
   REFUSED("cast", "256", cast(label(256), DType::uint8));
   REFUSED("cast", "-1", cast(label(-1), DType::uint64));
   REFUSED("cast", "int32", cast(Tensor::full({}, 2147483648.F), DType::int32));

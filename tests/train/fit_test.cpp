@@ -77,6 +77,20 @@ TEST_CASE(
   CHECK(drawn_by(3) == one);
 }
 
+TEST_CASE("a backward pass inside the loss leaves the step's gradient alone") {
+  gw::Communicator world = alone();
+  Pair model;
+  const auto loss = [&](const gw::Batch& batch) {
+    const gw::Tensor x = batch["x"].clone().set_requires_grad();
+    gw::sum(x * (model.a + 3)).backward();
+    CHECK(x.grad().item() == 3);
+    model.a.clear_grad();
+    return gw::mean(batch["x"] * model.a);
+  };
+  gw::Trainer(world, model, loss, gw::SGD{.lr = 1}, {.micro_batch = 1}).step(numbers({1, 5}));
+  CHECK(model.a.item() == -3);
+}
+
 TEST_CASE("an epoch visits each sample once, in an order that seed and epoch decide") {
   std::vector<float> all(20);
   std::iota(all.begin(), all.end(), 0.0F);

@@ -1,3 +1,4 @@
+#include <gradwire/context.hpp>
 #include <gradwire/ops.hpp>
 
 #include "tensor/checks.hpp"
@@ -47,6 +48,7 @@ Tensor compare(kernels::Compare::Relation relation, const Operand& left, const O
   require_defined("compare", a);
   require_defined("compare", b);
   if (a.dtype() != DType::float32 || b.dtype() != DType::float32) {
+    const NoGrad no_grad;
     a = cast(left.tensor(DType::float64), DType::float64);
     b = cast(right.tensor(DType::float64), DType::float64);
   }

@@ -42,6 +42,9 @@ Tensor custom_op(std::string_view name, const std::vector<Tensor>& inputs, const
   }();
   if (!returned.defined()) fail("{}: its forward function returned no tensor", name);
   Tensor y = returned.detach().contiguous();
+  if (y.dtype() == DType::float64 && is_recorded(inputs)) {
+    fail("{}: no gradient flows through float64; return float32, or detach() the inputs", name);
+  }
   if (y.dtype() != DType::float32) return y;
 
   auto propagate = [op = std::string(name), arguments, y = y.detach(), backward = std::move(backward)](

@@ -75,6 +75,9 @@ Tensor cast(const Tensor& x, DType dtype) {
   require_defined("cast", x);
   if (x.dtype() == dtype) return x;
   if (is_integer(dtype)) require_values_fit(x, dtype);
+  if (dtype == DType::float64 && is_recorded(std::span{&x, 1})) {
+    fail("cast: no gradient flows through float64; detach() the tensor first");
+  }
   Tensor y = make_tensor(x.shape(), layout_of(x), dtype);
   launch(x.device(),
          kernels::Cast{x.shape().elements(), data_of<void>(x), x.dtype(), data_of<void>(y), dtype});

@@ -138,6 +138,8 @@ struct FitResult {
   double samples_per_s = 0;
   /// `request_stop` ended it early.
   bool stopped = false;
+  /// Some rank called `request_stop`, even if too late to cut anything short.
+  bool stop_requested = false;
 };
 
 /// Trains one model on all ranks of a communicator. All ranks make the same calls in the same order.

@@ -120,7 +120,7 @@ class Fit {
   }
 
   void close_epoch() {
-    run_.save_if_changed();
+    run_.save_if_sound();
     evaluate();
     progress_.position = 0;
     const EpochResult result{++progress_.epochs, progress_.epoch_tally.means(), test_result_};
@@ -128,7 +128,7 @@ class Fit {
     run_.failures().settle();
     if (options_.on_epoch) run_.failures().guard("on_epoch", [&] { options_.on_epoch(result); });
     run_.failures().settle();
-    stop_ = run_.agree_on_stop();
+    stop_ = run_.agree_on_stop() || stop_;
   }
 
   void evaluate() {
@@ -143,13 +143,14 @@ class Fit {
         run_.report(test_row(progress_.steps, *test_result_));
     }
     run_.failures().settle();
-    run_.agree_on_stop();  // a request that came too late must not end the next call
+    const bool late_stop = run_.agree_on_stop();  // reported here, so it must not end the next call
     const double seconds = to_seconds(training_time_);
     return {.steps = progress_.steps,
             .loss = progress_.epoch_tally.loss.mean(),
             .test = test_result_,
             .samples_per_s = seconds > 0 ? static_cast<double>(trained_samples_) / seconds : 0,
-            .stopped = stopping()};
+            .stopped = stopping(),
+            .stop_requested = stop_ || late_stop};
   }
 
   Run& run_;

@@ -40,6 +40,7 @@ class Replica {
   Evaluation evaluate(const Dataset& data, std::int64_t batch);
 
   [[nodiscard]] std::span<const NamedTensor> weights() const { return arenas_.parameters(); }
+  [[nodiscard]] bool is_skipping() const { return skipped_in_a_row_ > 0; }
   [[nodiscard]] int threads() const { return threads_; }
   [[nodiscard]] Strategy& strategy() { return *strategy_; }
 

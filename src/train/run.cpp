@@ -21,6 +21,8 @@ void validate(const TrainerOptions& options) {
   at_least("clip_norm", options.clip_norm, 0);
   at_least("micro_batch", options.micro_batch, 0);
   at_least("threads", options.threads, 0);
+  if (options.threads > most_threads)
+    fail("Trainer: threads is {}, and must be at most {}", options.threads, most_threads);
   at_least("checkpoint_every", options.checkpoint_every, 0);
   at_least("max_skipped_steps", options.max_skipped_steps, 1);
   format_config(options.config);
@@ -112,8 +114,12 @@ void Run::save_if_changed() {
   if (saved_step_ != progress_.steps) save();
 }
 
+void Run::save_if_sound() {
+  if (!replica_.is_skipping()) save_if_changed();
+}
+
 void Run::save_if_due() {
-  if (options_.checkpoint_every > 0 && progress_.steps % options_.checkpoint_every == 0) save_if_changed();
+  if (options_.checkpoint_every > 0 && progress_.steps % options_.checkpoint_every == 0) save_if_sound();
 }
 
 void Run::report(const std::string& row) {

@@ -38,6 +38,8 @@ class Run {
 
   /// Saves unless that has been done since the last step.
   void save_if_changed();
+  /// Not after a skipped step: weights that have diverged must not replace a good checkpoint.
+  void save_if_sound();
 
   /// Saves if `checkpoint_every` says so.
   void save_if_due();

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "support/catch.hpp"
+#include "support/scratch.hpp"
 #include "train/jobs.hpp"
 
 namespace {
@@ -145,6 +146,30 @@ TEST_CASE("dropout is active in the loss of a step, and not in evaluation or cal
     CHECK(trainer.evaluate(data).loss == 0);
   };
   CHECK(trainer.fit(data, {.batch = 2, .on_step = on_step}).loss == 1);
+}
+
+TEST_CASE("a run that diverges keeps its last sound checkpoint") {
+  const Scratch out;
+  gw::Communicator world = alone();
+  Pair model;
+  const auto loss = [&](const gw::Batch& batch) { return gw::mean(model.a / batch["x"]); };
+  const gw::TrainerOptions options{.out = out.path(), .resume = true, .checkpoint_every = 1};
+  {
+    gw::Trainer trainer(world, model, loss, gw::SGD{}, options);
+    CHECK_FALSE(trainer.step(numbers({1})).skipped);
+    CHECK(trainer.step(numbers({0})).skipped);
+  }
+  CHECK(gw::Trainer(world, model, loss, gw::SGD{}, options).steps() == 1);
+}
+
+TEST_CASE("a stop that comes with the last step is reported") {
+  gw::Communicator world = alone();
+  Classifier model;
+  gw::Trainer trainer(world, model, loss_of(model), gw::SGD{});
+  const gw::MemoryDataset data(samples(3));
+  const gw::FitResult late = trainer.fit(data, {.on_step = [&](const auto&) { trainer.request_stop(); }});
+  CHECK((late.stop_requested && !late.stopped));
+  CHECK_FALSE(trainer.fit(data, {.epochs = 2}).stop_requested);
 }
 
 TEST_CASE("one rank's request stops all ranks at the same step") {

@@ -35,13 +35,11 @@ struct Buffer {
 /// An asynchronous call. Its buffer belongs to the call until `wait` returns or `done` is true.
 class GRADWIRE_API Work {
  public:
-  struct State;
-
   Work() noexcept;
-  explicit Work(std::shared_ptr<State> state) noexcept;
   Work(Work&& other) noexcept;
   Work& operator=(Work&& other) noexcept;
   /// Waits for the call, so that it cannot outlive its buffer. An error stays with the communicator.
+  /// If an exception is unwinding the stack, it aborts the communicator instead of waiting for slow ranks.
   ~Work();
 
   /// Whether the call has ended, well or not. Never blocks.
@@ -51,6 +49,10 @@ class GRADWIRE_API Work {
   void wait();
 
  private:
+  friend class Communicator;
+  struct State;
+  explicit Work(std::shared_ptr<State> state) noexcept;
+
   std::shared_ptr<State> state_;
 };
 
@@ -59,15 +61,20 @@ class GRADWIRE_API Work {
 class GRADWIRE_API RegisteredMemory {
  public:
   RegisteredMemory() = default;
-  RegisteredMemory(std::shared_ptr<std::byte> data, std::size_t size) : data_(std::move(data)), size_(size) {}
 
   /// The memory as elements of type T.
   template <Element T>
-  [[nodiscard]] std::span<T> as() const {
+  [[nodiscard]] std::span<T> as() const& {
     return {reinterpret_cast<T*>(data_.get()), size_ / sizeof(T)};
   }
+  /// The memory would be gone before the span could be used.
+  template <Element T>
+  std::span<T> as() const&& = delete;
 
  private:
+  friend class Communicator;
+  RegisteredMemory(std::shared_ptr<std::byte> data, std::size_t size) : data_(std::move(data)), size_(size) {}
+
   std::shared_ptr<std::byte> data_;
   std::size_t size_ = 0;
 };

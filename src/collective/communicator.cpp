@@ -78,6 +78,9 @@ class Origin {
 
 struct Work::State {
   Origin origin;
+  int exceptions_at_start = std::uncaught_exceptions();
+  /// The back end keeps it alive.
+  Session* session = nullptr;
   std::shared_ptr<Backend> backend;
   Call call;
 };
@@ -93,7 +96,13 @@ Work& Work::operator=(Work&& other) noexcept {
 
 Work::~Work() {
   try {
-    if (!done()) wait();
+    if (done()) return;
+    state_->origin.check();
+    if (std::uncaught_exceptions() > state_->exceptions_at_start) {
+      state_->session->abandon(Fault::Kind::cancelled, fmt::format("an exception was thrown during {}",
+                                                                   state_->call.signature.name()));
+    }
+    wait();
   } catch (const std::exception&) {
     // The communicator's next call throws it.
   }
@@ -135,6 +144,7 @@ class Communicator::Impl {
 
   Work start(const Request& request) {
     auto state = std::make_shared<Work::State>();
+    state->session = session_.get();
     state->backend = prepare(state->call, request);
     state->backend->start(state->call);
     return Work(std::move(state));

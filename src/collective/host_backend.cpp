@@ -77,16 +77,15 @@ void HostBackend::drive_until_ended(const Call& call) noexcept {
     if (call.ended()) return;
   }
   Instant idle_since{};
-  Instant next_check{};
   for (bool sleepy = false; !call.ended();) {
     const bool moved = advance(Role::waiter, sleepy ? &waiter_reasons_ : nullptr);
     if (call.ended()) break;
     const Instant now = Clock::now();
-    if (next_check == Instant{}) next_check = (idle_since = now) + interrupt_interval;
+    if (idle_since == Instant{}) idle_since = now;
     if (moved) {
       idle_since = now;
     } else if (sleepy) {
-      waiter_reasons_.wake_at(next_check);
+      waiter_reasons_.wake_at(next_interrupt_check_);
       sleep(waiter_doorbell_, waiter_reasons_);
     } else if (now - idle_since < busy_spin_) {
       relax_processor();
@@ -94,8 +93,8 @@ void HostBackend::drive_until_ended(const Call& call) noexcept {
       std::this_thread::yield();
     }
     sleepy = now - idle_since >= polite_spin;
-    if (now < next_check) continue;
-    next_check = now + interrupt_interval;
+    if (now < next_interrupt_check_) continue;
+    next_interrupt_check_ = now + interrupt_interval;
     check_for_interrupt();
   }
   has_waiter_.store(false);

@@ -57,6 +57,8 @@ class HostBackend final : public Backend, private Participant, private Engine::P
   std::atomic<bool> closed_{false};
   std::once_flag close_once_;
   WaitSet waiter_reasons_;
+  /// It outlasts a call, or a loop of quick calls would never be interrupted.
+  Instant next_interrupt_check_{};
 
   // Locks are taken in this order: the engine's, the session's, the queue's.
   std::mutex engine_mutex_;

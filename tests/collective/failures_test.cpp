@@ -214,6 +214,48 @@ TEST_CASE("an interrupt ends a wait, in a call and in connect") {
       Cancelled);
 }
 
+TEST_CASE("an interrupt ends a loop of quick calls") {
+  std::atomic<bool> pressed = false;
+  const Body loop = [&](Communicator& world) {
+    for (int call = 0; call < 30'000; ++call) {
+      if (call == 3) pressed = true;
+      if (world.rank() == 1) std::this_thread::sleep_for(1ms);
+      world.barrier();
+    }
+  };
+  for (const std::string& outcome : outcomes_of(2, loop, {.interrupted = [&] { return pressed.load(); }})) {
+    CHECK_THAT(outcome, has_text("interrupted"));
+  }
+}
+
+TEST_CASE("an exception does not wait for a call that another rank has yet to make") {
+  std::latch thrown(1);
+  const auto outcomes = outcomes_of(2, [&](Communicator& world) {
+    if (world.rank() == 1) {
+      thrown.wait();
+    } else {
+      EXPECT(outcome_of([&] {
+               const Work work = world.barrier_async();
+               throw InvalidArgument("mine");
+             }) == "InvalidArgument: mine");
+      thrown.count_down();
+    }
+    world.barrier();
+    world.barrier();
+  });
+  CHECK_THAT(outcomes[1], has_text("PeerLost 0") && has_text("an exception was thrown during barrier #1"));
+}
+
+TEST_CASE("ranks that wait on different communicators are told so") {
+  const Body cross = [](Communicator& world) {
+    Communicator copy = world.duplicate();
+    (world.rank() == 0 ? world : copy).barrier();
+  };
+  for (const std::string& outcome : outcomes_of(2, cross, {.stall_timeout = 3s})) {
+    CHECK_THAT(outcome, has_text("Timeout") && has_text("on another communicator"));
+  }
+}
+
 TEST_CASE("a named transport that cannot join two ranks fails all of them") {
   const auto apart = [](int rank) {
     return ConnectOptions{.transport = "shm", .host_id = std::to_string(rank)};

@@ -56,7 +56,10 @@ void allreduce_once(gw::Communicator& world, const Words& words) {
   const auto has = [&](const char* word) { return std::ranges::count(words, word) > 0; };
   const gw::ReduceOp op = has("max") ? gw::ReduceOp::max : gw::ReduceOp::sum;
   const std::size_t count = std::stoull(words.at(1));
-  if (has("registered")) return allreduce(world, world.allocate(count * sizeof(float)).as<float>(), op);
+  if (has("registered")) {
+    const gw::RegisteredMemory memory = world.allocate(count * sizeof(float));
+    return allreduce(world, memory.as<float>(), op);
+  }
   std::vector<float> floats(has("int32") ? 0 : count);
   std::vector<int> integers(count - floats.size());
   has("int32") ? allreduce(world, std::span{integers}, op) : allreduce(world, std::span{floats}, op);

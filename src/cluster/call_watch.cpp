@@ -53,13 +53,20 @@ std::optional<Fault> CallWatch::find_conflict() const {
       return lost_rank(neighbour, roster_.describe(neighbour),
                        fmt::format("it closed the communicator without finishing {}", activity_.last_call));
     }
+    // It finished, so no rank is late. The wait is long enough for a silent rank to be found first.
+    if (waited_ >= 2 * config_.peer_timeout && finished == activity_.started) {
+      return lost_rank(
+          neighbour, roster_.describe(neighbour),
+          fmt::format("it finished {} and left, but its data has not arrived", activity_.last_call));
+    }
   }
   return std::nullopt;
 }
 
-wire::Report CallWatch::report() const {
+wire::Report CallWatch::report(const std::string& call_elsewhere) const {
   wire::Report report;
   *report.mutable_own() = own_position();
+  report.mutable_own()->set_call_elsewhere(call_elsewhere);
   *report.mutable_hindmost() = hindmost();
   return report;
 }
@@ -98,6 +105,12 @@ std::string CallWatch::explain_wait() const {
   const wire::Position late = hindmost();
   if (late.started() >= activity_.started) {
     return wait + ". No rank is known to be late, yet no data arrives: look for a firewall between the hosts";
+  }
+  if (!late.call_elsewhere().empty()) {
+    return fmt::format(
+        "{} for {}, which waits in {} on another communicator, such as a Trainer's. All ranks must make the "
+        "same calls in the same order",
+        wait, roster_.describe(late.rank()), late.call_elsewhere());
   }
   return fmt::format("{} for {}, which is alive but {}", wait, roster_.describe(late.rank()),
                      late.started() == 0 ? "has made no call yet" : "last called " + late.last_call());

@@ -29,8 +29,14 @@ class CallWatch {
   /// How long the call has gone without progress, as of the last judge(); zero if there is none.
   [[nodiscard]] Duration waited() const { return waited_; }
 
-  /// What to tell the neighbours, as of the last judge().
-  [[nodiscard]] wire::Report report() const;
+  /// Takes time in which this process was stopped off the wait.
+  void excuse(Duration pause) { unchanged_since_ += pause; }
+
+  [[nodiscard]] const std::string& last_call() const { return activity_.last_call; }
+
+  /// What to tell the neighbours, as of the last judge(). `call_elsewhere` is a call in which this rank waits
+  /// on another communicator, if there is one.
+  [[nodiscard]] wire::Report report(const std::string& call_elsewhere) const;
 
   [[nodiscard]] const Participant& participant() const { return participant_; }
 

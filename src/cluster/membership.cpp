@@ -75,15 +75,23 @@ void Membership::progress(Instant now) {
   if (!vanished_.empty()) next_beat_ = std::min(next_beat_, now + recheck_after_exit);
   for (auto& [context, watch] : watches_) {
     if (fault_) return;
+    if (overslept > beat_interval_) watch.excuse(overslept);
     if (const std::optional<Fault> fault = watch.judge(now, warnings_)) raise(*fault);
     if (!beat_is_due) continue;
     wire::Message message;
-    *message.mutable_report() = watch.report();
+    *message.mutable_report() = watch.report(call_outside(context));
     message.mutable_report()->set_context(context);
     send_to_all(message);
   }
   judge_suspects(now);
   judge_silence(now);
+}
+
+std::string Membership::call_outside(std::uint64_t context) const {
+  for (const auto& [other, watch] : watches_) {
+    if (other != context && watch.waited() > Duration{}) return watch.last_call();
+  }
+  return "";
 }
 
 void Membership::watch(WaitSet& reasons) {

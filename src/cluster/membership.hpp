@@ -64,6 +64,7 @@ class Membership {
   void listen_to(int rank, Neighbour& neighbour, Instant now);
   void read(int rank, Neighbour& neighbour, const wire::Message& message, Instant now);
   void note_vanished(int rank, const std::string& cause, Instant now);
+  [[nodiscard]] std::string call_outside(std::uint64_t context) const;
   void judge_suspects(Instant now);
   void judge_silence(Instant now);
   void send_to_all(const wire::Message& message);

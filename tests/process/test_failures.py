@@ -79,6 +79,19 @@ def test_a_job_that_is_suspended_as_a_whole_goes_on(build, processes):
     assert_all_succeed(ranks)
 
 
+def test_a_suspension_does_not_count_as_a_stall(build, processes):
+    command = worker(build, "barrier", "ready", "1@sleep:1", "1@sleep:0.5", "barrier")
+    ranks = processes.start_ranks(command, 2, {"GRADWIRE_STALL_TIMEOUT": 4})
+    ranks[0].wait_for_output("ready")
+    time.sleep(0.7)  # a heartbeat later, rank 0 is known to wait
+    for rank in ranks:
+        rank.send_signal(signal.SIGSTOP)
+    time.sleep(4.5)
+    for rank in ranks:
+        rank.send_signal(signal.SIGCONT)
+    assert_all_succeed(ranks)
+
+
 def test_a_busy_rank_earns_a_warning_and_is_waited_for(build, processes):
     command = worker(build, "barrier", "1@sleep:3.5", "allreduce:10")
     ranks = processes.start_ranks(command, 3, {"GRADWIRE_PEER_TIMEOUT": 2})

@@ -32,7 +32,7 @@ void Registrar::progress(Instant now) {
   }
   entrants_.remove_if([&](Entrant& entrant) { return !serve(entrant, now); });
   if (fault_) {
-    finished_ = now >= linger_until_ || joins_ > size_;
+    finished_ = now >= linger_until_;
     return;
   }
   if (lobby_ && enrolled_.size() == size_) announce_assembly();
@@ -86,7 +86,6 @@ bool Registrar::serve(Entrant& entrant, Instant now) {
 }
 
 void Registrar::enrol(Entrant& entrant, Instant now) {
-  ++joins_;
   if (fault_) return entrant.channel->send(*fault_);
   if (const std::optional<Fault> objection = objection_to(entrant)) {
     give_up(*objection, now);
@@ -154,7 +153,8 @@ void Registrar::announce_assembly() {
   message.set_assembled("");
   for (const Entrant& entrant : entrants_) {
     const std::optional<Address> dialled = Address::numeric({entrant.join->dialled_host()});
-    if (dialled && !dialled->is_loopback()) message.set_assembled(entrant.join->dialled_host());
+    if (dialled && !dialled->is_loopback() && !dialled->is_unspecified())
+      message.set_assembled(entrant.join->dialled_host());
   }
   send_to_all(message);
 }

@@ -50,7 +50,6 @@ class Registrar {
   std::optional<Lobby> lobby_;
   std::list<Entrant> entrants_;
   std::map<int, const Entrant*> enrolled_;
-  std::size_t joins_ = 0;
   std::size_t cards_ = 0;
   bool has_news_ = false;
   Instant next_news_;

@@ -43,6 +43,7 @@ class Meeting {
       if (config_.identity.rank == 0 && !registrar_ && !applicant_.fault()) open_registrar(now);
       if (registrar_) registrar_->progress(now);
       applicant_.progress(now);
+      if (registrar_ && applicant_.fault()) registrar_->give_up(*applicant_.fault(), now);
       if (!registrar_ || registrar_->finished()) {
         if (applicant_.fault()) applicant_.fault()->raise("connect");
         if (applicant_.has_roster()) return {applicant_.roster(), std::move(carriers_)};

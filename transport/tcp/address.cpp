@@ -133,6 +133,11 @@ bool Address::is_loopback() const {
   return ntohl(as_v4(get()).sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
+bool Address::is_unspecified() const {
+  if (family() == AF_INET6) return IN6_IS_ADDR_UNSPECIFIED(&as_v6(get()).sin6_addr);
+  return as_v4(get()).sin_addr.s_addr == htonl(INADDR_ANY);
+}
+
 socklen_t Address::size() const { return family() == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6); }
 
 }  // namespace gradwire

@@ -49,6 +49,8 @@ class Address {
   [[nodiscard]] HostPort host_port() const;
   [[nodiscard]] std::string text() const { return host_port().text(); }
   [[nodiscard]] bool is_loopback() const;
+  /// 0.0.0.0 or ::, which on every host mean that host.
+  [[nodiscard]] bool is_unspecified() const;
   [[nodiscard]] int family() const { return storage_.ss_family; }
   [[nodiscard]] const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage_); }
   [[nodiscard]] socklen_t size() const;

@@ -10,7 +10,8 @@ namespace gradwire {
 /// Severity of a message. `off` is a threshold only.
 enum class LogLevel { debug, info, warning, error, off };
 
-/// Receives one message at a time, from any thread, without a line end.
+/// Receives one message at a time, from any thread, without a line end. Heartbeats wait while it runs, so it
+/// must return promptly and must not call a communicator.
 using LogSink = std::function<void(LogLevel level, std::string_view message)>;
 
 /// Sends the process's gradwire messages to `sink`. An empty sink restores the default, standard error.

@@ -155,6 +155,9 @@ def test_registered_memory_crosses_between_processes_without_staging(build, proc
 @each_transport
 def test_a_buffer_over_2_gib(build, processes, sanitizer, transport):
     available_kib = int(re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())[1])
+    container_limit = Path("/sys/fs/cgroup/memory.max")
+    if container_limit.exists() and container_limit.read_text().strip().isdigit():
+        available_kib = min(available_kib, int(container_limit.read_text()) >> 10)
     if sanitizer or available_kib < 6 << 20:
         pytest.skip("needs 6 GiB of free memory, and a build without a sanitizer")
     assert_all_succeed(processes.start_ranks(worker(build, "huge"), 2, {"GRADWIRE_TRANSPORT": transport}))

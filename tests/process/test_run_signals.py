@@ -54,11 +54,18 @@ def alive(groups):
 
 
 @pytest.fixture(autouse=True)
-def default_sigint():
-    """A test run in a script's background inherits SIGINT ignored, and would pass that on."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+def default_signals():
+    """A test run in a script's background or under nohup inherits signals ignored, and would pass that on."""
+    defaults = {
+        signal.SIGINT: signal.default_int_handler,
+        signal.SIGHUP: signal.SIG_DFL,
+        signal.SIGQUIT: signal.SIG_DFL,
+        signal.SIGTSTP: signal.SIG_DFL,
+    }
+    before = {number: signal.signal(number, handler) for number, handler in defaults.items()}
     yield
-    signal.signal(signal.SIGINT, before)
+    for number, handler in before.items():
+        signal.signal(number, handler)
 
 
 class Terminal:

@@ -80,7 +80,7 @@ def test_a_job_that_is_suspended_as_a_whole_goes_on(build, processes):
 
 
 def test_a_suspension_does_not_count_as_a_stall(build, processes):
-    command = worker(build, "barrier", "ready", "1@sleep:1", "1@sleep:0.5", "barrier")
+    command = worker(build, "barrier", "say:ready", "1@sleep:1", "1@sleep:0.5", "barrier")
     ranks = processes.start_ranks(command, 2, {"GRADWIRE_STALL_TIMEOUT": 4})
     ranks[0].wait_for_output("ready")
     time.sleep(0.7)  # a heartbeat later, rank 0 is known to wait

@@ -10,6 +10,8 @@ set(compute_layers gradwire_base gradwire_storage gradwire_kernels gradwire_tens
 # The float64 oracle. Unlike the tests, it spends more time running than compiling.
 add_library(gradwire_reference OBJECT tensor/check.cpp tensor/real.cpp tensor/reference.cpp tensor/vectors.cpp)
 target_compile_options(gradwire_reference PRIVATE -O2)
+# Its arithmetic touches nothing of the library's, and would take minutes under a sanitizer.
+set_source_files_properties(tensor/real.cpp tensor/reference.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 target_include_directories(gradwire_reference PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(gradwire_reference PRIVATE gradwire_test_main gradwire_internal hwy::hwy)
 

@@ -190,7 +190,7 @@ class Blocks {
 
   [[nodiscard]] Index size() const { return size_; }
 
-  void transform_inputs(const float* x, const Planes to) const {
+  void transform_inputs(const float* x, const Planes& to) const {
     const ConvShape shape = shape_;
     for (Index t = 0; t < size_; ++t) {
       const auto pixels = patch_of<const float>(shape, tiles_[t], x, padding_.data());
@@ -201,7 +201,7 @@ class Blocks {
     }
   }
 
-  void write_outputs(const Planes from, const Conv conv) const {
+  void write_outputs(const Planes& from, const Conv conv) const {
     const Tiling tiling = tiling_;
     for (Index t = 0; t < size_; ++t) {
       for (Index output = 0; output < conv.shape.outputs; output += lanes) {
@@ -214,7 +214,7 @@ class Blocks {
     }
   }
 
-  void transform_output_gradients(const ConvBackward conv, const Planes to, float* dbias) const {
+  void transform_output_gradients(const ConvBackward conv, const Planes& to, float* dbias) const {
     const Tiling tiling = tiling_;
     for (Index output = 0; output < conv.shape.outputs; output += lanes) {
       Vector bias_sum = zero();
@@ -229,7 +229,7 @@ class Blocks {
   }
 
   /// Patches overlap, so their gradients add up.
-  void add_input_gradients(const Planes from, float* dx) const {
+  void add_input_gradients(const Planes& from, float* dx) const {
     const ConvShape shape = shape_;
     for (Index t = 0; t < size_; ++t) {
       const auto pixels = patch_of(shape, tiles_[t], dx, padding_.data() + shape.inputs);

@@ -45,7 +45,7 @@ void combine_row(Op op, const T* a, const T* b, float* y, const Row& row) {
   y += row.offset[0];
   const Index length = row.length;
   using Steps = std::array<Index, 3>;
-  if (row.stride == Steps{1, 1, 1}) {
+  if (row.stride == Steps{1, 1, 1}) {  // NOLINT(bugprone-branch-clone): it cannot see into OpenMP loops
 #pragma omp simd
     for (Index i = 0; i < length; ++i) y[i] = op(a[i], b[i]);
   } else if (const T right = *b; row.stride == Steps{1, 1, 0}) {

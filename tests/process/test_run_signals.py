@@ -172,7 +172,9 @@ def test_a_worker_behind_a_shell_has_time_to_save(launch):
 
 
 def test_a_worker_that_fails_while_stopping_is_reported(launch):
-    launcher = launch(1, shell("trap 'echo error: disk full >&2; exit 5' TERM; echo ready; sleep 600 & wait"))
+    # Short naps: one that starts just after the signal would otherwise use up the whole grace.
+    script = "trap 'echo error: disk full >&2; exit 5' TERM; echo ready; while :; do sleep 0.1 & wait; done"
+    launcher = launch(1, shell(script))
     wait_until_ready(launcher, 1)
     launcher.send_signal(signal.SIGTERM)
     assert launcher.wait().returncode == 5

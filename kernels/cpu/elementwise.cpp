@@ -4,9 +4,9 @@
 
 #include <functional>
 
+#include "base/random.hpp"
 #include "kernels/cpu/math-inl.hpp"
 #include "kernels/cpu/rows.hpp"
-#include "kernels/random.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace gradwire::kernels::cpu::HWY_NAMESPACE {

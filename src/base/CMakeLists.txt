@@ -2,6 +2,7 @@ gradwire_add_layer(gradwire_base INTO gradwire_comm SOURCES
   descriptor.cpp
   device.cpp
   dtype.cpp
+  host.cpp
   log.cpp
   mapping.cpp
   settings.cpp

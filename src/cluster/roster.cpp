@@ -3,26 +3,14 @@
 #include <fmt/core.h>
 #include <sched.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
+
+#include "base/host.hpp"
 
 namespace gradwire {
 namespace {
-
-std::string host_name() {
-  utsname names{};
-  uname(&names);
-  return &names.nodename[0];
-}
-
-std::string read_kernel_id() {
-  std::string id;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
-  return id.empty() ? host_name() : id;
-}
 
 // Shared memory is passed over abstract sockets, which reach as far as the network namespace.
 std::string derive_host_id(const std::string& kernel_id) {
@@ -44,7 +32,8 @@ std::vector<bool> allowed_cores() {
 std::string describe_this_process() { return fmt::format("{}, pid {}", host_name(), getpid()); }
 
 Member Member::here(const std::string& host_id, const std::vector<Carrier>& carriers) {
-  Member member{.process = describe_this_process(), .kernel_id = read_kernel_id(), .cores = allowed_cores()};
+  Member member{
+      .process = describe_this_process(), .kernel_id = gradwire::kernel_id(), .cores = allowed_cores()};
   member.host_id = host_id.empty() ? derive_host_id(member.kernel_id) : host_id;
   if (!carriers.empty()) member.control_handle = carriers.back().listener->handle();
   for (const Carrier& carrier : carriers) {

@@ -5,6 +5,7 @@
 
 #include "base/fail.hpp"
 #include "base/log.hpp"
+#include "base/random.hpp"
 #include "base/settings.hpp"
 #include "cluster/session.hpp"
 #include "collective/allocator.hpp"
@@ -26,13 +27,9 @@ struct Request {
   int root = 0;
 };
 
-// The same on all ranks, and as good as unique. The mix is SplitMix64's; the top bit avoids the fixed
-// contexts.
+// The same on all ranks, and as good as unique. The top bit avoids the fixed contexts.
 std::uint64_t derive_context(std::uint64_t parent, std::uint64_t sequence) {
-  std::uint64_t mixed = parent + sequence * 0x9e3779b97f4a7c15;
-  mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9;
-  mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111eb;
-  return (mixed ^ mixed >> 31) | std::uint64_t{1} << 63;
+  return random_word(parent, sequence) | std::uint64_t{1} << 63;
 }
 
 std::span<std::byte> checked_bytes(const Request& request, const Signature& signature, int size) {
@@ -160,7 +157,7 @@ class Communicator::Impl {
   // The copy is open before the call, so no rank can hear of it before it knows it.
   std::shared_ptr<Impl> duplicate() {
     origin_.check();
-    auto copy = std::make_shared<Impl>(session_, allocator_, derive_context(context_, sequence_ + 1));
+    auto copy = std::make_shared<Impl>(session_, allocator_, derive_context(context_, sequence_));
     run({Collective::duplicate});
     return copy;
   }

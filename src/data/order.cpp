@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "tensor/random.hpp"
+#include "base/random.hpp"
 
 namespace gradwire {
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/random.hpp"
+#include "base/random.hpp"
 
 namespace gradwire {
 

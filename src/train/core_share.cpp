@@ -1,10 +1,8 @@
 #include "train/core_share.hpp"
 
-#include <sys/utsname.h>
-
 #include <algorithm>
-#include <fstream>
 
+#include "base/host.hpp"
 #include "kernels/cpu/cores.hpp"
 #include "train/texts.hpp"
 
@@ -12,13 +10,10 @@ namespace gradwire::train {
 namespace {
 
 CoreClaim own_claim() {
-  utsname names{};
-  uname(&names);
-  CoreClaim claim{
-      .container = names.nodename, .cores = kernels::allowed_cores(), .usable = kernels::usable_cores()};
-  if (!(std::ifstream("/proc/sys/kernel/random/boot_id") >> claim.machine)) claim.machine = claim.container;
-  std::ranges::sort(claim.cores);
-  return claim;
+  return {.machine = kernel_id(),
+          .container = host_name(),
+          .cores = kernels::allowed_cores(),
+          .usable = kernels::usable_cores()};
 }
 
 Texts to_texts(const CoreClaim& claim) {

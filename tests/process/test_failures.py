@@ -17,6 +17,14 @@ def start_looping(build, processes, size, env, *first_actions, seconds=600):
     return ranks
 
 
+def suspend(ranks, seconds):
+    for rank in ranks:
+        rank.send_signal(signal.SIGSTOP)
+    time.sleep(seconds)
+    for rank in ranks:
+        rank.send_signal(signal.SIGCONT)
+
+
 def assert_lost(ranks, victim, deadline):
     for rank in ranks:
         if rank is ranks[victim]:
@@ -71,11 +79,7 @@ def test_a_stopped_rank_is_named_at_the_peer_timeout(build, processes, second, t
 
 def test_a_job_that_is_suspended_as_a_whole_goes_on(build, processes):
     ranks = start_looping(build, processes, 3, {"GRADWIRE_PEER_TIMEOUT": 2}, seconds=3.5)
-    for rank in ranks:
-        rank.send_signal(signal.SIGSTOP)
-    time.sleep(2.5)
-    for rank in ranks:
-        rank.send_signal(signal.SIGCONT)
+    suspend(ranks, seconds=2.5)
     assert_all_succeed(ranks)
 
 
@@ -84,11 +88,7 @@ def test_a_suspension_does_not_count_as_a_stall(build, processes):
     ranks = processes.start_ranks(command, 2, {"GRADWIRE_STALL_TIMEOUT": 4})
     ranks[0].wait_for_output("ready")
     time.sleep(0.7)  # a heartbeat later, rank 0 is known to wait
-    for rank in ranks:
-        rank.send_signal(signal.SIGSTOP)
-    time.sleep(4.5)
-    for rank in ranks:
-        rank.send_signal(signal.SIGCONT)
+    suspend(ranks, seconds=4.5)
     assert_all_succeed(ranks)
 
 

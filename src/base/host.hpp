@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include <gradwire/export.hpp>
+
+namespace gradwire {
+
+/// In a container, this is the container's name.
+GRADWIRE_API std::string host_name();
+
+/// The same for all processes under one running kernel, whatever their containers.
+GRADWIRE_API std::string kernel_id();
+
+}  // namespace gradwire

@@ -6,10 +6,12 @@ option(GRADWIRE_BUILD_TESTS "Build the tests" OFF)
 option(GRADWIRE_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 set(GRADWIRE_SANITIZE "" CACHE STRING "Value of -fsanitize=, such as address,undefined or thread")
 
+include(GNUInstallDirs)
 include(cmake/Targets.cmake)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
+find_package(Protobuf REQUIRED)
 find_package(ZLIB REQUIRED)
 
 gradwire_add_library(gradwire_comm EXPORT_NAME comm)

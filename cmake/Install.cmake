@@ -2,7 +2,6 @@
 # the public headers show no third-party type, and the libraries keep their dependencies private.
 
 include(CMakePackageConfigHelpers)
-include(GNUInstallDirs)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/gradwire)
 

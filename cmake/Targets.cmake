@@ -51,3 +51,33 @@ function(gradwire_add_layer name)
   target_link_libraries(${name} PUBLIC gradwire_internal ${arg_LINK})
   target_link_libraries(${arg_INTO} PRIVATE $<BUILD_INTERFACE:${name}>)
 endfunction()
+
+# An optional part that needs a library of the system. It lies beside gradwire_comm, which loads it at run time.
+function(gradwire_add_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  add_library(${name} MODULE ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE gradwire_internal gradwire_comm ${arg_LINK})
+  target_link_options(${name} PRIVATE
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/module_exports.map
+    $<$<NOT:$<BOOL:${GRADWIRE_SANITIZE}>>:LINKER:--no-undefined>)
+  set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+  add_dependencies(gradwire_modules ${name})
+  install(TARGETS ${name} DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endfunction()
+add_custom_target(gradwire_modules)
+
+# Compiles a .proto file of the current folder into `target`. "a/b.pb.h" is the header of `root`/a/b.proto.
+function(gradwire_add_proto target root proto)
+  set(generated ${PROJECT_BINARY_DIR}/generated)
+  file(RELATIVE_PATH path ${root} ${CMAKE_CURRENT_SOURCE_DIR}/${proto})
+  string(REGEX REPLACE "proto$" "pb" stem ${generated}/${path})
+  file(MAKE_DIRECTORY ${generated})
+  add_custom_command(
+    OUTPUT ${stem}.cc ${stem}.h
+    COMMAND protobuf::protoc --proto_path=${root} --cpp_out=${generated} ${root}/${path}
+    DEPENDS ${proto}
+    VERBATIM)
+  target_sources(${target} PRIVATE ${stem}.cc)
+  target_include_directories(${target} SYSTEM PUBLIC ${generated})
+  target_link_libraries(${target} PUBLIC protobuf::libprotobuf-lite)
+endfunction()

@@ -32,7 +32,7 @@ LAYERS = (
     Layer("kernels", 4, "compute", "shape"),
     Layer("src/collective", 3, "network", "communicator"),
     Layer("src/cluster", 2, "network", "connect_options"),
-    Layer("transport", 1, "network"),
+    Layer("transport", 1, "network", "rdma_options"),
     Layer("src/base", 0, public_headers="device dtype error export log version"),
 )
 EXEMPT = ("tests/", "examples/")

@@ -7,9 +7,11 @@ readonly build_packages=(
   g++ cmake ninja-build ccache
   libcli11-dev libdnnl-dev libfmt-dev libhwy-dev libprotobuf-dev libssl-dev nlohmann-json3-dev
   protobuf-compiler zlib1g-dev
+  libibverbs-dev librdmacm-dev libucx-dev
 )
 readonly test_build_packages=(catch2 libeigen3-dev)
 readonly test_run_packages=(dataset-fashion-mnist iproute2 nftables)
+readonly guest_packages=(busybox-static cpio ibverbs-providers iproute2 kmod nftables perftest qemu-system-x86 xz-utils)
 readonly lint_packages=(clang-format clang-tidy git libomp-dev shellcheck)
 
 heading() {

@@ -9,16 +9,25 @@ else()
   target_link_libraries(gradwire_test_main PUBLIC Catch2::Catch2)
 endif()
 
-# One Catch2 program, and one CTest test. Test code is barely optimised: compiling it is the larger cost.
-function(gradwire_add_test name)
+# One Catch2 program. Test code is barely optimised: compiling it is the larger cost.
+function(gradwire_add_test_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
   add_executable(test_${name} ${arg_SOURCES})
   set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   target_compile_options(test_${name} PRIVATE -Og)
   target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(test_${name} PRIVATE gradwire_test_main gradwire_internal ${arg_LINK})
-  add_test(NAME ${name} COMMAND test_${name})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 900)
+endfunction()
+
+# One run of a test program under CTest, with the given variables.
+function(gradwire_add_test_run name program)
+  add_test(NAME ${name} COMMAND test_${program})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 ENVIRONMENT "${ARGN}")
+endfunction()
+
+function(gradwire_add_test name)
+  gradwire_add_test_program(${ARGV})
+  gradwire_add_test_run(${name} ${name})
 endfunction()
 
 # The network wing.
@@ -29,9 +38,15 @@ gradwire_add_test(network_parts
     cluster/membership_test.cpp
     collective/schedule_test.cpp
     transport/address_test.cpp
-    transport/conformance_test.cpp
   LINK gradwire_base gradwire_transport gradwire_cluster gradwire_collective)
 target_compile_definitions(test_network_parts PRIVATE SETTINGS_MANUAL="${PROJECT_SOURCE_DIR}/docs/settings.md")
+
+# A transport joins the suite with one line here, or in rdma/test_suites.py if it needs an adapter.
+gradwire_add_test_program(conformance SOURCES transport/conformance_test.cpp LINK gradwire_comm)
+gradwire_add_test_run(conformance_shm conformance GW_TEST_TRANSPORT=shm)
+gradwire_add_test_run(conformance_tcp conformance GW_TEST_TRANSPORT=tcp)
+gradwire_add_test_run(conformance_tcp_ipv6 conformance GW_TEST_TRANSPORT=tcp GW_TEST_HOST=::1)
+
 gradwire_add_test(collectives SOURCES collective/collectives_test.cpp collective/failures_test.cpp LINK gradwire_comm)
 
 # The compute wing.

@@ -1,5 +1,10 @@
 gradwire_add_layer(gradwire_transport INTO gradwire_comm SOURCES
+  catalogue.cpp
+  message_channel.cpp
   socket.cpp
+  rdma/locked_memory.cpp
+  rdma/options.cpp
+  rdma/port.cpp
   shm/shm_link.cpp
   shm/shm_transport.cpp
   shm/side_channel.cpp

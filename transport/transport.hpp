@@ -78,7 +78,8 @@ struct Transfer {
   Envelope envelope{};
 
   State state = State::idle;
-  /// A send went through a buffer of the transport.
+  /// This end copied the bytes through a buffer of the transport. A copy that both ends share, as in shared
+  /// memory, counts for the send alone.
   bool staged = false;
   /// The length of the message that a receive met.
   std::uint64_t length = 0;
@@ -90,7 +91,7 @@ struct Transfer {
 
 /// A reliable channel to one peer. In each direction, the n-th send meets the n-th receive. Any number of
 /// transfers can be pending, and a send may stay so until its receive is posted. One thread at a time uses
-/// it.
+/// it. A new link may move nothing until both ends make progress.
 ///
 /// Destroying a link cancels and drains: afterwards nothing touches the pending transfers or their bytes. The
 /// peer still gets the sends that were done, and then its transfers fail.
@@ -109,6 +110,9 @@ class Link {
 
   /// Why transfers fail, in words for a user.
   [[nodiscard]] virtual std::string failure() const = 0;
+
+  /// The devices that it runs over, where there is a choice. Known once a transfer is done.
+  [[nodiscard]] virtual std::string route() const { return ""; }
 };
 
 /// Destroying a listener does not harm the links that it accepted.
@@ -138,7 +142,8 @@ class Transport {
   /// A link that takes transfers at once. If the listener cannot be reached, this throws or they fail.
   virtual std::unique_ptr<Link> connect(const Handle& handle) = 0;
 
-  /// Null if registering gains nothing here.
+  /// Null if registering gains nothing here. Throws Error if it fails; the memory can then still be moved,
+  /// by copying.
   virtual std::unique_ptr<Registration> register_memory(const Region& region) = 0;
 };
 

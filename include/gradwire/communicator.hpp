@@ -56,7 +56,7 @@ class GRADWIRE_API Work {
   std::shared_ptr<State> state_;
 };
 
-/// Zeroed, page-aligned memory that collectives of over 1 KiB move without a staging copy. It may outlive its
+/// Zeroed, page-aligned memory that all but small collectives move without a staging copy. It may outlive its
 /// communicator. A forked child does not have it.
 class GRADWIRE_API RegisteredMemory {
  public:
@@ -83,7 +83,7 @@ class GRADWIRE_API RegisteredMemory {
 struct TrafficStats {
   std::uint64_t sent_bytes = 0;
   std::uint64_t received_bytes = 0;
-  /// Bytes that gradwire copied through a buffer of its own on their way to a peer.
+  /// Bytes that gradwire copied through a buffer of its own on their way to or from a peer.
   std::uint64_t staged_bytes = 0;
 };
 
@@ -104,7 +104,7 @@ class GRADWIRE_API Communicator {
   [[nodiscard]] int rank() const;
   [[nodiscard]] int size() const;
 
-  /// What carries this job's payloads: "shm", "tcp", "shm+tcp", or "none" for a single rank.
+  /// What carries this job's payloads: "shm", "tcp", "shm+verbs" and so on, or "none" for a single rank.
   [[nodiscard]] std::string transport() const;
 
   /// A rank as messages name it: "rank 3 (gpu-07, pid 4411)".
@@ -134,7 +134,8 @@ class GRADWIRE_API Communicator {
   [[nodiscard]] Work broadcast_async(Buffer values, int root = 0, Stream stream = {});
   [[nodiscard]] Work barrier_async();
 
-  /// Memory that peers can read directly in this communicator's collectives. All ranks call it together.
+  /// Memory that peers and adapters reach directly in this communicator's collectives. All ranks call it
+  /// together.
   [[nodiscard]] RegisteredMemory allocate(std::size_t bytes);
 
   /// The same ranks with a call order of their own. All ranks call it together.

@@ -5,6 +5,8 @@
 #include <optional>
 #include <string>
 
+#include <gradwire/rdma_options.hpp>
+
 namespace gradwire {
 
 /// A length of time. Any std::chrono duration converts to it.
@@ -20,7 +22,7 @@ struct ConnectOptions {
   std::optional<std::string> job;
   /// Proved in every handshake. Payloads are not encrypted.
   std::optional<std::string> secret;
-  /// "auto", "shm" or "tcp". A named transport is used, or the job fails.
+  /// "auto", "rdma", "shm", "tcp", "verbs" or "ucx". A named transport is used, or the job fails.
   std::optional<std::string> transport;
   /// The network interface whose address peers use.
   std::optional<std::string> network_interface;
@@ -34,6 +36,7 @@ struct ConnectOptions {
   std::optional<Seconds> stall_timeout;
   /// Polled about ten times a second by a thread that blocks. True aborts the communicator.
   std::function<bool()> interrupted;
+  RdmaOptions rdma;
 };
 
 }  // namespace gradwire

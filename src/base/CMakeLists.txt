@@ -5,9 +5,11 @@ gradwire_add_layer(gradwire_base INTO gradwire_comm SOURCES
   host.cpp
   log.cpp
   mapping.cpp
+  module.cpp
   settings.cpp
   thread.cpp
   wait_set.cpp
+  LINK ${CMAKE_DL_LIBS}
 )
 
 gradwire_add_layer(gradwire_version INTO gradwire SOURCES version.cpp)

@@ -5,11 +5,13 @@
 #include <string>
 #include <string_view>
 
+#include <gradwire/export.hpp>
+
 namespace gradwire {
 
 /// Owns a file descriptor that a forked child does not inherit. A socket that lived on in a child would hide
 /// its parent's death from the peers.
-class Descriptor {
+class GRADWIRE_API Descriptor {
  public:
   /// Takes the result of `system_call`, during which no thread can fork. On -1 the result is empty, and errno
   /// tells why.
@@ -30,13 +32,13 @@ class Descriptor {
 };
 
 /// Rises in a forked child. An object that remembers it can tell that it is only a copy.
-std::uint32_t fork_generation();
+GRADWIRE_API std::uint32_t fork_generation();
 
 /// What errno says now.
-std::string errno_text();
+GRADWIRE_API std::string errno_text();
 
 /// Throws an Error that says "`what`: " and what errno says.
-[[noreturn]] void fail_with_errno(std::string_view what);
+[[noreturn]] GRADWIRE_API void fail_with_errno(std::string_view what);
 
 /// Whether errno only says that a non-blocking call should be made again later.
 bool should_retry();

@@ -10,13 +10,13 @@ namespace gradwire {
 
 /// Zeroed memory behind a descriptor. It has no name in any file system, so it needs no room in /dev/shm and
 /// goes away with its last user, however that one ends. Its size is sealed.
-Descriptor make_memory_file(std::size_t bytes);
+GRADWIRE_API Descriptor make_memory_file(std::size_t bytes);
 
 /// Leaves the mappings that exist as the only ones that can write, where the kernel can (Linux 5.1).
 void forbid_new_writers(const Descriptor& memory_file);
 
 /// Owns pages of the address space. A forked child does not get them, so it cannot write into its parent's.
-class Mapping {
+class GRADWIRE_API Mapping {
  public:
   enum class Access : std::uint8_t { read, write };
 

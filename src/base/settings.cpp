@@ -24,6 +24,12 @@ constexpr std::array table{
     SettingInfo{Setting::peer_timeout, "GRADWIRE_PEER_TIMEOUT", "20s"},
     SettingInfo{Setting::join_timeout, "GRADWIRE_JOIN_TIMEOUT", "300s"},
     SettingInfo{Setting::stall_timeout, "GRADWIRE_STALL_TIMEOUT", "30min"},
+    SettingInfo{Setting::hca, "GRADWIRE_HCA", ""},
+    SettingInfo{Setting::gid_index, "GRADWIRE_GID_INDEX", ""},
+    SettingInfo{Setting::traffic_class, "GRADWIRE_TRAFFIC_CLASS", ""},
+    SettingInfo{Setting::service_level, "GRADWIRE_SERVICE_LEVEL", ""},
+    SettingInfo{Setting::partition_key, "GRADWIRE_PARTITION_KEY", ""},
+    SettingInfo{Setting::retry_timeout, "GRADWIRE_RETRY_TIMEOUT", "15s"},
     SettingInfo{Setting::log, "GRADWIRE_LOG", "warning"},
 };
 
@@ -68,7 +74,8 @@ std::optional<int> environment_integer(const char* name) {
   if (!text) return std::nullopt;
   int value = 0;
   const char* end = text->data() + text->size();
-  const auto [rest, error] = std::from_chars(text->data(), end, value);
+  const bool is_hex = text->starts_with("0x") || text->starts_with("0X");
+  const auto [rest, error] = std::from_chars(text->data() + (is_hex ? 2 : 0), end, value, is_hex ? 16 : 10);
   if (error != std::errc{} || rest != end) fail("{} is \"{}\", which is not a whole number", name, *text);
   return value;
 }
@@ -87,6 +94,12 @@ std::chrono::duration<double> read_seconds(Setting setting) {
     fail("{} is \"{}\"; give a time above zero, such as 20, 500ms, 20s, 30min or 2h", name_of(setting), text);
   }
   return std::chrono::duration<double>(amount * *unit);
+}
+
+std::chrono::duration<double> seconds_or_setting(const std::optional<std::chrono::duration<double>>& option,
+                                                 const char* field, Setting setting) {
+  if (option && !(option->count() > 0)) fail("{} is {} s, but must be above zero", field, option->count());
+  return option ? *option : read_seconds(setting);
 }
 
 void warn_about_unknown_settings() {

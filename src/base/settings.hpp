@@ -21,6 +21,12 @@ enum class Setting : std::uint8_t {
   peer_timeout,
   join_timeout,
   stall_timeout,
+  hca,
+  gid_index,
+  traffic_class,
+  service_level,
+  partition_key,
+  retry_timeout,
   log,
 };
 
@@ -38,7 +44,8 @@ GRADWIRE_API const char* name_of(Setting setting);
 /// Any variable of the environment. An empty one counts as unset.
 GRADWIRE_API std::optional<std::string> environment(const char* name);
 
-/// Any variable that holds an integer. Throws InvalidArgument if it holds something else.
+/// Any variable that holds an integer, in decimal or after 0x. Throws InvalidArgument if it holds something
+/// else.
 GRADWIRE_API std::optional<int> environment_integer(const char* name);
 
 /// The variable's value, or the table's default.
@@ -46,6 +53,10 @@ GRADWIRE_API std::string read_setting(Setting setting);
 
 /// A time such as "20", "0.5s", "200ms", "30min" or "2h". Throws InvalidArgument unless it is above zero.
 GRADWIRE_API std::chrono::duration<double> read_seconds(Setting setting);
+
+/// `option`, which the program has given as `field`, or else the setting. Throws as read_seconds does.
+std::chrono::duration<double> seconds_or_setting(const std::optional<std::chrono::duration<double>>& option,
+                                                 const char* field, Setting setting);
 
 /// Logs a warning, with the nearest known name, for each GRADWIRE_ variable that is not in the table.
 GRADWIRE_API void warn_about_unknown_settings();

@@ -11,7 +11,7 @@
 namespace gradwire {
 
 /// Collects the reasons for a thread to wake up. Polled objects add theirs; only the thread's owner sleeps.
-class WaitSet {
+class GRADWIRE_API WaitSet {
  public:
   void wake_on_readable(int descriptor) { descriptors_.push_back({descriptor, POLLIN, 0}); }
   void wake_on_writable(int descriptor) { descriptors_.push_back({descriptor, POLLOUT, 0}); }

@@ -42,6 +42,12 @@ wire::Card to_card(const Member& member) {
     endpoint.set_handle(handle);
     endpoint.set_same_host_only(same_host_only);
   }
+  for (const auto& [transport, reason, absent] : member.omissions) {
+    wire::Omission& omission = *card.add_omissions();
+    omission.set_transport(transport);
+    omission.set_reason(reason.substr(0, max_fault_bytes));
+    omission.set_absent(absent);
+  }
   return card;
 }
 
@@ -50,6 +56,9 @@ Member to_member(const wire::Card& card) {
                 card.control_handle()};
   for (const wire::Endpoint& endpoint : card.endpoints()) {
     member.endpoints.push_back({endpoint.transport(), endpoint.handle(), endpoint.same_host_only()});
+  }
+  for (const wire::Omission& omission : card.omissions()) {
+    member.omissions.push_back({omission.transport(), omission.reason(), omission.absent()});
   }
   return member;
 }

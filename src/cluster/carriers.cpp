@@ -6,19 +6,23 @@
 #include <array>
 
 #include "base/fail.hpp"
-#include "base/log.hpp"
-#include "transport/shm/shm_transport.hpp"
-#include "transport/tcp/tcp_transport.hpp"
 
 namespace gradwire {
 namespace {
 
-constexpr std::array<std::string_view, 3> choices{"auto", "shm", "tcp"};
+constexpr std::array<std::string_view, 6> choices{"auto", "rdma", "shm", "tcp", "verbs", "ucx"};
 
-Carrier open(std::unique_ptr<Transport> transport, std::string_view choice) {
-  auto listener = transport->listen();
-  const bool chosen = choice == "auto" || choice == transport->name();
-  return {std::move(transport), std::move(listener), chosen};
+// Loading UCX changes the whole process, so that happens only on request.
+bool allows(std::string_view choice, std::string_view transport) {
+  if (choice == "auto") return transport != "ucx";
+  if (choice == "rdma") return transport == "shm" || transport == "verbs";
+  return choice == transport;
+}
+
+Carrier open(std::string_view name, const TransportSetup& setup, bool carries_payloads) {
+  std::unique_ptr<Transport> transport = open_transport(name, setup);
+  std::unique_ptr<Listener> listener = transport->listen();
+  return {std::move(transport), std::move(listener), carries_payloads};
 }
 
 }  // namespace
@@ -29,21 +33,23 @@ void check_transport_name(std::string_view choice) {
   }
 }
 
-std::vector<Carrier> open_carriers(std::string_view choice, const Address& local) {
+std::vector<Carrier> open_carriers(std::string_view choice, const TransportSetup& setup,
+                                   std::vector<Omission>& omissions) {
   std::vector<Carrier> carriers;
-  for (const auto make_transport : {make_shm_transport}) {
-    std::unique_ptr<Transport> transport = make_transport();
-    const std::string name(transport->name());
-    if (choice != "auto" && choice != name) continue;
+  for (const std::string_view name : transport_names) {
+    if (name == "tcp" || !allows(choice, name)) continue;
     try {
-      carriers.push_back(open(std::move(transport), choice));
+      carriers.push_back(open(name, setup, true));
+    } catch (const InvalidArgument&) {
+      throw;
     } catch (const Error& error) {
       if (choice == name)
         fail<Error>("the transport {} was named, but cannot be used: {}", name, error.what());
-      log(LogLevel::warning, "going on without the transport {}: {}", name, error.what());
+      const bool absent = dynamic_cast<const Absent*>(&error) != nullptr && !setup.rdma.hca;
+      omissions.push_back({std::string(name), error.what(), absent});
     }
   }
-  carriers.push_back(open(make_tcp_transport(local), choice));
+  carriers.push_back(open("tcp", setup, allows(choice, "tcp")));
   return carriers;
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
-#include "transport/tcp/address.hpp"
-#include "transport/transport.hpp"
+#include "transport/catalogue.hpp"
 
 namespace gradwire {
 
@@ -17,11 +17,20 @@ struct Carrier {
   bool carries_payloads = true;
 };
 
-/// Throws InvalidArgument unless `choice` is "auto" or a transport's name.
+/// A transport that was wanted, and does not work in this process.
+struct Omission {
+  std::string transport;
+  std::string reason;
+  /// The machine has nothing of the kind, rather than something broken.
+  bool absent = false;
+};
+
+/// Throws InvalidArgument unless `choice` is "auto", "rdma" or a transport's name.
 void check_transport_name(std::string_view choice);
 
-/// The transports that `choice` allows, best first. The last is TCP on `local`.
-/// "auto" passes over one that cannot work here; a named one throws.
-std::vector<Carrier> open_carriers(std::string_view choice, const Address& local);
+/// The transports that `choice` allows, best first; the last is TCP. A named one that cannot work throws.
+/// "auto" and "rdma" add it to `omissions`, since only the whole roster shows whether that matters.
+std::vector<Carrier> open_carriers(std::string_view choice, const TransportSetup& setup,
+                                   std::vector<Omission>& omissions);
 
 }  // namespace gradwire

@@ -4,6 +4,7 @@
 #include "base/settings.hpp"
 #include "cluster/carriers.hpp"
 #include "cluster/launcher.hpp"
+#include "transport/rdma/options.hpp"
 
 namespace gradwire {
 namespace {
@@ -13,8 +14,7 @@ std::string text(const std::optional<std::string>& option, Setting setting) {
 }
 
 Duration timeout(const std::optional<Seconds>& option, const char* field, Setting setting) {
-  if (option && !(option->count() > 0)) fail("{} is {} s, but must be above zero", field, option->count());
-  return to_duration(option ? *option : read_seconds(setting));
+  return to_duration(seconds_or_setting(option, field, setting));
 }
 
 std::string bounded(std::string name, const char* what) {
@@ -66,6 +66,7 @@ JobConfig JobConfig::from(const ConnectOptions& options) {
       .join_timeout = timeout(options.join_timeout, "join_timeout", Setting::join_timeout),
       .stall_timeout = timeout(options.stall_timeout, "stall_timeout", Setting::stall_timeout),
       .interrupted = options.interrupted,
+      .rdma = rdma::complete(options.rdma),
   };
   check_transport_name(config.transport);
   if (config.identity.size > 1) config.rendezvous = find_rendezvous(options, launch);

@@ -38,6 +38,7 @@ struct JobConfig {
   Duration join_timeout{};
   Duration stall_timeout{};
   std::function<bool()> interrupted;
+  RdmaOptions rdma;
 };
 
 }  // namespace gradwire

@@ -148,7 +148,12 @@ void Membership::judge_suspects(Instant now) {
     if (missed) raise(lost_rank(rank, roster_.describe(rank), suspicion.cause));
   }
   for (const auto& [rank, suspicion] : unreachable_) {
-    if (now >= suspicion.due) raise(lost_rank(rank, roster_.describe(rank), suspicion.cause));
+    if (now < suspicion.due) continue;
+    const auto neighbour = neighbours_.find(rank);
+    const bool heard_since = neighbour != neighbours_.end() && neighbour->second.channel &&
+                             neighbour->second.last_heard > suspicion.due - grace_after_broken_link;
+    const char* note = heard_since ? ". It is alive, and its heartbeats still arrive over TCP" : "";
+    raise(lost_rank(rank, roster_.describe(rank), suspicion.cause + note));
   }
 }
 

@@ -8,6 +8,7 @@
 #include "base/log.hpp"
 #include "base/settings.hpp"
 #include "cluster/applicant.hpp"
+#include "cluster/reach.hpp"
 #include "cluster/registrar.hpp"
 #include "transport/tcp/tcp_transport.hpp"
 
@@ -98,8 +99,11 @@ class Meeting {
       local = Address::resolve({rank_0_host}).front();  // this rank shares rank 0's host
     }
     if (registrar_) warn_if_exposed(local);
-    carriers_ = open_carriers(config_.transport, local);
-    return Member::here(config_.host_id, carriers_);
+    std::vector<Omission> omissions;
+    carriers_ = open_carriers(config_.transport, {local, config_.rdma}, omissions);
+    Member self = Member::here(config_.host_id, carriers_);
+    self.omissions = std::move(omissions);
+    return self;
   }
 
   void check_patience(Instant now) {
@@ -137,21 +141,12 @@ class Meeting {
   bool warned_ = false;
 };
 
-// Only a rank that has named its transport can be out of reach. If the first such rank reaches all others,
-// they all offer that transport. All ranks see the same roster, so all fail alike.
-void check_that_all_pairs_connect(const Roster& roster) {
-  const auto is_confined = [](const Member& member) {
-    return std::ranges::all_of(member.endpoints, &Member::Endpoint::same_host_only);
-  };
-  const auto confined = std::ranges::find_if(roster.members, is_confined);
-  if (confined == roster.members.end()) return;
-  const auto rank = static_cast<int>(confined - roster.members.begin());
-  for (int peer = 0; peer < roster.size(); ++peer) {
-    if (roster.best_endpoint(rank, peer) != nullptr) continue;
-    fail<Error>("connect: {} has named the transport {}, but {} {}", roster.describe(rank),
-                confined->endpoints.at(0).transport, roster.describe(peer),
-                roster[peer].host_id == confined->host_id ? "does not offer it" : "is on another host");
-  }
+// Within one host nothing needs an adapter, so none is kept open and no memory is pinned for one.
+void drop_needless_carriers(Assembly& assembly) {
+  if (!assembly.roster.all_share_memory()) return;
+  std::vector<Carrier>& carriers = assembly.carriers;
+  const auto reaches_far = [](const Carrier& each) { return !each.transport->capabilities().same_host_only; };
+  carriers.erase(std::remove_if(carriers.begin(), carriers.end() - 1, reaches_far), carriers.end() - 1);
 }
 
 }  // namespace
@@ -162,6 +157,11 @@ Assembly meet(const JobConfig& config) {
     Address::of_interface(config.network_interface, AF_INET);  // fails early
   Assembly assembly = Meeting(config).run();
   check_that_all_pairs_connect(assembly.roster);
+  drop_needless_carriers(assembly);
+  if (config.identity.rank == 0) {
+    for (const std::string& warning : explain_omissions(assembly.roster))
+      log(LogLevel::warning, "{}", warning);
+  }
   return assembly;
 }
 

@@ -25,6 +25,7 @@ struct Member {
   std::vector<bool> cores;
   Handle control_handle;
   std::vector<Endpoint> endpoints;
+  std::vector<Omission> omissions;
 };
 
 /// "gpu-07, pid 4411"

@@ -6,23 +6,10 @@
 #include "base/log.hpp"
 #include "base/thread.hpp"
 #include "cluster/membership.hpp"
+#include "cluster/reach.hpp"
 #include "cluster/switchboard.hpp"
 
 namespace gradwire {
-namespace {
-
-// Pairing each rank with rank 0 and with one rank of its own host finds every transport that any pair uses.
-std::set<std::string_view> planned_transports(const Roster& roster) {
-  std::set<std::string_view> planned;
-  std::map<std::string_view, int> previous_on_host;
-  for (int rank = 1; rank < roster.size(); ++rank) {
-    const int host_mate = std::exchange(previous_on_host[roster[rank].host_id], rank);
-    for (const int peer : {0, host_mate}) planned.insert(roster.best_endpoint(rank, peer)->transport);
-  }
-  return planned;
-}
-
-}  // namespace
 
 Session::Session(JobConfig config)
     : config_(std::move(config)),
@@ -30,7 +17,7 @@ Session::Session(JobConfig config)
       membership_(std::make_unique<Membership>(config_, roster(), Clock::now())),
       switchboard_(std::make_unique<Switchboard>(assembly_.carriers, roster(), config_.identity,
                                                  config_.peer_timeout)),
-      transports_(planned_transports(roster())) {}
+      planned_transports_(planned_transports(roster())) {}
 
 Session::~Session() = default;
 
@@ -55,7 +42,9 @@ void Session::start() {
 
 std::string Session::transport_names() const {
   const std::scoped_lock lock(mutex_);
-  return transports_.empty() ? "none" : fmt::format("{}", fmt::join(transports_, "+"));
+  std::set<std::string_view> names = used_transports_;
+  names.insert(planned_transports_.begin(), planned_transports_.end());
+  return names.empty() ? "none" : fmt::format("{}", fmt::join(names, "+"));
 }
 
 void Session::open(std::uint64_t context, Participant& participant) {
@@ -152,9 +141,10 @@ std::vector<std::string> Session::serve_once(WaitSet& reasons) {
       membership_->attach(peer, std::move(channel), now);
       changed_.notify_all();
     } else {
-      const Transport& transport = *carriers()[carrier].transport;
-      connections_[{context, peer}] = {channel->release(), carrier, transport.capabilities()};
-      transports_.insert(transport.name());
+      Transport& transport = *carriers()[carrier].transport;
+      connections_[{context, peer}] = {channel->release(), &transport, carrier, transport.capabilities()};
+      used_transports_.insert(transport.name());
+      planned_transports_.erase(roster().best_endpoint(rank, peer)->transport);
       participant->second->wake();
       if (obstacles.empty() || std::exchange(warned_of_detour_, true)) continue;
       detour = fmt::format("rank {} reaches {} over {} instead ({})", rank, roster().describe(peer),

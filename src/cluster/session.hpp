@@ -25,7 +25,8 @@ class Switchboard;
 /// An authenticated link for payloads.
 struct Connection {
   std::unique_ptr<Link> link;
-  /// An index into Session::carriers().
+  Transport* transport = nullptr;
+  /// The index of `transport` in Session::carriers().
   std::size_t carrier = 0;
   Capabilities capabilities;
 };
@@ -89,8 +90,9 @@ class Session {
   std::unique_ptr<Membership> membership_;
   std::unique_ptr<Switchboard> switchboard_;  // null after leaving
   std::map<std::uint64_t, Participant*> participants_;
-  std::map<LinkKey, Connection> connections_;  // without a link while it is being made
-  std::set<std::string_view> transports_;
+  std::map<LinkKey, Connection> connections_;      // without a link while it is being made
+  std::set<std::string_view> planned_transports_;  // until a link shows whether they work
+  std::set<std::string_view> used_transports_;
   bool warned_of_detour_ = false;
   std::thread thread_;
 };

@@ -14,7 +14,10 @@ Switchboard::Switchboard(std::vector<Carrier>& carriers, const Roster& roster, I
 }
 
 void Switchboard::request(std::uint64_t context, int peer) {
-  if (peer < self_.rank) attempts_.emplace_back().outcome = {.context = context, .peer = peer};
+  if (peer >= self_.rank) return;
+  // Finding that a fabric drops packets takes seconds, so it is done once.
+  const auto detour = detours_.find(peer);
+  attempts_.emplace_back().outcome = {context, peer, detour == detours_.end() ? 0 : detour->second};
 }
 
 std::vector<Switchboard::Outcome> Switchboard::progress(Instant now) {
@@ -26,9 +29,10 @@ std::vector<Switchboard::Outcome> Switchboard::progress(Instant now) {
     }
   }
   attempts_.remove_if([&](Attempt& attempt) {
-    const bool ended = advance(attempt, now);
-    if (ended) outcomes.push_back(std::move(attempt.outcome));
-    return ended;
+    if (!advance(attempt, now)) return false;
+    const Outcome& outcome = outcomes.emplace_back(std::move(attempt.outcome));
+    if (outcome.channel && !outcome.obstacles.empty()) detours_[outcome.peer] = outcome.carrier;
+    return true;
   });
   return outcomes;
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -50,6 +51,8 @@ class Switchboard {
   Duration patience_;
   std::vector<Lobby> lobbies_;
   std::list<Attempt> attempts_;
+  /// Peers, each with the carrier that reached it after better ones had failed.
+  std::map<int, std::size_t> detours_;
 };
 
 }  // namespace gradwire

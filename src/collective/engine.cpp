@@ -24,6 +24,12 @@ std::span<std::byte> piece_of(std::span<std::byte> whole, std::size_t index, std
 
 }  // namespace
 
+const Registration* Engine::Scratch::registration_for(const Connection& connection) {
+  const auto [entry, is_new] = registrations.try_emplace(connection.carrier);
+  if (is_new) entry->second = try_to_register(*connection.transport, {memory.bytes()}, LogLevel::info);
+  return entry->second.get();
+}
+
 Engine::Engine(int rank, int size, bool all_share_memory, Peers& peers)
     : rank_(rank),
       peers_(peers),
@@ -44,8 +50,10 @@ void Engine::begin_pass(const Pass& pass) {
   if (finished()) return;
   first_slice_ = step_ = slice_ = 0;
   // Even an empty buffer has one slice: its messages carry the signature.
-  slices_ =
-      pass.schedule->steps.empty() ? 0 : (std::max<std::size_t>(pass.block_bytes, 1) - 1) / slice_bytes + 1;
+  const std::size_t slices = (std::max<std::size_t>(pass.block_bytes, 1) - 1) / max_slice_bytes + 1;
+  slices_ = pass.schedule->steps.empty() ? 0 : slices;
+  // Slices are about equal, since a short last one would be copied rather than moved in place.
+  slice_bytes_ = std::min((pass.block_bytes / (slices * cache_line) + 1) * cache_line, max_slice_bytes);
   for (const Step& step : pass.schedule->steps) connection_to(step.peer);  // all new links are made at once
 }
 
@@ -114,10 +122,11 @@ void Engine::post(Operation& operation, const Connection& connection, bool place
   if (operation.step.action == reduce && connection.capabilities.combines && !place_is_busy) {
     transfer.combiner = combiner_for(operation);
   } else if (operation.step.action == reduce) {
-    if (spare_scratch_.empty()) spare_scratch_.push_back(std::make_unique_for_overwrite<Scratch>());
+    if (spare_scratch_.empty()) spare_scratch_.push_back(std::make_unique<Scratch>());
     operation.scratch = std::move(spare_scratch_.back());
     spare_scratch_.pop_back();
-    transfer = {.bytes = std::span(operation.scratch->bytes).first(operation.place.size())};
+    transfer = {.bytes = operation.scratch->memory.bytes().first(operation.place.size()),
+                .registration = operation.scratch->registration_for(connection)};
   }
   operation.link->receive(transfer);
 }
@@ -134,7 +143,7 @@ void Engine::move_cursor() {
 
 std::span<std::byte> Engine::place_of(int block, std::size_t slice) const {
   return piece_of(piece_of(pass_.bytes, static_cast<std::size_t>(block), pass_.block_bytes), slice,
-                  slice_bytes);
+                  slice_bytes_);
 }
 
 // Places are compared by number, not by address. An empty block thus keeps its order too, and no rank passes
@@ -174,17 +183,16 @@ bool Engine::settle(std::size_t index) {
 
   if (operation.step.action == send) {
     add(counters_.sent_bytes, operation.place.size());
-    if (transfer.staged) add(counters_.staged_bytes, operation.place.size());
   } else {
     if (!check(operation)) return false;
     if (operation.scratch) {
       if (place_is_busy(index)) return false;
-      combiner_for(operation)(operation.place.data(), operation.scratch->bytes.data(),
-                              operation.place.size());
+      combiner_for(operation)(operation.place.data(), transfer.bytes.data(), operation.place.size());
       spare_scratch_.push_back(std::move(operation.scratch));
     }
     add(counters_.received_bytes, operation.place.size());
   }
+  if (transfer.staged) add(counters_.staged_bytes, operation.place.size());
   add(counters_.operations, 1);
   operation.settled = true;
   return true;

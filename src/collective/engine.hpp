@@ -4,11 +4,13 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/mapping.hpp"
 #include "cluster/session.hpp"
 #include "collective/call.hpp"
 #include "collective/planner.hpp"
@@ -55,13 +57,17 @@ class Engine {
   [[nodiscard]] const Counters& counters() const { return counters_; }
 
  private:
-  static constexpr std::size_t slice_bytes = std::size_t{256} << 10;
+  static constexpr std::size_t max_slice_bytes = std::size_t{256} << 10;
   static constexpr std::size_t slices_at_a_time = 4;
   /// At least the sends and receives of one round, or ranks could wait for one another to make room.
   static constexpr std::size_t window_size = 4 * slices_at_a_time;
 
-  struct alignas(64) Scratch {
-    std::array<std::byte, slice_bytes> bytes;
+  /// Room for one slice, registered with each carrier when that first needs it.
+  struct Scratch {
+    const Registration* registration_for(const Connection& connection);
+
+    Mapping memory{max_slice_bytes};
+    std::map<std::size_t, std::unique_ptr<Registration>> registrations;
   };
 
   /// One step on one slice.
@@ -107,6 +113,7 @@ class Engine {
 
   // The next operation to issue: `step_` on `slice_`, in the group that starts at `first_slice_`.
   std::size_t slices_ = 0;
+  std::size_t slice_bytes_ = 0;
   std::size_t first_slice_ = 0;
   std::size_t step_ = 0;
   std::size_t slice_ = 0;

@@ -5,7 +5,6 @@ namespace {
 
 constexpr std::size_t small_in_shared_memory = std::size_t{16} << 10;
 constexpr std::size_t small_on_a_network = std::size_t{64} << 10;
-constexpr std::size_t cache_line = 64;
 
 }  // namespace
 

@@ -8,6 +8,9 @@
 
 namespace gradwire {
 
+/// Blocks and slices are cut at multiples of this.
+inline constexpr std::size_t cache_line = 64;
+
 /// A schedule laid over bytes. Block b starts at b * block_bytes; the last blocks may be short or empty.
 struct Pass {
   const Schedule* schedule = nullptr;

@@ -85,8 +85,8 @@ void check_every_op(Communicator& world, std::size_t count) {
   }
 }
 
-TEST_CASE("every collective gives the right values") {
-  const std::string transport = GENERATE("shm", "tcp");
+TEST_CASE("every collective gives the right values", "[each transport]") {
+  const std::string transport = GENERATE(from_range(candidate_transports()));
   const int size = GENERATE(1, 2, 3, 5);
   CAPTURE(transport, size);
   const auto body = [&](Communicator& world) {
@@ -201,8 +201,8 @@ TEST_CASE("peers map registered memory read-only, and let go of it once it is fr
   CHECK(survivor.as<int>().back() == 40);
 }
 
-TEST_CASE("an asynchronous call ends without anybody waiting for it") {
-  const std::string transport = GENERATE("shm", "tcp");
+TEST_CASE("an asynchronous call ends without anybody waiting for it", "[each transport]") {
+  const std::string transport = GENERATE(from_range(candidate_transports()));
   const auto body = [](Communicator& world) {
     std::vector<float> values(1'000'000);
     for (int round = 0; round < 3; ++round) {
@@ -215,8 +215,9 @@ TEST_CASE("an asynchronous call ends without anybody waiting for it") {
   REQUIRE_NOTHROW(run_ranks(3, body, {.transport = transport}));
 }
 
-TEST_CASE("blocking and asynchronous calls mix freely, on a communicator and its duplicate") {
-  const std::string transport = GENERATE("shm", "tcp");
+TEST_CASE("blocking and asynchronous calls mix freely, on a communicator and its duplicate",
+          "[each transport]") {
+  const std::string transport = GENERATE(from_range(candidate_transports()));
   const auto exercise = [](Communicator& world, unsigned seed) {
     std::mt19937 common(seed);
     std::mt19937 own(seed + 1 + world.rank());

@@ -57,7 +57,8 @@ Body broadcast_from(int root, std::size_t count) {
   };
 }
 
-TEST_CASE("a call that differs on one rank is a mismatch on all, and both calls are named") {
+TEST_CASE("a call that differs on one rank is a mismatch on all, and both calls are named",
+          "[each transport]") {
   struct Case {
     Body usual;
     Body odd;
@@ -74,7 +75,7 @@ TEST_CASE("a call that differs on one rank is a mismatch on all, and both calls 
       Case{broadcast_from(0, 5), broadcast_from(1, 5), "from root 0", "from root 1"},
       Case{gather, &Communicator::barrier, "allgather #1", "barrier #1"},
   };
-  const std::string transport = GENERATE("shm", "tcp");
+  const std::string transport = GENERATE(from_range(candidate_transports()));
   const int size = GENERATE(2, 5);
   for (const Case& each : cases) {
     const auto body = [&](Communicator& world) { (world.rank() == size - 1 ? each.odd : each.usual)(world); };
@@ -164,8 +165,8 @@ TEST_CASE("a rank that closes a duplicate too early is named") {
   CHECK(outcomes == std::vector<std::string>{"ok", "ok"});
 }
 
-TEST_CASE("ranks that leave right after their last call fail nobody") {
-  const std::string transport = GENERATE("shm", "tcp");
+TEST_CASE("ranks that leave right after their last call fail nobody", "[each transport]") {
+  const std::string transport = GENERATE(from_range(candidate_transports()));
   for (int round = 0; round < 8; ++round) {
     CHECK_NOTHROW(run_ranks(4, round % 2 == 0 ? broadcast_from(round % 3, 400'000) : allreduce_of(5),
                             {.transport = transport}));
@@ -263,7 +264,8 @@ TEST_CASE("a named transport that cannot join two ranks fails all of them") {
   CHECK_THROWS_WITH(run_unlike_ranks(2, &Communicator::barrier, apart),
                     has_text("shm") && has_text("another host"));
   const auto at_odds = [](int rank) { return ConnectOptions{.transport = rank == 0 ? "tcp" : "shm"}; };
-  CHECK_THROWS_WITH(run_unlike_ranks(2, &Communicator::barrier, at_odds), has_text("does not offer"));
+  CHECK_THROWS_WITH(run_unlike_ranks(2, &Communicator::barrier, at_odds),
+                    has_text("which offers tcp") && has_text("which offers shm"));
 }
 
 TEST_CASE("options that cannot be used are refused before anything is opened") {
@@ -272,7 +274,7 @@ TEST_CASE("options that cannot be used are refused before anything is opened") {
   };
   CHECK_THAT(outcome({.rank = 2, .size = 2}), has_text("rank 2 is outside"));
   CHECK_THAT(outcome({.rank = 0, .size = 0}), has_text("must be 1 to 65536"));
-  CHECK_THAT(outcome({.size = 1, .transport = "pigeon"}), has_text("auto, shm, tcp"));
+  CHECK_THAT(outcome({.size = 1, .transport = "pigeon"}), has_text("auto, rdma, shm, tcp, verbs, ucx"));
   CHECK_THAT(outcome({.size = 1, .peer_timeout = 0s}), has_text("peer_timeout"));
   CHECK_THAT(outcome({.size = 1, .job = std::string(256, 'j')}), has_text("limit is 255"));
   CHECK_THAT(outcome({.rank = 0, .size = 2, .rendezvous = "localhost"}), has_text("host:port"));

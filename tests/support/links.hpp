@@ -24,9 +24,11 @@ inline void repeat_until(const std::function<bool()>& step) {
 
 /// The two ends of a new link. Its listener is gone already.
 struct LinkPair {
-  explicit LinkPair(Transport& transport) {
-    const std::unique_ptr<Listener> listener = transport.listen();
-    dialler = transport.connect(listener->handle());
+  explicit LinkPair(Transport& transport) : LinkPair(transport, transport) {}
+
+  LinkPair(Transport& dialling, Transport& accepting) {
+    const std::unique_ptr<Listener> listener = accepting.listen();
+    dialler = dialling.connect(listener->handle());
     repeat_until([&] { return (acceptor = listener->accept()) != nullptr; });
   }
 

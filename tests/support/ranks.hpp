@@ -18,6 +18,8 @@
 
 #include <gradwire/communicator.hpp>
 
+#include "support/candidate.hpp"
+
 namespace gradwire::testing {
 
 /// Keeps a free loopback port from everybody who does not ask for it by number.
@@ -78,10 +80,14 @@ inline void run_unlike_ranks(int size, const std::function<void(Communicator&)>&
   if (first_error) std::rethrow_exception(first_error);
 }
 
-/// The same, with the same options on all ranks.
+/// The same, with the same options on all ranks, but for the adapter.
 inline void run_ranks(int size, const std::function<void(Communicator&)>& body,
                       const ConnectOptions& options = {}) {
-  run_unlike_ranks(size, body, [&](int /*rank*/) { return options; });
+  run_unlike_ranks(size, body, [&](int rank) {
+    ConnectOptions own = options;
+    own.rdma.hca = candidate_hca(rank);
+    return own;
+  });
 }
 
 }  // namespace gradwire::testing

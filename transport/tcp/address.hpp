@@ -26,7 +26,7 @@ struct HostPort {
 };
 
 /// An IPv4 or IPv6 address with a port.
-class Address {
+class GRADWIRE_API Address {
  public:
   /// Empty if the host is a name.
   static std::optional<Address> numeric(const HostPort& where);

@@ -23,6 +23,17 @@ Descriptor open_tcp_socket(int family) {
   return socket;
 }
 
+std::unique_ptr<Listener> listen_on(const Address& local, LinkFactory make_link) {
+  Descriptor socket = open_tcp_socket(local.family());
+  if (bind(socket.get(), local.get(), local.size()) != 0 || ::listen(socket.get(), SOMAXCONN) != 0) {
+    if (errno == EADDRINUSE) fail<PortInUse>("cannot listen on {}: the port is in use", local.text());
+    const std::string reason = errno == EADDRNOTAVAIL ? "it is not an address of this host" : errno_text();
+    fail<Error>("cannot listen on {}: {}", local.text(), reason);
+  }
+  Handle handle = Address::of_socket(socket).text();
+  return make_socket_listener(std::move(socket), std::move(handle), std::move(make_link));
+}
+
 class TcpTransport final : public Transport {
  public:
   explicit TcpTransport(const Address& local) : local_(local) {}
@@ -30,16 +41,7 @@ class TcpTransport final : public Transport {
   [[nodiscard]] std::string_view name() const override { return "tcp"; }
   [[nodiscard]] Capabilities capabilities() const override { return {}; }
 
-  std::unique_ptr<Listener> listen() override {
-    Descriptor socket = open_tcp_socket(local_.family());
-    if (bind(socket.get(), local_.get(), local_.size()) != 0 || ::listen(socket.get(), SOMAXCONN) != 0) {
-      if (errno == EADDRINUSE) fail<PortInUse>("cannot listen on {}: the port is in use", local_.text());
-      const std::string reason = errno == EADDRNOTAVAIL ? "it is not an address of this host" : errno_text();
-      fail<Error>("cannot listen on {}: {}", local_.text(), reason);
-    }
-    Handle handle = Address::of_socket(socket).text();
-    return make_socket_listener(std::move(socket), std::move(handle), make_tcp_link);
-  }
+  std::unique_ptr<Listener> listen() override { return listen_on(local_, make_tcp_link); }
 
   std::unique_ptr<Link> connect(const Handle& handle) override {
     const std::optional<Address> remote = Address::numeric(HostPort::parse(handle));
@@ -61,6 +63,13 @@ class TcpTransport final : public Transport {
 
 std::unique_ptr<Transport> make_tcp_transport(const Address& local) {
   return std::make_unique<TcpTransport>(local);
+}
+
+std::unique_ptr<Listener> listen_over_tcp(const Address& local,
+                                          std::function<std::unique_ptr<Link>(std::unique_ptr<Link>)> adopt) {
+  return listen_on(local, [adopt = std::move(adopt)](Descriptor socket) {
+    return adopt(make_tcp_link(std::move(socket)));
+  });
 }
 
 }  // namespace gradwire

@@ -10,7 +10,7 @@ from processes import Processes
 @pytest.fixture(scope="session")
 def build():
     """The CMake build folder under test: programs are in bin/, test programs in tests/."""
-    folder = Path(os.environ.get("GW_TEST_BUILD", Path(__file__).parents[2] / "build")).resolve()
+    folder = Path(os.environ.get("GW_TEST_BUILD", Path(__file__).parents[1] / "build")).resolve()
     if not (folder / "CMakeCache.txt").exists():
         pytest.exit(f"{folder} is not a build folder: run ./dev test, or set GW_TEST_BUILD", returncode=2)
     return folder

@@ -1,0 +1,26 @@
+"""The C++ suites that hold for every transport, between rxe0 and rxe1."""
+
+import pytest
+from fabric import UCX_ON_SOFT_ROCE
+
+
+@pytest.mark.parametrize(
+    ("transport", "adapters"),
+    [("verbs", "rxe0 rxe1"), ("verbs", "rxe0,rxe1 rxe1,rxe0"), ("ucx", "rxe0 rxe1")],
+    ids=["verbs", "verbs-striped", "ucx"],
+)
+def test_conformance(build, processes, fabric, transport, adapters):
+    before = fabric.sent_bytes("veth0")
+    variables = UCX_ON_SOFT_ROCE | {"GW_TEST_TRANSPORT": transport, "GW_TEST_HCAS": adapters}
+    result = processes.run([build / "tests/test_conformance"], variables, timeout=600)
+    assert result.returncode == 0, result
+    assert fabric.sent_bytes("veth0") - before > 20e6
+
+
+@pytest.mark.parametrize("transport", ["verbs", "ucx"])
+def test_collectives(build, processes, fabric, transport):
+    before = fabric.sent_bytes("veth0")
+    variables = UCX_ON_SOFT_ROCE | {"GW_TEST_TRANSPORT": transport, "GW_TEST_HCAS": "rxe0 rxe1"}
+    result = processes.run([build / "tests/test_collectives", "[each transport]"], variables, timeout=900)
+    assert result.returncode == 0, result
+    assert fabric.sent_bytes("veth0") - before > 20e6

@@ -36,6 +36,7 @@ add_subdirectory(src/train)
 
 # The commands.
 if(GRADWIRE_BUILD_TOOLS)
+  add_subdirectory(src/diagnose)
   add_subdirectory(src/launch)
   add_subdirectory(src/cli)
   add_subdirectory(benchmarks)

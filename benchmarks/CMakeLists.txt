@@ -1,6 +1,6 @@
 # Apart from main.cpp, which is not optimised because it includes CLI11.
-add_library(gradwire_measurements OBJECT allreduce.cpp pattern.cpp train.cpp)
-target_link_libraries(gradwire_measurements PUBLIC gradwire_internal gradwire)
+add_library(gradwire_measurements OBJECT allreduce.cpp p2p.cpp pattern.cpp sweep.cpp train.cpp)
+target_link_libraries(gradwire_measurements PUBLIC gradwire_diagnose gradwire)
 
 add_executable(gradwire_bench main.cpp)
 set_target_properties(gradwire_bench PROPERTIES OUTPUT_NAME gradwire-bench)

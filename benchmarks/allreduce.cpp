@@ -36,22 +36,6 @@ struct Result {
 /// Collectives work in place, so out of place means a copy and then the call, timed together.
 enum class Placement : bool { out_of_place, in_place };
 
-std::vector<std::size_t> list_sizes(const AllreduceOptions& options) {
-  constexpr std::size_t most_sizes = 100'000;
-  if (options.min_bytes > options.max_bytes) {
-    fail("--minbytes {} is above --maxbytes {}", options.min_bytes, options.max_bytes);
-  }
-  std::vector<std::size_t> sizes;
-  for (std::size_t size = options.min_bytes; size <= options.max_bytes;) {
-    if (sizes.size() == most_sizes)
-      fail("that is over {} sizes: take larger steps, or --stepfactor", most_sizes);
-    sizes.push_back(size);
-    size = options.step_factor > 1 ? std::max<std::size_t>(size * options.step_factor, 1)
-                                   : size + options.step_bytes;
-  }
-  return sizes;
-}
-
 std::vector<Case> list_cases(const AllreduceOptions& options) {
   const std::vector<std::size_t> sizes = list_sizes(options);
   std::vector<Case> cases;

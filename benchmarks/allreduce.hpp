@@ -1,12 +1,13 @@
 #pragma once
 
 #include <array>
-#include <cstddef>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include <gradwire/communicator.hpp>
+
+#include "benchmarks/sweep.hpp"
 
 namespace gradwire::bench {
 
@@ -28,24 +29,12 @@ inline constexpr std::array<std::pair<std::string_view, ReduceOp>, 4> op_names{{
     {"max", ReduceOp::max},
 }};
 
-struct AllreduceOptions {
-  std::size_t min_bytes = std::size_t{32} << 20U;
-  std::size_t max_bytes = std::size_t{32} << 20U;
-  std::size_t step_bytes = std::size_t{1} << 20U;
-  /// Above 1, it replaces `step_bytes`.
-  std::size_t step_factor = 1;
-  /// Zero picks a number by size, as the programs in peers/ do.
-  int iterations = 0;
-  int warmup_iterations = 5;
+struct AllreduceOptions : SweepOptions {
   /// One of the names above, or "all".
   std::string dtype = "float";
   std::string op = "sum";
   /// Whose time counts: 0 rank 0's, 1 the mean, 2 the least, 3 the greatest.
   int average = 0;
-  bool check = true;
-  /// "user" or "registered".
-  std::string memory = "user";
-  bool json = false;
 };
 
 /// Measures every size and prints on rank 0. Throws at the end if a result was wrong.

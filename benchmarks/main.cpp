@@ -5,6 +5,7 @@
 
 #include "base/fail.hpp"
 #include "benchmarks/allreduce.hpp"
+#include "benchmarks/p2p.hpp"
 #include "benchmarks/train.hpp"
 #include "cli/command.hpp"
 
@@ -27,34 +28,50 @@ void add_size(CLI::App& parser, const std::string& names, std::size_t& bytes, co
       ->type_name("BYTES[K|M|G]");
 }
 
-cli::Command add_allreduce_command(CLI::App& app) {
+void add_sweep(CLI::App& parser, SweepOptions& options) {
   constexpr int most_calls = 100'000'000;
+  parser.option_defaults()->always_capture_default();
+  add_size(parser, "-b,--minbytes", options.min_bytes, "The first size");
+  add_size(parser, "-e,--maxbytes", options.max_bytes, "The last size");
+  add_size(parser, "-i,--stepbytes", options.step_bytes, "Added from size to size");
+  parser.add_option("-f,--stepfactor", options.step_factor, "Above 1, multiplies sizes instead")
+      ->check(CLI::Range(1, 1 << 20));
+  parser.add_option("-n,--iters", options.iterations, "Timed calls a size; 0 picks a number for each")
+      ->check(CLI::Range(0, most_calls));
+  parser.add_option("-w,--warmup_iters", options.warmup_iterations, "Calls before those")
+      ->check(CLI::Range(0, most_calls));
+  parser.add_option("-c,--check", options.check, "0 leaves the results unchecked");
+  parser.add_option("--memory", options.memory, "Ordinary memory, or such as Communicator::allocate gives")
+      ->check(CLI::IsMember({"user", "registered"}));
+  parser.add_flag("--json", options.json, "Print a JSON line a size instead of the table");
+}
+
+cli::Command add_allreduce_command(CLI::App& app) {
   auto options = std::make_shared<AllreduceOptions>();
   CLI::App& parser = *app.add_subcommand("allreduce", "Time allreduce, with nccl-tests' flags and table");
-  parser.option_defaults()->always_capture_default();
-  add_size(parser, "-b,--minbytes", options->min_bytes, "The first size");
-  add_size(parser, "-e,--maxbytes", options->max_bytes, "The last size");
-  add_size(parser, "-i,--stepbytes", options->step_bytes, "Added from size to size");
-  parser.add_option("-f,--stepfactor", options->step_factor, "Above 1, multiplies sizes instead")
-      ->check(CLI::Range(1, 1 << 20));
-  parser.add_option("-n,--iters", options->iterations, "Timed calls a size; 0 picks 9 to 300 by size")
-      ->check(CLI::Range(0, most_calls));
-  parser.add_option("-w,--warmup_iters", options->warmup_iterations, "Calls before those")
-      ->check(CLI::Range(0, most_calls));
+  add_sweep(parser, *options);
   parser.add_option("-d,--datatype", options->dtype, "The elements' type")->check(one_or_all(dtype_names));
   parser.add_option("-o,--op", options->op, "The reduction")->check(one_or_all(op_names));
   parser
       .add_option("-a,--average", options->average,
                   "Whose time: 0 rank 0's, 1 the mean, 2 the least, 3 the greatest")
       ->check(CLI::Range(0, 3));
-  parser.add_option("-c,--check", options->check, "0 leaves the results unchecked");
   parser.add_option("-g,--ngpus", "Ranks in a process")->check(CLI::IsMember({"1"}));
   parser.add_option("-t,--nthreads", "Calling threads in a process")->check(CLI::IsMember({"1"}));
-  parser.add_option("--memory", options->memory, "Ordinary memory, or that of Communicator::allocate")
-      ->check(CLI::IsMember({"user", "registered"}));
-  parser.add_flag("--json", options->json, "Print a JSON line a size instead of the table");
   return {&parser, [options] {
             run_allreduce(*options);
+            return EXIT_SUCCESS;
+          }};
+}
+
+cli::Command add_p2p_command(CLI::App& app) {
+  auto options = std::make_shared<P2pOptions>();
+  CLI::App& parser = *app.add_subcommand("p2p", "Latency and bandwidth of each transport between two ranks");
+  add_sweep(parser, *options);
+  parser.add_option("--window", options->window, "Transfers in flight while bandwidth is measured")
+      ->check(CLI::Range(1, 4096));
+  return {&parser, [options] {
+            run_p2p(*options);
             return EXIT_SUCCESS;
           }};
 }
@@ -84,5 +101,7 @@ int main(int argc, char** argv) {
   using namespace gradwire;
   CLI::App app{"Measures gradwire. Start it on every rank, for instance with gradwire run.",
                "gradwire-bench"};
-  return cli::dispatch(app, {bench::add_allreduce_command(app), bench::add_train_command(app)}, argc, argv);
+  return cli::dispatch(
+      app, {bench::add_allreduce_command(app), bench::add_p2p_command(app), bench::add_train_command(app)},
+      argc, argv);
 }

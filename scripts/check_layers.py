@@ -25,6 +25,7 @@ LAYERS = (
     Layer("benchmarks", 10),
     Layer("src/cli", 9),
     Layer("src/launch", 8),
+    Layer("src/diagnose", 8, "network"),
     Layer("src/train", 7, public_headers="gradwire trainer"),
     Layer("src/nn", 6, "compute", "layers models module optimizer"),
     Layer("src/data", 6, "compute", "data"),

@@ -149,6 +149,7 @@ class GRADWIRE_API Communicator {
   void close();
 
  private:
+  friend struct Backstage;
   class Impl;
   explicit Communicator(std::shared_ptr<Impl> impl);
   [[nodiscard]] Impl& impl() const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <thread>
 
@@ -10,6 +11,11 @@ std::thread start_thread(const char* name, std::function<void()> body);
 
 /// From now on the calling thread takes an idle core at once, but waits its turn on a busy one.
 void stop_preempting_others();
+
+/// A waiter with nothing to do spins, then offers its core to others between polls, and then sleeps. Waking
+/// up costs tens of microseconds, which is small only beside a wait of a millisecond.
+inline constexpr std::chrono::microseconds busy_spin{20};
+inline constexpr std::chrono::microseconds polite_spin{1000};
 
 /// One turn of a spin loop.
 inline void relax_processor() {

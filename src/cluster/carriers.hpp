@@ -30,7 +30,7 @@ void check_transport_name(std::string_view choice);
 
 /// The transports that `choice` allows, best first; the last is TCP. A named one that cannot work throws.
 /// "auto" and "rdma" add it to `omissions`, since only the whole roster shows whether that matters.
-std::vector<Carrier> open_carriers(std::string_view choice, const TransportSetup& setup,
-                                   std::vector<Omission>& omissions);
+GRADWIRE_API std::vector<Carrier> open_carriers(std::string_view choice, const TransportSetup& setup,
+                                                std::vector<Omission>& omissions);
 
 }  // namespace gradwire

@@ -27,7 +27,7 @@ struct Identity {
 /// ConnectOptions, completed from the environment and checked.
 struct JobConfig {
   /// Throws InvalidArgument.
-  static JobConfig from(const ConnectOptions& options);
+  GRADWIRE_API static JobConfig from(const ConnectOptions& options);
 
   Identity identity;
   HostPort rendezvous;

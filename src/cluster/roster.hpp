@@ -32,7 +32,7 @@ struct Member {
 std::string describe_this_process();
 
 /// All ranks of a job. It is the same on each of them.
-struct Roster {
+struct GRADWIRE_API Roster {
   [[nodiscard]] int size() const { return static_cast<int>(members.size()); }
   [[nodiscard]] const Member& operator[](int rank) const {
     return members.at(static_cast<std::size_t>(rank));

@@ -9,6 +9,7 @@
 #include "base/settings.hpp"
 #include "cluster/session.hpp"
 #include "collective/allocator.hpp"
+#include "collective/backstage.hpp"
 #include "collective/host_backend.hpp"
 
 namespace gradwire {
@@ -221,6 +222,8 @@ Communicator::Impl& Communicator::impl() const {
   if (!impl_) fail("this communicator has been moved from");
   return *impl_;
 }
+
+const Roster& Backstage::roster(const Communicator& world) { return world.impl().session().roster(); }
 
 int Communicator::rank() const { return impl().session().config().identity.rank; }
 int Communicator::size() const { return impl().session().roster().size(); }

@@ -10,10 +10,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A waiter with nothing to do spins, then offers its core to others between polls, and then sleeps. Waking up
-// costs tens of microseconds, which is small only beside a wait of a millisecond.
-constexpr Duration busy_spin = 20us;
-constexpr Duration polite_spin = 1ms;
 constexpr Duration second_waiter_nap = 200us;
 
 }  // namespace

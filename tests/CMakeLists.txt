@@ -46,6 +46,9 @@ gradwire_add_test_program(conformance SOURCES transport/conformance_test.cpp LIN
 gradwire_add_test_run(conformance_shm conformance GW_TEST_TRANSPORT=shm)
 gradwire_add_test_run(conformance_tcp conformance GW_TEST_TRANSPORT=tcp)
 gradwire_add_test_run(conformance_tcp_ipv6 conformance GW_TEST_TRANSPORT=tcp GW_TEST_HOST=::1)
+if(TARGET gradwire_ucx)
+  gradwire_add_test_run(conformance_ucx conformance GW_TEST_TRANSPORT=ucx UCX_TLS=tcp UCX_NET_DEVICES=lo)
+endif()
 
 gradwire_add_test(collectives SOURCES collective/collectives_test.cpp collective/failures_test.cpp LINK gradwire_comm)
 

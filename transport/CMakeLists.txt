@@ -12,3 +12,5 @@ gradwire_add_layer(gradwire_transport INTO gradwire_comm SOURCES
   tcp/tcp_link.cpp
   tcp/tcp_transport.cpp
 )
+
+add_subdirectory(ucx)

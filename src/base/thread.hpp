@@ -1,10 +1,25 @@
 #pragma once
 
 #include <chrono>
+#include <csignal>
 #include <functional>
 #include <thread>
 
+#include <gradwire/export.hpp>
+
 namespace gradwire {
+
+/// While it lives, the calling thread takes no signals. A thread that starts meanwhile never does.
+class GRADWIRE_API SignalsBlocked {
+ public:
+  SignalsBlocked();
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked();
+
+ private:
+  sigset_t before_{};
+};
 
 /// Starts a thread that takes no signals: those belong to the host program. `name` has at most 15 letters.
 std::thread start_thread(const char* name, std::function<void()> body);

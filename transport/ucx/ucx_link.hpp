@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "transport/transport.hpp"
+#include "transport/ucx/context.hpp"
+
+namespace gradwire::ucx {
+
+enum class Role : std::uint8_t { dialler, acceptor };
+
+/// Sets a link up over the TCP link `side`, and keeps that to hear of the peer's end. An acceptor takes
+/// nothing from UCX until it has been greeted.
+std::unique_ptr<Link> make_link(std::shared_ptr<const Context> context, std::unique_ptr<Link> side,
+                                Role role);
+
+}  // namespace gradwire::ucx

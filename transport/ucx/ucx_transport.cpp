@@ -1,0 +1,81 @@
+// The module libgradwire_ucx.so.
+
+#include <ucs/debug/debug.h>
+
+#include <csignal>
+
+#include "base/fail.hpp"
+#include "transport/catalogue.hpp"
+#include "transport/tcp/tcp_transport.hpp"
+#include "transport/ucx/data_path.hpp"
+#include "transport/ucx/log.hpp"
+#include "transport/ucx/ucx_link.hpp"
+
+namespace gradwire::ucx {
+namespace {
+
+class UcxTransport final : public Transport {
+ public:
+  explicit UcxTransport(const TransportSetup& setup)
+      : local_(setup.local),
+        tcp_(make_tcp_transport(setup.local)),
+        context_(std::make_shared<Context>(setup.rdma)) {
+    // UCX finds a bad GID index or partition only when it makes a worker. Better now than at the first link.
+    check_room_for_link(context_);
+    const Endpoint trial(context_, [](const Arrival&) { return false; });
+  }
+
+  [[nodiscard]] std::string_view name() const override { return "ucx"; }
+  [[nodiscard]] Capabilities capabilities() const override { return {}; }
+
+  std::unique_ptr<Listener> listen() override {
+    return listen_over_tcp(local_, [context = context_](std::unique_ptr<Link> side) {
+      return make_link(context, std::move(side), Role::acceptor);
+    });
+  }
+
+  std::unique_ptr<Link> connect(const Handle& handle) override {
+    return make_link(context_, tcp_->connect(handle), Role::dialler);
+  }
+
+  std::unique_ptr<Registration> register_memory(const Region& region) override {
+    if (region.device != Device{})
+      fail<Error>("UCX is given only host memory, not {}", to_string(region.device));
+    if (region.bytes.empty()) return nullptr;
+    return std::make_unique<Memory>(context_, region.bytes);
+  }
+
+ private:
+  Address local_;
+  std::unique_ptr<Transport> tcp_;
+  std::shared_ptr<const Context> context_;
+};
+
+class UcxModule final : public TransportModule {
+ public:
+  UcxModule() {
+    adopt_log();
+    // load_module() puts the host's handlers back in any case. But UCX, if it is not told, would remove the
+    // host's later ones at exit, and complain.
+    const Complaints about_signals_that_it_never_took;
+    for (const int signal : {SIGILL, SIGSEGV, SIGBUS, SIGFPE, SIGHUP}) ucs_debug_disable_signal(signal);
+  }
+
+  [[nodiscard]] std::unique_ptr<Transport> open(const TransportSetup& setup) const override {
+    return std::make_unique<UcxTransport>(setup);
+  }
+
+  [[nodiscard]] std::string library() const override {
+    return fmt::format("UCX {}", ucp_get_version_string());
+  }
+};
+
+// Made while the module is loaded, when load_module() still guards the signal handlers.
+const UcxModule instance;
+
+}  // namespace
+}  // namespace gradwire::ucx
+
+extern "C" GRADWIRE_API const gradwire::TransportModule* gradwire_transport_module() {
+  return &gradwire::ucx::instance;
+}

@@ -24,6 +24,12 @@ def sanitizer(build):
 
 
 @pytest.fixture
+def second(sanitizer):
+    """The second within which a failure is promised to be reported. Sanitizers get longer."""
+    return 5 if sanitizer else 1
+
+
+@pytest.fixture
 def processes(tmp_path_factory):
     """Starts processes and ranks, and ends whatever is left of them after the test."""
     with Processes(tmp_path_factory.mktemp("output")) as started:

@@ -2,6 +2,7 @@ gradwire_add_layer(gradwire_transport INTO gradwire_comm SOURCES
   catalogue.cpp
   message_channel.cpp
   socket.cpp
+  rdma/choice.cpp
   rdma/locked_memory.cpp
   rdma/options.cpp
   rdma/port.cpp
@@ -14,3 +15,4 @@ gradwire_add_layer(gradwire_transport INTO gradwire_comm SOURCES
 )
 
 add_subdirectory(ucx)
+add_subdirectory(verbs)

@@ -1,13 +1,12 @@
 #include "kernels/cpu/cores.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <fstream>
 #include <limits>
 #include <string>
+
+#include "base/host.hpp"
 
 namespace gradwire::kernels {
 namespace {
@@ -32,16 +31,6 @@ int cgroup_quota() {
 }
 
 }  // namespace
-
-std::vector<int> allowed_cores() {
-  std::array<cpu_set_t, 8> mask{};  // one set ends at 1,024 cores
-  if (sched_getaffinity(0, sizeof mask, mask.data()) != 0) return {0};
-  std::vector<int> cores;
-  for (int core = 0; core < static_cast<int>(mask.size()) * CPU_SETSIZE; ++core) {
-    if (CPU_ISSET_S(core, sizeof mask, mask.data())) cores.push_back(core);
-  }
-  return cores;
-}
 
 int usable_cores() { return std::clamp(cgroup_quota(), 1, static_cast<int>(allowed_cores().size())); }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include <gradwire/export.hpp>
 
@@ -11,5 +12,8 @@ GRADWIRE_API std::string host_name();
 
 /// The same for all processes under one running kernel, whatever their containers.
 GRADWIRE_API std::string kernel_id();
+
+/// The cores that the calling thread may run on, in rising order.
+GRADWIRE_API std::vector<int> allowed_cores();
 
 }  // namespace gradwire

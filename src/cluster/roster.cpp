@@ -1,7 +1,6 @@
 #include "cluster/roster.hpp"
 
 #include <fmt/core.h>
-#include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -19,12 +18,11 @@ std::string derive_host_id(const std::string& kernel_id) {
   return fmt::format("{}/{}", kernel_id, network_namespace.st_ino);
 }
 
-std::vector<bool> allowed_cores() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return std::vector<bool>(CPU_SETSIZE, true);
-  std::vector<bool> cores(CPU_SETSIZE);
-  for (std::size_t core = 0; core < cores.size(); ++core) cores[core] = CPU_ISSET(core, &allowed);
-  return cores;
+std::vector<bool> core_mask() {
+  const std::vector<int> cores = allowed_cores();
+  std::vector<bool> mask(cores.back() + 1);
+  for (const int core : cores) mask[core] = true;
+  return mask;
 }
 
 }  // namespace
@@ -32,8 +30,7 @@ std::vector<bool> allowed_cores() {
 std::string describe_this_process() { return fmt::format("{}, pid {}", host_name(), getpid()); }
 
 Member Member::here(const std::string& host_id, const std::vector<Carrier>& carriers) {
-  Member member{
-      .process = describe_this_process(), .kernel_id = gradwire::kernel_id(), .cores = allowed_cores()};
+  Member member{.process = describe_this_process(), .kernel_id = gradwire::kernel_id(), .cores = core_mask()};
   member.host_id = host_id.empty() ? derive_host_id(member.kernel_id) : host_id;
   if (!carriers.empty()) member.control_handle = carriers.back().listener->handle();
   for (const Carrier& carrier : carriers) {

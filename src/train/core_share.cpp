@@ -12,7 +12,7 @@ namespace {
 CoreClaim own_claim() {
   return {.machine = kernel_id(),
           .container = host_name(),
-          .cores = kernels::allowed_cores(),
+          .cores = allowed_cores(),
           .usable = kernels::usable_cores()};
 }
 

@@ -4,6 +4,7 @@
 // It prints "rank R: ok", or "rank R: KIND at TIME: MESSAGE" with TIME on the monotonic clock.
 
 #include <fmt/core.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -63,6 +64,25 @@ void allreduce_once(gw::Communicator& world, const Words& words) {
   std::vector<float> floats(has("int32") ? 0 : count);
   std::vector<int> integers(count - floats.size());
   has("int32") ? allreduce(world, std::span{integers}, op) : allreduce(world, std::span{floats}, op);
+}
+
+// Each round has new pages at the old address, which a cache of registrations would take for the old ones.
+void allreduce_remapped(gw::Communicator& world, const Words& words) {
+  const std::size_t count = std::stoull(words.at(1));
+  void* start = nullptr;
+  for (int round = 1; round <= 4; ++round) {
+    void* pages = mmap(start, count * sizeof(int), PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | (start == nullptr ? 0 : MAP_FIXED), -1, 0);
+    require(pages != MAP_FAILED);
+    start = pages;
+    // Registered memory that was freed tends to come back at its old address too.
+    const gw::RegisteredMemory memory = world.allocate(count * sizeof(int));
+    for (const std::span<int> values : {std::span(static_cast<int*>(pages), count), memory.as<int>()}) {
+      std::ranges::fill(values, round);
+      world.allreduce(values);
+      require(std::ranges::all_of(values, [&](int value) { return value == round * world.size(); }));
+    }
+  }
 }
 
 // Bytes, so that the count of elements passes 2^31 too.
@@ -147,6 +167,7 @@ const std::map<std::string, Action> actions{
     {"fork_and_linger", fork_and_linger},
     {"huge", allreduce_over_2_gib},
     {"loop", loop},
+    {"remap", allreduce_remapped},
     {"say", [](gw::Communicator&, const Words& words) { say(words.at(1)); }},
     {"sleep", [](gw::Communicator&, const Words& words) { std::this_thread::sleep_for(gw::Seconds(std::stod(words.at(1)))); }},
     {"stats", [](gw::Communicator& world, const Words&) { say(fmt::format("size {} over {}, staged {}", world.size(), world.transport(), world.stats().staged_bytes)); }},

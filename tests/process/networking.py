@@ -2,7 +2,9 @@
 
 import re
 import shutil
+import signal
 import subprocess
+import time
 from collections import namedtuple
 
 import pytest
@@ -27,6 +29,31 @@ def assert_all_succeed(ranks):
     for rank in ranks:
         assert rank.wait().returncode == 0, rank
         assert ": ok" in rank.stdout, rank
+
+
+def start_looping(build, processes, size, env, *first_actions, seconds=600):
+    ranks = processes.start_ranks(worker(build, *first_actions, f"loop:{seconds}"), size, env)
+    for rank in ranks:
+        rank.wait_for_output("looping")
+    return ranks
+
+
+def suspend(ranks, seconds):
+    for rank in ranks:
+        rank.send_signal(signal.SIGSTOP)
+    time.sleep(seconds)
+    for rank in ranks:
+        rank.send_signal(signal.SIGCONT)
+
+
+def assert_lost(ranks, victim, deadline):
+    for rank in ranks:
+        if rank is ranks[victim]:
+            continue
+        failure = failure_of(rank)
+        assert failure.kind == f"PeerLost({victim})", failure
+        assert re.search(rf"lost rank {victim} \(.*, pid {ranks[victim].pid}\)", failure.message)
+        assert failure.time < deadline
 
 
 def _has_namespaces():

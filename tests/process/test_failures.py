@@ -7,38 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from networking import assert_all_succeed, each_transport, failure_of, worker
-
-
-def start_looping(build, processes, size, env, *first_actions, seconds=600):
-    ranks = processes.start_ranks(worker(build, *first_actions, f"loop:{seconds}"), size, env)
-    for rank in ranks:
-        rank.wait_for_output("looping")
-    return ranks
-
-
-def suspend(ranks, seconds):
-    for rank in ranks:
-        rank.send_signal(signal.SIGSTOP)
-    time.sleep(seconds)
-    for rank in ranks:
-        rank.send_signal(signal.SIGCONT)
-
-
-def assert_lost(ranks, victim, deadline):
-    for rank in ranks:
-        if rank is ranks[victim]:
-            continue
-        failure = failure_of(rank)
-        assert failure.kind == f"PeerLost({victim})", failure
-        assert re.search(rf"lost rank {victim} \(.*, pid {ranks[victim].pid}\)", failure.message)
-        assert failure.time < deadline
-
-
-@pytest.fixture
-def second(sanitizer):
-    """The second within which a failure is promised to be reported. Sanitizers get longer."""
-    return 5 if sanitizer else 1
+from networking import assert_all_succeed, assert_lost, each_transport, failure_of, start_looping, suspend, worker
 
 
 @each_transport

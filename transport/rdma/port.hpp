@@ -61,6 +61,8 @@ struct GRADWIRE_API Port {
   /// On InfiniBand: the port's address in its subnet, and that of its IPoIB interface.
   int lid = 0;
   std::optional<Ip> ipoib;
+  /// Even within a subnet, as virtual functions that share a LID do.
+  bool needs_global_header = false;
 
   /// The adapter's place in the PCI tree, as a path under /sys/devices. Empty if it is emulated.
   std::string pci_path;

@@ -1,0 +1,182 @@
+#include "transport/verbs/inventory.hpp"
+
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netinet/in.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <tuple>
+
+#include "base/fail.hpp"
+
+namespace gradwire::verbs {
+namespace {
+
+namespace fs = std::filesystem;
+using rdma::Gid;
+using rdma::Ip;
+using rdma::Port;
+
+struct InterfaceAddress {
+  std::string interface;
+  Ip ip;
+  int prefix_bits;
+};
+
+Ip to_ip(const sockaddr& address, std::uint8_t ipv4_padding) {
+  if (address.sa_family == AF_INET6) {
+    return std::bit_cast<Ip>(reinterpret_cast<const sockaddr_in6&>(address).sin6_addr);
+  }
+  Ip ip{};
+  std::ranges::fill(ip, ipv4_padding);
+  ip[10] = ip[11] = 0xff;
+  std::memcpy(&ip[12], &reinterpret_cast<const sockaddr_in&>(address).sin_addr, 4);
+  return ip;
+}
+
+std::vector<InterfaceAddress> interface_addresses() {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) return {};
+  const Owned<ifaddrs, freeifaddrs> list(first);
+  std::vector<InterfaceAddress> addresses;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    if (entry->ifa_addr == nullptr || entry->ifa_netmask == nullptr) continue;
+    if (entry->ifa_addr->sa_family != AF_INET && entry->ifa_addr->sa_family != AF_INET6) continue;
+    int bits = 0;
+    for (const std::uint8_t byte : to_ip(*entry->ifa_netmask, 0xff)) bits += std::popcount(byte);
+    addresses.push_back({entry->ifa_name, to_ip(*entry->ifa_addr, 0), bits});
+  }
+  return addresses;
+}
+
+template <class Value>
+Value read_file(const fs::path& path, Value value) {
+  Value read{};
+  return std::ifstream(path) >> read ? read : value;
+}
+
+// The hardware address of an IPoIB interface ends with its port's GUID, as the port's first GID does.
+std::optional<Ip> find_ipoib(const Gid& gid, const std::vector<InterfaceAddress>& addresses) {
+  std::string guid;
+  for (const std::uint8_t byte : std::span(gid.value).last(8)) guid += fmt::format(":{:02x}", byte);
+  for (const auto& [interface, ip, prefix_bits] : addresses) {
+    if (rdma::is_link_local(ip)) continue;
+    if (read_file<std::string>("/sys/class/net/" + interface + "/address", "").ends_with(guid)) return ip;
+  }
+  return std::nullopt;
+}
+
+/// Nothing for an entry that is blank, or belongs to another container.
+std::optional<Gid> to_gid(const ibv_gid_entry& entry, const std::vector<InterfaceAddress>& addresses) {
+  Gid gid{.index = static_cast<int>(entry.gid_index), .value = std::bit_cast<Ip>(entry.gid)};
+  if (gid.index > UINT8_MAX) return std::nullopt;  // a queue pair could not name it
+  if (entry.gid_type == IBV_GID_TYPE_IB) {
+    return entry.gid.global.interface_id == 0 ? std::nullopt : std::optional(gid);
+  }
+  std::array<char, IF_NAMESIZE> interface {};
+  if (if_indextoname(entry.ndev_ifindex, interface.data()) == nullptr) return std::nullopt;
+  gid.interface = interface.data();
+  gid.kind = entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? Gid::Kind::roce_v2 : Gid::Kind::roce_v1;
+  const auto address = std::ranges::find(addresses, gid.value, &InterfaceAddress::ip);
+  gid.prefix_bits = address != addresses.end() ? address->prefix_bits : rdma::is_ipv4(gid.value) ? 128 : 64;
+  return gid;
+}
+
+Port::State state_of(ibv_port_state state) {
+  if (state == IBV_PORT_ACTIVE) return Port::State::active;
+  return state == IBV_PORT_INIT || state == IBV_PORT_ARMED ? Port::State::initializing : Port::State::down;
+}
+
+Port to_port(const ibv_device& device, int number, const ibv_port_attr& attributes) {
+  const fs::path folder = device.ibdev_path;
+  std::error_code no_pci_device;
+  return {.adapter = device.name,
+          .number = number,
+          .state = state_of(attributes.state),
+          .is_ethernet = attributes.link_layer == IBV_LINK_LAYER_ETHERNET,
+          .gigabits_per_s = read_file(folder / "ports" / std::to_string(number) / "rate", 0.0),
+          .mtu = 128 << attributes.active_mtu,
+          .max_message_bytes = attributes.max_msg_sz,
+          .lid = attributes.lid,
+          .needs_global_header = (attributes.flags & IBV_QPF_GRH_REQUIRED) != 0,
+          .pci_path = fs::canonical(folder / "device", no_pci_device),
+          .numa_node = read_file(folder / "device/numa_node", -1)};
+}
+
+Port unusable_port(std::string adapter, std::string obstacle) {
+  return {.adapter = std::move(adapter), .state = Port::State::unusable, .obstacle = std::move(obstacle)};
+}
+
+}  // namespace
+
+std::vector<Port> ports_of(const Adapter& adapter) {
+  ibv_device_attr device{};
+  if ((errno = ibv_query_device(adapter.context(), &device)) != 0) adapter.fail_to("describe itself");
+  std::vector<Port> ports;
+  std::size_t table_size = 0;
+  for (int number = 1; number <= device.phys_port_cnt; ++number) {
+    ibv_port_attr attributes{};
+    if ((errno = ibv_query_port(adapter.context(), number, &attributes)) != 0)
+      adapter.fail_to("describe a port");
+    ports.push_back(to_port(*adapter.context()->device, number, attributes));
+    table_size += attributes.gid_tbl_len;
+  }
+
+  std::vector<ibv_gid_entry> table(table_size + 1);
+  const ssize_t entries = ibv_query_gid_table(adapter.context(), table.data(), table.size(), 0);
+  if ((errno = static_cast<int>(-entries)) > 0) adapter.fail_to("list its GIDs");
+  const std::vector<InterfaceAddress> addresses = interface_addresses();
+  for (const ibv_gid_entry& entry : std::span(table).first(entries)) {
+    if (const std::optional<Gid> gid = to_gid(entry, addresses))
+      ports.at(entry.port_num - 1).gids.push_back(*gid);
+  }
+  for (Port& port : ports) {
+    if (port.state != Port::State::active) continue;
+    if (port.gids.empty()) {
+      port.state = Port::State::unusable;
+      port.obstacle = "it has no GID; its network interface may lie outside this container";
+    } else if (!port.is_ethernet) {
+      port.ipoib = find_ipoib(port.gids.front(), addresses);
+    }
+  }
+  return ports;
+}
+
+Inventory take_inventory() {
+  // Before Linux 5.12, fork() takes registered pages from the parent unless the library guards them.
+  if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) ibv_fork_init();
+
+  int count = 0;
+  const Owned<ibv_device*, ibv_free_device_list> devices(ibv_get_device_list(&count));
+  Inventory inventory;
+  for (ibv_device* device : std::span(devices.get(), devices ? count : 0)) {
+    try {
+      if (device->transport_type != IBV_TRANSPORT_IB) throw Error("it is neither InfiniBand nor RoCE");
+      auto adapter = std::make_shared<Adapter>(*device);
+      std::ranges::move(ports_of(*adapter), std::back_inserter(inventory.ports));
+      inventory.adapters.push_back(std::move(adapter));
+    } catch (const Error& error) {
+      inventory.ports.push_back(unusable_port(device->name, error.what()));
+    }
+  }
+
+  std::error_code no_adapters;
+  for (const fs::path& seen_by_kernel : fs::directory_iterator("/sys/class/infiniband", no_adapters)) {
+    const std::string name = seen_by_kernel.filename();
+    if (std::ranges::count(inventory.ports, name, &Port::adapter) > 0) continue;
+    inventory.ports.push_back(unusable_port(
+        name, "libibverbs does not see it; install ibverbs-providers, and give a container /dev/infiniband"));
+  }
+  // Hosts pair their ports by this order, in which mlx5_2 comes before mlx5_10.
+  std::ranges::stable_sort(inventory.ports, [](const Port& left, const Port& right) {
+    return strverscmp(left.adapter.c_str(), right.adapter.c_str()) < 0;
+  });
+  return inventory;
+}
+
+}  // namespace gradwire::verbs

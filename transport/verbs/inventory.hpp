@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "transport/rdma/port.hpp"
+#include "transport/verbs/adapter.hpp"
+
+namespace gradwire::verbs {
+
+struct Inventory {
+  std::vector<std::shared_ptr<Adapter>> adapters;
+  /// By adapter's name and port. An adapter that cannot be opened has one, which says why.
+  std::vector<rdma::Port> ports;
+};
+
+/// Opens all adapters of this host.
+Inventory take_inventory();
+
+/// The adapter's ports as they are now. Throws Error.
+std::vector<rdma::Port> ports_of(const Adapter& adapter);
+
+}  // namespace gradwire::verbs

@@ -1,0 +1,115 @@
+#include "transport/verbs/receiver.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include <gradwire/error.hpp>
+
+namespace gradwire::verbs {
+
+void Receiver::post(Transfer& transfer) {
+  queue_.post(transfer);
+  if (ungranted_ == nullptr && transfer.state == Transfer::State::pending) ungranted_ = &transfer;
+}
+
+bool Receiver::grant() {
+  Rail& first = *rails_.front();
+  bool any = false;
+  for (; ungranted_ != nullptr && granted_ < received_ + message_window;
+       ungranted_ = ungranted_->next, ++granted_) {
+    if (ungranted_->bytes.size() <= small_bytes) continue;
+    if (!first.can_post(FrameKind::grant)) break;
+    Grant grant{.message = granted_, .room = ungranted_->bytes.size()};
+    for (std::size_t index = 0; ungranted_->registration != nullptr && index < rails_.size(); ++index) {
+      rails_[index]->queue_pair().allow_remote_writes();
+      grant.address = reinterpret_cast<std::uintptr_t>(ungranted_->bytes.data());
+      grant.keys.at(index) = rails_[index]->keys_of(*ungranted_->registration).rkey;
+    }
+    const Rail::Source frame = first.take_slot(sizeof grant);
+    std::memcpy(frame.bytes.data(), &grant, sizeof grant);
+    first.send(FrameKind::grant, frame);
+    any = true;
+  }
+  return any;
+}
+
+bool Receiver::deliver() {
+  bool moved = false;
+  while (!queue_.empty()) {
+    Transfer& transfer = queue_.front();
+    const std::uint64_t before = transfer.cursor;
+    if (before == 0 && !read_header(transfer)) break;
+    if (transfer.length > small_bytes && !read_pieces(transfer)) return moved || transfer.cursor != before;
+    if (ungranted_ == &transfer) {
+      ungranted_ = transfer.next;
+      ++granted_;
+    }
+    queue_.finish_front();
+    ++received_;
+    moved = true;
+  }
+  return moved;
+}
+
+bool Receiver::read_header(Transfer& transfer) {
+  Rail& rail = *rails_.front();
+  if (rail.data().empty()) return false;
+  const Rail::Frame& frame = rail.data().front();
+  Header header{};
+  if (frame.kind != FrameKind::header || frame.bytes.size() < sizeof header) refuse(broken_protocol);
+  std::memcpy(&header, frame.bytes.data(), sizeof header);
+  const std::span<const std::byte> payload = frame.bytes.subspan(sizeof header);
+  if (payload.size() != (header.length <= small_bytes ? header.length : 0)) refuse(broken_protocol);
+  transfer.length = header.length;
+  transfer.envelope = header.envelope;
+  if (transfer.length > transfer.bytes.size()) {
+    queue_.finish_front(Transfer::State::too_long);
+    refuse("a message was longer than expected");
+  }
+  std::ranges::copy(payload, transfer.bytes.data());
+  transfer.staged = !payload.empty();
+  rail.release_front(rail.data());
+  ++transfer.cursor;
+  return true;
+}
+
+// Returns whether the message is whole. Writes leave one frame on each rail, and fragments one each.
+bool Receiver::read_pieces(Transfer& transfer) {
+  const Cut cut(transfer.length, rails_.size(), small_bytes);
+  const bool in_place = transfer.registration != nullptr;
+  transfer.staged = !in_place;
+  for (; transfer.cursor <= (in_place ? cut.rails : cut.pieces); ++transfer.cursor) {
+    const std::size_t piece = transfer.cursor - 1;
+    Rail& rail = *rails_[piece % cut.rails];
+    if (rail.data().empty()) return false;
+    const Rail::Frame& frame = rail.data().front();
+    const std::span<std::byte> place =
+        in_place ? std::span<std::byte>{} : cut.piece_of(transfer.bytes.first(transfer.length), piece);
+    if (frame.kind != (in_place ? FrameKind::written : FrameKind::fragment) ||
+        frame.bytes.size() != place.size()) {
+      refuse(broken_protocol);
+    }
+    std::ranges::copy(frame.bytes, place.data());
+    rail.release_front(rail.data());
+  }
+  return true;
+}
+
+// The pending receives fail only in drain(), since the peer can write into them until the rails are shut.
+void Receiver::refuse(const char* reason) {
+  has_refused_ = true;
+  throw Error(reason);
+}
+
+bool Receiver::drain() {
+  const bool any = !queue_.empty();
+  try {
+    if (!rails_.empty() && !has_refused_) deliver();
+  } catch (const Error&) {
+    // The link has failed already.
+  }
+  if (has_refused_ || !queue_.empty()) queue_.break_off();
+  return any;
+}
+
+}  // namespace gradwire::verbs

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include <optional>
+
+#include "base/wait_set.hpp"
+#include "transport/rdma/choice.hpp"
+#include "transport/verbs/owned.hpp"
+
+namespace gradwire::verbs {
+
+/// What the network's administrator has laid down for a path: service level, traffic class, MTU and so on.
+using Route = ibv_sa_path_rec;
+
+/// Asks librdmacm for the route between two ports, if both have an IP address. On InfiniBand it comes from
+/// the subnet manager, and on RoCE from the kernel's routes and priority maps. It never blocks.
+class RouteQuery {
+ public:
+  RouteQuery(const rdma::End& near, const rdma::End& far, Instant now);
+
+  /// Returns whether it has ended. Failing is harmless: the link goes on with defaults.
+  bool progress(Instant now);
+  void watch(WaitSet& reasons) const;
+
+  [[nodiscard]] const std::optional<Route>& route() const { return route_; }
+
+ private:
+  rdma::Ip near_gid_;
+  rdma::Ip far_gid_;
+  Instant deadline_;
+  std::optional<Route> route_;
+  Owned<rdma_event_channel, rdma_destroy_event_channel> channel_;
+  Owned<rdma_cm_id, rdma_destroy_id> query_;  // null once it has ended
+};
+
+}  // namespace gradwire::verbs

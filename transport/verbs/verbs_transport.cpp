@@ -1,0 +1,68 @@
+// The module's entry point: InfiniBand and RoCE through libibverbs.
+
+#include "transport/catalogue.hpp"
+#include "transport/tcp/tcp_transport.hpp"
+#include "transport/verbs/inventory.hpp"
+#include "transport/verbs/rail.hpp"
+#include "transport/verbs/verbs_link.hpp"
+
+namespace gradwire::verbs {
+namespace {
+
+class VerbsTransport final : public Transport {
+ public:
+  explicit VerbsTransport(const TransportSetup& setup)
+      : local_(setup.local), fabric_(std::make_shared<Fabric>(setup.rdma)) {
+    rehearse_a_link();
+  }
+
+  [[nodiscard]] std::string_view name() const override { return "verbs"; }
+  [[nodiscard]] Capabilities capabilities() const override { return {}; }
+
+  std::unique_ptr<Listener> listen() override {
+    return listen_over_tcp(local_, [fabric = fabric_](std::unique_ptr<Link> tcp) {
+      return make_link(fabric, std::move(tcp), false);
+    });
+  }
+
+  std::unique_ptr<Link> connect(const Handle& handle) override {
+    return make_link(fabric_, make_tcp_transport(local_)->connect(handle), true);
+  }
+
+  std::unique_ptr<Registration> register_memory(const Region& region) override {
+    if (region.bytes.empty() || region.device.kind != Device::Kind::cpu) return nullptr;
+    return std::make_unique<RegisteredRegion>(fabric_, region.bytes);
+  }
+
+ private:
+  // What would fail every link, such as the locked-memory limit, is found before any peer counts on us.
+  void rehearse_a_link() const {
+    const std::vector<rdma::Port> ports = fabric_->live_ports();
+    Rails rails;
+    for (const rdma::Port& port : ports) {
+      std::ignore = fabric_->partition_index(port);
+      if (rails.size() < rdma::max_paths)
+        rails.push_back(std::make_unique<Rail>(fabric_, Path{.near = {port}}));
+    }
+  }
+
+  Address local_;
+  std::shared_ptr<Fabric> fabric_;
+};
+
+class VerbsModule final : public TransportModule {
+ public:
+  [[nodiscard]] std::unique_ptr<Transport> open(const TransportSetup& setup) const override {
+    return std::make_unique<VerbsTransport>(setup);
+  }
+  [[nodiscard]] std::string library() const override { return "libibverbs and librdmacm"; }
+  [[nodiscard]] std::vector<rdma::Port> ports() const override { return take_inventory().ports; }
+};
+
+}  // namespace
+}  // namespace gradwire::verbs
+
+extern "C" GRADWIRE_API const gradwire::TransportModule* gradwire_transport_module() {
+  static const gradwire::verbs::VerbsModule module;
+  return &module;
+}

@@ -54,7 +54,7 @@ Endpoint::~Endpoint() {
     std::ignore = worker_.release();
     return;
   }
-  const Complaints about_what_is_cancelled;
+  const Complaints about_what_is_cancelled(Complaints::Warnings::are_expected);
   if (endpoint_ != nullptr) disconnect();
   worker_.reset();
 }

@@ -25,8 +25,10 @@ ucs_log_func_rc_t forward(const char* /*file*/, unsigned /*line*/, const char* /
   std::array<char, 1024> text{};
   std::vsnprintf(text.data(), text.size(), format, arguments);
   LogLevel ours = level <= UCS_LOG_LEVEL_INFO ? LogLevel::info : LogLevel::debug;
-  if (level <= UCS_LOG_LEVEL_WARN) ours = listening == nullptr ? LogLevel::warning : LogLevel::debug;
-  if (level == UCS_LOG_LEVEL_ERROR && listening != nullptr) listening->add(text.data());
+  if (level <= UCS_LOG_LEVEL_WARN) {
+    ours =
+        listening != nullptr && listening->absorb(level, text.data()) ? LogLevel::debug : LogLevel::warning;
+  }
   if (has_log_file) return UCS_LOG_FUNC_RC_CONTINUE;
   log(ours, "UCX: {}", text.data());
   return UCS_LOG_FUNC_RC_STOP;
@@ -39,12 +41,16 @@ void adopt_log() {
   ucs_log_push_handler(forward);
 }
 
-Complaints::Complaints() : outer_(std::exchange(listening, this)) {}
+Complaints::Complaints(Warnings warnings) : outer_(std::exchange(listening, this)), warnings_(warnings) {}
 
 Complaints::~Complaints() { listening = outer_; }
 
-void Complaints::add(const std::string& text) {
+bool Complaints::absorb(ucs_log_level_t level, std::string_view text) {
+  // UCX says this of our settings for transports that it does not use here.
+  if (level == UCS_LOG_LEVEL_WARN)
+    return warnings_ == Warnings::are_expected || text.starts_with("invalid configuration");
   if (first_.empty()) first_ = text;
+  return true;
 }
 
 std::string Complaints::explain(ucs_status_t status) const {

@@ -6,6 +6,7 @@
 
 #include "base/fail.hpp"
 #include "base/host.hpp"
+#include "base/log.hpp"
 #include "transport/message_channel.hpp"
 #include "transport/transfer_queue.hpp"
 #include "transport/ucx/data_path.hpp"
@@ -141,6 +142,7 @@ class UcxLink final : public Link {
     path_->endpoint().connect(greeting.worker_address());
     route_ = path_->endpoint().route();
     phase_ = Phase::probing;
+    log(LogLevel::debug, "UCX links {} to {}", own_end(), peer_);
   }
 
   void take_farewell(const Farewell& farewell) {

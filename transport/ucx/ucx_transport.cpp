@@ -57,7 +57,7 @@ class UcxModule final : public TransportModule {
     adopt_log();
     // load_module() puts the host's handlers back in any case. But UCX, if it is not told, would remove the
     // host's later ones at exit, and complain.
-    const Complaints about_signals_that_it_never_took;
+    const Complaints about_signals_that_it_never_took(Complaints::Warnings::are_expected);
     for (const int signal : {SIGILL, SIGSEGV, SIGBUS, SIGFPE, SIGHUP}) ucs_debug_disable_signal(signal);
   }
 

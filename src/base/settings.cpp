@@ -102,7 +102,8 @@ std::chrono::duration<double> seconds_or_setting(const std::optional<std::chrono
   return option ? *option : read_seconds(setting);
 }
 
-void warn_about_unknown_settings() {
+std::vector<std::string> explain_unknown_settings() {
+  std::vector<std::string> sentences;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     const std::string_view assignment = *entry;
     const std::string_view name = assignment.substr(0, assignment.find('='));
@@ -110,9 +111,15 @@ void warn_about_unknown_settings() {
     const auto distance = [&](const SettingInfo& known) { return edit_distance(name, known.name); };
     const SettingInfo& nearest = *std::ranges::min_element(table, {}, distance);
     if (name != nearest.name) {
-      log(LogLevel::warning, "{} is not a setting and is ignored; the nearest is {}", name, nearest.name);
+      sentences.push_back(
+          fmt::format("{} is not a setting and is ignored; the nearest is {}", name, nearest.name));
     }
   }
+  return sentences;
+}
+
+void warn_about_unknown_settings() {
+  for (const std::string& sentence : explain_unknown_settings()) log(LogLevel::warning, "{}", sentence);
 }
 
 }  // namespace gradwire

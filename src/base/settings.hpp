@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <gradwire/export.hpp>
 
@@ -58,7 +59,10 @@ GRADWIRE_API std::chrono::duration<double> read_seconds(Setting setting);
 std::chrono::duration<double> seconds_or_setting(const std::optional<std::chrono::duration<double>>& option,
                                                  const char* field, Setting setting);
 
-/// Logs a warning, with the nearest known name, for each GRADWIRE_ variable that is not in the table.
+/// A sentence, with the nearest known name, for each GRADWIRE_ variable that is not in the table.
+GRADWIRE_API std::vector<std::string> explain_unknown_settings();
+
+/// Logs those sentences.
 GRADWIRE_API void warn_about_unknown_settings();
 
 }  // namespace gradwire

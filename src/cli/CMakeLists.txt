@@ -7,6 +7,8 @@ target_compile_options(gradwire_command PUBLIC -O0)
 target_link_libraries(gradwire_command PUBLIC gradwire_internal CLI11::CLI11)
 
 add_executable(gradwire_cli
+  doctor_command.cpp
+  doctor_text.cpp
   main.cpp
   run_command.cpp
   train_command.cpp
@@ -15,4 +17,4 @@ add_executable(gradwire_cli
   train_signals.cpp
 )
 set_target_properties(gradwire_cli PROPERTIES OUTPUT_NAME gradwire)
-target_link_libraries(gradwire_cli PRIVATE gradwire_command gradwire_launch gradwire)
+target_link_libraries(gradwire_cli PRIVATE gradwire_command gradwire_diagnose gradwire_launch gradwire)

@@ -110,6 +110,7 @@ double Meter::stream(End sender, std::size_t bytes, std::size_t count) {
 
 void Meter::refill(std::size_t bytes) {
   ++refills_;
+  std::ranges::fill(buffers_.incoming().first(bytes), std::byte{});
   for_each_word(
       buffers_.outgoing().first(bytes), seed_of(options_.end),
       [](std::span<std::byte> room, std::uint64_t word) { std::memcpy(room.data(), &word, room.size()); });

@@ -56,7 +56,7 @@ class Meter {
   /// The seconds from the first of `count` sends until the sender hears that all have arrived.
   double stream(End sender, std::size_t bytes, std::size_t count);
 
-  /// Gives the messages from now on a content that they have not had before.
+  /// Gives the messages from now on a new content, and wipes what has arrived.
   void refill(std::size_t bytes);
 
   /// How many bytes of the last message from `sender` differ from what refill() put there.

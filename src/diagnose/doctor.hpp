@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+
+#include "diagnose/report.hpp"
+
+namespace gradwire::diagnose {
+
+/// The work grows with the square of this.
+inline constexpr int max_hosts = 256;
+
+/// Examines this host, or with the other ranks of a job all their hosts and the links between them.
+///
+/// Rank 0 calls `publish`, and the others wait for that: a launcher ends all ranks once one has failed. A
+/// rank that cannot join publishes what it knows itself. Returns whether there was no fault.
+bool run_doctor(const std::function<void(const Report&)>& publish);
+
+}  // namespace gradwire::diagnose

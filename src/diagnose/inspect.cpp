@@ -1,0 +1,145 @@
+#include "diagnose/inspect.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <fstream>
+#include <functional>
+#include <utility>
+
+#include "base/host.hpp"
+#include "base/settings.hpp"
+#include "cluster/job_config.hpp"
+#include "transport/rdma/locked_memory.hpp"
+#include "transport/rdma/options.hpp"
+
+namespace gradwire::diagnose {
+namespace {
+
+namespace fs = std::filesystem;
+using Status = TransportState::Status;
+
+std::vector<std::string> names_in(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code missing;
+  for (const auto& entry : fs::directory_iterator(folder, missing)) names.push_back(entry.path().filename());
+  std::ranges::sort(names);
+  return names;
+}
+
+/// What follows `label` on the first line that starts with it.
+std::string read_line(const fs::path& file, std::string_view label = "") {
+  std::ifstream stream(file);
+  for (std::string line; std::getline(stream, line);) {
+    if (line.starts_with(label)) return line.erase(0, line.find_first_not_of(" \t", label.size()));
+  }
+  return "";
+}
+
+void load_module_of(TransportState& state, Host& host) {
+  try {
+    const TransportModule& module = load_transport_module(state.name);
+    state.library = module.library();
+    if (host.ports.empty()) host.ports = module.ports();
+  } catch (const Error& error) {
+    const bool absent = dynamic_cast<const Absent*>(&error) != nullptr;
+    state.status = state.library.empty() ? Status::no_module : absent ? Status::absent : Status::broken;
+    state.reason = error.what();
+  }
+}
+
+/// Empty if the transport is to be tested. TCP always is, since a job's control messages need it.
+std::string reason_to_leave_out(std::string_view name, const Host& host) {
+  if (name == "tcp" || name == host.choice) return "";
+  if (host.choice != "auto" && (host.choice != "rdma" || name == "ucx")) {
+    return fmt::format("{} is {}", name_of(Setting::transport), host.choice);
+  }
+  // Without an adapter, UCX would open sockets on every interface that the host has.
+  if (name == "ucx" && host.transport("verbs").status != Status::works) return "the host has no working RDMA";
+  return "";
+}
+
+}  // namespace
+
+Host inspect_host() {
+  Host host{.name = host_name(),
+            .choice = read_setting(Setting::transport),
+            .names_adapters = environment(name_of(Setting::hca)).has_value(),
+            .adapters = names_in("/sys/class/infiniband"),
+            .gpus = list_gpus("/"),
+            .bad_settings = check_settings()};
+  if (const auto limit = rdma::locked_memory_limit())
+    host.locked_memory_bytes = static_cast<std::int64_t>(*limit);
+  for (const std::string_view name : transport_names) {
+    TransportState& state = host.transports.emplace_back(TransportState{std::string(name)});
+    if (name != "shm" && name != "tcp") load_module_of(state, host);
+  }
+  return host;
+}
+
+std::vector<Finding> check_settings() {
+  std::vector<Finding> findings;
+  const auto add = [&](Finding::Severity severity, const std::string& message) {
+    if (std::ranges::count(findings, message, &Finding::message) > 0) return;
+    findings.push_back(
+        {severity, "setting", {}, message, "", "Correct or unset it; docs/settings.md has the variables"});
+  };
+  const auto check = [&](const std::function<void()>& read) {
+    try {
+      read();
+    } catch (const Error& error) {
+      add(Finding::Severity::fault, error.what());
+    }
+  };
+  // JobConfig stops at the first fault, so its parts are also read one by one.
+  check([] { JobConfig::from({}); });
+  check([] { rdma::complete({}); });
+  for (const Setting time : {Setting::peer_timeout, Setting::join_timeout, Setting::stall_timeout}) {
+    check([time] { read_seconds(time); });
+  }
+  if (const auto interface = environment(name_of(Setting::network_interface))) {
+    check([&] { Address::of_interface(*interface, AF_INET); });
+  }
+  for (const std::string& sentence : explain_unknown_settings()) add(Finding::Severity::warning, sentence);
+  return findings;
+}
+
+std::vector<Carrier> open_transports(Host& host, const TransportSetup& setup) {
+  std::vector<Carrier> carriers;
+  for (TransportState& state : host.transports) {
+    if (state.status != Status::untried) continue;
+    state.reason = reason_to_leave_out(state.name, host);
+    if (!state.reason.empty()) continue;
+    try {
+      std::unique_ptr<Transport> transport = open_transport(state.name, setup);
+      std::unique_ptr<Listener> listener = transport->listen();
+      carriers.push_back({std::move(transport), std::move(listener)});
+      state.status = Status::works;
+    } catch (const Error& error) {
+      state.status = dynamic_cast<const Absent*>(&error) != nullptr ? Status::absent : Status::broken;
+      state.reason = error.what();
+    }
+  }
+  return carriers;
+}
+
+std::vector<Gpu> list_gpus(const fs::path& root) {
+  constexpr std::string_view nvidia = "0x10de";
+  constexpr std::string_view display_class = "0x03";
+  const fs::path devices = root / "sys/bus/pci/devices";
+  std::vector<Gpu> gpus;
+  for (const std::string& address : names_in(devices)) {
+    const fs::path device = devices / address;
+    if (read_line(device / "vendor") != nvidia || !read_line(device / "class").starts_with(display_class))
+      continue;
+    std::error_code unbound;
+    Gpu gpu{address, read_line(root / "proc/driver/nvidia/gpus" / address / "information", "Model:"),
+            fs::read_symlink(device / "driver", unbound).filename()};
+    if (gpu.model.empty()) gpu.model = "NVIDIA device " + read_line(device / "device");
+    if (int node = 0; std::ifstream(device / "numa_node") >> node) gpu.numa_node = node;
+    gpus.push_back(std::move(gpu));
+  }
+  return gpus;
+}
+
+}  // namespace gradwire::diagnose

@@ -36,8 +36,10 @@ gradwire_add_test(network_parts
     base/settings_test.cpp
     cluster/handshake_test.cpp
     cluster/membership_test.cpp
+    cluster/reach_test.cpp
     collective/schedule_test.cpp
     transport/address_test.cpp
+    transport/rdma_choice_test.cpp
   LINK gradwire_base gradwire_transport gradwire_cluster gradwire_collective)
 target_compile_definitions(test_network_parts PRIVATE SETTINGS_MANUAL="${PROJECT_SOURCE_DIR}/docs/settings.md")
 
@@ -48,6 +50,10 @@ gradwire_add_test_run(conformance_tcp conformance GW_TEST_TRANSPORT=tcp)
 gradwire_add_test_run(conformance_tcp_ipv6 conformance GW_TEST_TRANSPORT=tcp GW_TEST_HOST=::1)
 if(TARGET gradwire_ucx)
   gradwire_add_test_run(conformance_ucx conformance GW_TEST_TRANSPORT=ucx UCX_TLS=tcp UCX_NET_DEVICES=lo)
+endif()
+
+if(TARGET gradwire_verbs)
+  gradwire_add_test(verbs SOURCES transport/verbs_test.cpp LINK gradwire_verbs_parts gradwire_comm)
 endif()
 
 gradwire_add_test(collectives SOURCES collective/collectives_test.cpp collective/failures_test.cpp LINK gradwire_comm)

@@ -27,6 +27,7 @@ namespace gw = gradwire;
 using Words = std::vector<std::string>;
 
 std::atomic<bool> interrupted = false;
+std::atomic<bool> signalled = false;
 
 double now() { return gw::Seconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
@@ -99,8 +100,13 @@ void allreduce_over_2_gib(gw::Communicator& world, const Words& /*words*/) {
 
 void broadcast(gw::Communicator& world, const Words& words) {
   const int root = std::stoi(words.at(2));
-  std::vector<int> values(std::stoull(words.at(1)), world.rank());
-  world.broadcast(std::span{values}, root);
+  const bool registered = words.back() == "registered";
+  std::vector<int> plain(std::stoull(words.at(1)));
+  const gw::RegisteredMemory memory =
+      registered ? world.allocate(plain.size() * sizeof(int)) : gw::RegisteredMemory{};
+  const std::span<int> values = registered ? memory.as<int>() : plain;
+  std::ranges::fill(values, world.rank());
+  world.broadcast(values, root);
   require(std::ranges::all_of(values, [&](int value) { return value == root; }));
 }
 
@@ -127,8 +133,13 @@ void close_with_work_in_flight(gw::Communicator& world, const Words& /*words*/) 
   work.wait();
 }
 
+void await_signal(gw::Communicator& /*world*/, const Words& /*words*/) {
+  say("awaiting SIGUSR1");
+  while (!signalled) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+}
+
 void fork_and_destroy(gw::Communicator& world, const Words& /*words*/) {
-  gw::RegisteredMemory memory = world.allocate(4096);
+  gw::RegisteredMemory memory = world.allocate(400'000);
   world.barrier_async().wait();
   const pid_t child = fork();
   if (child == 0) {
@@ -144,6 +155,7 @@ void fork_and_destroy(gw::Communicator& world, const Words& /*words*/) {
   int status = -1;
   waitpid(child, &status, 0);
   require(status == 0);
+  allreduce(world, memory.as<float>());
 }
 
 void fork_and_linger(gw::Communicator& /*world*/, const Words& /*words*/) {
@@ -158,10 +170,12 @@ using Action = void (*)(gw::Communicator&, const Words&);
 // clang-format off
 const std::map<std::string, Action> actions{
     {"allreduce", allreduce_once},
+    {"await_signal", await_signal},
     {"barrier", [](gw::Communicator& world, const Words&) { world.barrier(); }},
     {"broadcast", broadcast},
     {"close_in_flight", close_with_work_in_flight},
     {"connect", [](gw::Communicator& world, const Words&) { world = connect(); }},
+    {"duplicate", [](gw::Communicator& world, const Words&) { world.duplicate().barrier(); }},
     {"exit", [](gw::Communicator&, const Words&) { say("ok"), _exit(0); }},
     {"fork_and_destroy", fork_and_destroy},
     {"fork_and_linger", fork_and_linger},
@@ -198,6 +212,7 @@ std::string kind_of(const std::exception& error) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  std::signal(SIGUSR1, [](int) { signalled = true; });
   std::signal(SIGINT, [](int) { interrupted = true; });
   try {
     {

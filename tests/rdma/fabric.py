@@ -1,6 +1,9 @@
 """The guest's RDMA network: rxe0 and rxe1 on the two ends of a veth pair, and rxe2, which is down."""
 
 import contextlib
+import itertools
+import re
+import socket
 import subprocess
 from pathlib import Path
 
@@ -23,8 +26,18 @@ def apart(transport, **variables):
     return of_rank
 
 
+def with_locked_memory(kibibytes, command):
+    """Root would be exempt from the limit."""
+    return ["prlimit", f"--memlock={kibibytes << 10}", "setpriv", "--bounding-set=-ipc_lock", *command]
+
+
 def run(command):
-    subprocess.run(command.split(), check=True, timeout=60)
+    return subprocess.run(command.split(), check=True, timeout=60, stdout=subprocess.PIPE, text=True).stdout
+
+
+def ipv4_gids(adapter):
+    gids = (Path(f"/sys/class/infiniband/{adapter}/ports/1/gids/{index}").read_text() for index in range(8))
+    return [socket.inet_ntoa(bytes.fromhex(gid[30:].replace(":", ""))) for gid in gids if ":ffff:" in gid[24:30]]
 
 
 def is_active(adapter):
@@ -32,20 +45,62 @@ def is_active(adapter):
 
 
 class Fabric(contextlib.ExitStack):
+    _numbers = itertools.count()
+
     def sent_bytes(self, interface):
         """What has crossed the link from veth0 or veth1. TCP within the guest never does."""
         return int(Path(f"/sys/class/net/{interface}/statistics/tx_bytes").read_text())
 
     def drop_packets(self, match=""):
         """Drops RDMA packets, or those that an nft expression picks, until `heal`. TCP is not touched."""
-        run("nft add table inet fabric")
-        self.callback(run, "nft flush ruleset")
-        run("nft add chain inet fabric input { type filter hook input priority 0 ; }")
-        run(f"nft add rule inet fabric input udp dport 4791 {match} drop")
+        self._add_rule(f"{match} drop")
+
+    def count_packets(self, match):
+        """Gives a function that tells how many RDMA packets the nft expression has picked since."""
+        table = self._add_rule(f"{match} counter")
+        return lambda: int(re.search(r"packets (\d+)", run(f"nft list table inet {table}"))[1])
+
+    def _add_rule(self, rule):
+        table = f"rule{next(self._numbers)}"
+        self.change(
+            f"nft add table inet {table} ; add chain inet {table} input {{ type filter hook input priority 0 ; }} ;"
+            f" add rule inet {table} input udp dport 4791 {rule}",
+            undo=f"nft delete table inet {table}",
+        )
+        return table
+
+    def readdress(self, interface, addresses, gap=None):
+        """Replaces its IPv4 addresses. The one at the position `gap` is taken away again."""
+        usual = f"198.51.100.{int(interface[-1]) + 1}/24"
+        self.callback(self._set_addresses, interface, [usual])
+        self._set_addresses(interface, addresses)
+        if gap is not None:
+            run(f"ip address delete {addresses[gap]} dev {interface}")
+            self._wait_for_gids(interface, addresses[:gap] + addresses[gap + 1 :])
+
+    def _set_addresses(self, interface, addresses):
+        run(f"ip -4 address flush dev {interface}")
+        self._wait_for_gids(interface, [])
+        for address in addresses:
+            run(f"ip address add {address} dev {interface}")
+        self._wait_for_gids(interface, addresses)
+
+    def _wait_for_gids(self, interface, addresses):
+        expected = [address.partition("/")[0] for address in addresses]
+        wait_until(lambda: ipv4_gids(f"rxe{interface[-1]}") == expected, f"the GIDs {expected}", timeout=20)
 
     def change(self, command, undo):
         run(command)
         self.callback(run, undo)
+
+    def add_adapter_pair(self):
+        """rxe3 and rxe4, on a link and subnet of their own."""
+        self.change("ip link add veth3 mtu 9000 type veth peer name veth4 mtu 9000", undo="ip link delete veth3")
+        for end in (3, 4):
+            run(f"ip link set veth{end} up")
+            self.change(f"rdma link add rxe{end} type rxe netdev veth{end}", undo=f"rdma link delete rxe{end}")
+            self._set_addresses(f"veth{end}", [f"203.0.113.{end}/24"])
+        wait_until(lambda: is_active("rxe3") and is_active("rxe4"), "the new ports")
 
     def unplug(self):
         """Takes veth1 down, and with it the ports at both ends."""

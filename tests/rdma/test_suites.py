@@ -24,3 +24,9 @@ def test_collectives(build, processes, fabric, transport):
     result = processes.run([build / "tests/test_collectives", "[each transport]"], variables, timeout=900)
     assert result.returncode == 0, result
     assert fabric.sent_bytes("veth0") - before > 20e6
+
+
+def test_what_adapters_refuse(build, processes):
+    result = processes.run([build / "tests/test_verbs", "[.adapters]"], {"GW_TEST_HCAS": "rxe0 rxe1"})
+    assert result.returncode == 0, result
+    assert "2 test cases" in result.stdout

@@ -1,0 +1,150 @@
+// What the verbs transport does on hardware that Soft-RoCE does not imitate, and what its adapters refuse.
+
+#include <endian.h>
+
+#include "support/candidate.hpp"
+#include "support/catch.hpp"
+#include "support/links.hpp"
+#include "support/ports.hpp"
+#include "transport/rdma/options.hpp"
+#include "transport/verbs/diagnosis.hpp"
+#include "transport/verbs/rail.hpp"
+
+namespace gradwire::testing {
+namespace {
+
+using namespace std::chrono_literals;
+using namespace verbs;
+
+Path path_between(const rdma::Port& near, const rdma::Port& far) {
+  return {"gpu-03", {near, near.gids.at(0)}, "gpu-07", {far, far.gids.at(0)}};
+}
+
+Path infiniband_path() { return path_between(infiniband_port("mlx5_0", 3), infiniband_port("mlx5_1", 7)); }
+
+TEST_CASE("InfiniBand is addressed by LID, with a global header only where one is needed") {
+  Path path = infiniband_path();
+  const ibv_ah_attr plain = path.address({});
+  CHECK((plain.dlid == 7 && plain.is_global == 0 && plain.port_num == 1 && plain.sl == 0));
+  CHECK(path.address({.traffic_class = 8}).is_global == 1);
+
+  path.far.port.needs_global_header = true;
+  const ibv_ah_attr global = path.address({});
+  CHECK((global.dlid == 7 && global.is_global == 1 && global.grh.dgid.raw[15] == 7));
+
+  Path routed = path_between(infiniband_port("mlx5_0", 3, "fec0:1::"), infiniband_port("mlx5_1", 7, "fec0:2::"));
+  routed.route = ibv_sa_path_rec{.dlid = htobe16(99), .hop_limit = 2, .sl = 5, .mtu = IBV_MTU_2048};
+  const ibv_ah_attr through_router = routed.address({});
+  CHECK((through_router.dlid == 99 && through_router.is_global == 1 && through_router.grh.hop_limit == 2));
+  CHECK((through_router.sl == 5 && routed.address({.service_level = 1}).sl == 1));
+  CHECK(routed.mtu() == 2048);
+}
+
+TEST_CASE("RoCE is addressed by GID, and its packets survive routers") {
+  const Path path = path_between(roce_port("a", {gid(3, "10.0.0.3", 31)}), roce_port("b", {gid(5, "10.0.1.7", 31)}));
+  const ibv_ah_attr address = path.address({.traffic_class = 106});
+  CHECK((address.is_global == 1 && address.dlid == 0 && address.grh.sgid_index == 3));
+  CHECK((address.grh.dgid.raw[15] == 7 && address.grh.hop_limit > 1 && address.grh.traffic_class == 106));
+}
+
+TEST_CASE("an adapter retries for at least the time asked for, and at most twice that") {
+  for (const auto time : {0.01s, 0.5s, 15.0s, 600.0s}) {
+    CHECK((Retries::lasting(time).total() >= time && Retries::lasting(time).total() < 2 * time));
+  }
+  CHECK(Retries::lasting(15s).exponent == 19);
+  CHECK(Retries::lasting(1ns).exponent == 1);  // 0 would mean for ever
+  CHECK(Retries::lasting(24h * 365).exponent == 31);
+}
+
+TEST_CASE("a cut covers its message, respects the port's limit, and ends once on each of its rails") {
+  std::vector<std::byte> bytes(9'000'001);
+  for (const std::size_t length : {16'385, 122'879, 122'880, 184'321, 262'144, 4'194'304, 9'000'001}) {
+    for (const std::size_t limit : {16'384, 1'000'000, 1 << 30}) {
+      for (std::size_t rails = 1; rails <= rdma::max_paths; ++rails) {
+        const Cut cut(length, rails, limit);
+        const std::byte* next = bytes.data();
+        std::vector<int> ends(cut.rails);
+        bool is_sound = cut.rails <= rails && cut.rails == Cut(length, rails, small_bytes).rails;
+        for (std::size_t index = 0; index < cut.pieces; ++index) {
+          const std::span<std::byte> piece = cut.piece_of(std::span(bytes).first(length), index);
+          is_sound &= piece.data() == next && !piece.empty() && piece.size() <= limit && ends[index % cut.rails] == 0;
+          ends[index % cut.rails] += cut.is_last_on_its_rail(index) ? 1 : 0;
+          next += piece.size();
+        }
+        CAPTURE(length, limit, rails);
+        CHECK((is_sound && next == bytes.data() + length && ends == std::vector(cut.rails, 1)));
+      }
+    }
+  }
+  CHECK(Cut(262'144, 4, 1 << 30).pieces == 4);
+}
+
+TEST_CASE("every status and event is explained with both ends, a cause and a next step") {
+  std::vector<std::string> messages;
+  for (int status = IBV_WC_LOC_LEN_ERR; status <= IBV_WC_TM_RNDV_INCOMPLETE; ++status) {
+    messages.push_back(explain_status(static_cast<ibv_wc_status>(status), 0x81, infiniband_path()));
+    CHECK_THAT(messages.back(), has_text("status " + std::to_string(status)) && has_text("0x81"));
+  }
+  for (int event = IBV_EVENT_CQ_ERR; event <= IBV_EVENT_WQ_FATAL; ++event) {
+    messages.push_back(explain_event(static_cast<ibv_event_type>(event), infiniband_path()));
+  }
+  for (const std::string& message : messages) {
+    CHECK_THAT(message, has_text("gpu-03 mlx5_0:1, LID 3, GID 0 (fe80::3") && has_text("gpu-07 mlx5_1:1, LID 7"));
+    CHECK_THAT(message, Catch::Matchers::Matches(R"(.*\)\. [A-Z].+\. [A-Z].+)"));
+  }
+}
+
+/// Two connected rails, which no link keeps to the protocol.
+struct BareRails {
+  BareRails() {
+    const std::array ports{fabrics[0]->live_ports(), fabrics[1]->live_ports()};
+    const auto [first, second] = rdma::pair_ports(ports[0], ports[1], 0).at(0);
+    writer.emplace(fabrics[0], Path{"writer", first, "owner", second});
+    owner.emplace(fabrics[1], Path{"owner", second, "writer", first});
+    for (auto [near, far] : {std::pair{&*writer, &*owner}, std::pair{&*owner, &*writer}}) {
+      near->queue_pair().connect(near->path(), far->queue_pair().address(far->path()), fabrics[0]->options());
+    }
+  }
+
+  /// Why a write with the arena's key fails, or nothing.
+  std::string write_at(std::size_t offset) {
+    const Rail::Source source = writer->take_slot(1000);
+    std::ranges::fill(source.bytes, std::byte{1});
+    const auto address = reinterpret_cast<std::uintptr_t>(memory.bytes().data() + offset);
+    writer->write(std::nullopt, source, address, owner->keys_of(arena).rkey);
+    writer->flush();
+    try {
+      repeat_until([&] { return writer->poll() && writer->finished() == writer->posted(); });
+    } catch (const Error& error) {
+      return error.what();
+    }
+    return "";
+  }
+
+  [[nodiscard]] std::ptrdiff_t written() const { return std::ranges::count(memory.bytes(), std::byte{1}); }
+
+  std::array<std::shared_ptr<Fabric>, 2> fabrics{
+      std::make_shared<Fabric>(rdma::complete({.hca = candidate_hca(0), .retry_timeout = 1s})),
+      std::make_shared<Fabric>(rdma::complete({.hca = candidate_hca(1), .retry_timeout = 1s}))};
+  Mapping memory{8192};
+  RegisteredRegion arena{fabrics[1], memory.bytes().first(4096)};
+  std::optional<Rail> writer;
+  std::optional<Rail> owner;
+};
+
+TEST_CASE("a peer can write only to registered memory", "[.adapters]") {
+  BareRails rails;
+  rails.owner->queue_pair().allow_remote_writes();
+  CHECK(rails.write_at(0).empty());
+  CHECK_THAT(rails.write_at(4096), has_text("refused a write (status 10"));
+  CHECK(rails.written() == 1000);
+}
+
+TEST_CASE("a queue pair is closed to writes until a registered receive opens it", "[.adapters]") {
+  BareRails rails;
+  CHECK(!rails.write_at(0).empty());
+  CHECK(rails.written() == 0);
+}
+
+}  // namespace
+}  // namespace gradwire::testing

@@ -26,7 +26,7 @@ def test_collectives(build, processes, fabric, transport):
     assert fabric.sent_bytes("veth0") - before > 20e6
 
 
-def test_what_adapters_refuse(build, processes):
+def test_the_parts_of_verbs(build, processes):
     result = processes.run([build / "tests/test_verbs", "[.adapters]"], {"GW_TEST_HCAS": "rxe0 rxe1"})
     assert result.returncode == 0, result
-    assert "2 test cases" in result.stdout
+    assert "3 test cases" in result.stdout

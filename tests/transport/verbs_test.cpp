@@ -1,4 +1,5 @@
 // What the verbs transport does on hardware that Soft-RoCE does not imitate, and what its adapters refuse.
+// The cases tagged [.adapters] are hidden, and are for the guest of scripts/softroce-vm.
 
 #include <endian.h>
 
@@ -9,6 +10,7 @@
 #include "transport/rdma/options.hpp"
 #include "transport/verbs/diagnosis.hpp"
 #include "transport/verbs/rail.hpp"
+#include "transport/verbs/route.hpp"
 
 namespace gradwire::testing {
 namespace {
@@ -32,7 +34,8 @@ TEST_CASE("InfiniBand is addressed by LID, with a global header only where one i
   const ibv_ah_attr global = path.address({});
   CHECK((global.dlid == 7 && global.is_global == 1 && global.grh.dgid.raw[15] == 7));
 
-  Path routed = path_between(infiniband_port("mlx5_0", 3, "fec0:1::"), infiniband_port("mlx5_1", 7, "fec0:2::"));
+  Path routed =
+      path_between(infiniband_port("mlx5_0", 3, "fec0:1::"), infiniband_port("mlx5_1", 7, "fec0:2::"));
   routed.route = ibv_sa_path_rec{.dlid = htobe16(99), .hop_limit = 2, .sl = 5, .mtu = IBV_MTU_2048};
   const ibv_ah_attr through_router = routed.address({});
   CHECK((through_router.dlid == 99 && through_router.is_global == 1 && through_router.grh.hop_limit == 2));
@@ -41,7 +44,8 @@ TEST_CASE("InfiniBand is addressed by LID, with a global header only where one i
 }
 
 TEST_CASE("RoCE is addressed by GID, and its packets survive routers") {
-  const Path path = path_between(roce_port("a", {gid(3, "10.0.0.3", 31)}), roce_port("b", {gid(5, "10.0.1.7", 31)}));
+  const Path path =
+      path_between(roce_port("a", {gid(3, "10.0.0.3", 31)}), roce_port("b", {gid(5, "10.0.1.7", 31)}));
   const ibv_ah_attr address = path.address({.traffic_class = 106});
   CHECK((address.is_global == 1 && address.dlid == 0 && address.grh.sgid_index == 3));
   CHECK((address.grh.dgid.raw[15] == 7 && address.grh.hop_limit > 1 && address.grh.traffic_class == 106));
@@ -67,7 +71,8 @@ TEST_CASE("a cut covers its message, respects the port's limit, and ends once on
         bool is_sound = cut.rails <= rails && cut.rails == Cut(length, rails, small_bytes).rails;
         for (std::size_t index = 0; index < cut.pieces; ++index) {
           const std::span<std::byte> piece = cut.piece_of(std::span(bytes).first(length), index);
-          is_sound &= piece.data() == next && !piece.empty() && piece.size() <= limit && ends[index % cut.rails] == 0;
+          is_sound &=
+              piece.data() == next && !piece.empty() && piece.size() <= limit && ends[index % cut.rails] == 0;
           ends[index % cut.rails] += cut.is_last_on_its_rail(index) ? 1 : 0;
           next += piece.size();
         }
@@ -89,9 +94,21 @@ TEST_CASE("every status and event is explained with both ends, a cause and a nex
     messages.push_back(explain_event(static_cast<ibv_event_type>(event), infiniband_path()));
   }
   for (const std::string& message : messages) {
-    CHECK_THAT(message, has_text("gpu-03 mlx5_0:1, LID 3, GID 0 (fe80::3") && has_text("gpu-07 mlx5_1:1, LID 7"));
+    CHECK_THAT(message,
+               has_text("gpu-03 mlx5_0:1, LID 3, GID 0 (fe80::3") && has_text("gpu-07 mlx5_1:1, LID 7"));
     CHECK_THAT(message, Catch::Matchers::Matches(R"(.*\)\. [A-Z].+\. [A-Z].+)"));
   }
+}
+
+TEST_CASE("a route query tells an address that answers from one that does not", "[.adapters]") {
+  const rdma::Port port = Fabric(rdma::complete({.hca = "rxe0"})).live_ports().at(0);
+  const auto ask_for = [&](const char* address) {
+    RouteQuery query({port, port.gids.at(1)}, {port, gid(1, address)}, Clock::now());
+    repeat_until([&] { return query.progress(Clock::now()); });
+    return std::pair(query.route().has_value(), query.met_silence());
+  };
+  CHECK((ask_for("198.51.100.2") == std::pair(true, false)));
+  CHECK((ask_for("198.51.100.77") == std::pair(false, true)));
 }
 
 /// Two connected rails, which no link keeps to the protocol.

@@ -1,6 +1,7 @@
 #include "transport/verbs/route.hpp"
 
 #include <bit>
+#include <cerrno>
 
 #include "transport/tcp/address.hpp"
 #include "transport/verbs/adapter.hpp"
@@ -8,7 +9,8 @@
 namespace gradwire::verbs {
 namespace {
 
-constexpr std::chrono::milliseconds patience{1000};
+// ARP asks again after a second.
+constexpr std::chrono::milliseconds patience{1500};
 
 std::optional<Address> address_of(const rdma::End& end) {
   const std::optional<rdma::Ip> ip = end.port.is_ethernet ? end.gid.value : end.port.ipoib;
@@ -29,15 +31,15 @@ RouteQuery::RouteQuery(const rdma::End& near, const rdma::End& far, Instant now)
   query_.reset(query);
   stop_blocking(channel_->fd);
   // The source address holds the query to our port, where several are on one subnet.
-  if (rdma_resolve_addr(query, const_cast<sockaddr*>(from->get()), const_cast<sockaddr*>(to->get()),
-                        patience.count()) != 0) {
-    query_.reset();
-  }
+  awaits_address_ = rdma_resolve_addr(query, const_cast<sockaddr*>(from->get()),
+                                      const_cast<sockaddr*>(to->get()), patience.count()) == 0;
+  if (!awaits_address_) query_.reset();
 }
 
 bool RouteQuery::progress(Instant now) {
   for (rdma_cm_event* event = nullptr; query_ && rdma_get_cm_event(channel_.get(), &event) == 0;) {
     const rdma_cm_event_type type = event->event;
+    awaits_address_ = type == RDMA_CM_EVENT_ADDR_ERROR && event->status == -ETIMEDOUT;
     rdma_ack_cm_event(event);
     if (type == RDMA_CM_EVENT_ADDR_RESOLVED && rdma_resolve_route(query_.get(), patience.count()) == 0)
       continue;

@@ -19,16 +19,20 @@ class RouteQuery {
  public:
   RouteQuery(const rdma::End& near, const rdma::End& far, Instant now);
 
-  /// Returns whether it has ended. Failing is harmless: the link goes on with defaults.
+  /// Returns whether it has ended. Without a route, a link goes on with defaults.
   bool progress(Instant now);
   void watch(WaitSet& reasons) const;
 
   [[nodiscard]] const std::optional<Route>& route() const { return route_; }
 
+  /// Nobody answered for the far address, not even by ARP.
+  [[nodiscard]] bool met_silence() const { return awaits_address_; }
+
  private:
   rdma::Ip near_gid_;
   rdma::Ip far_gid_;
   Instant deadline_;
+  bool awaits_address_ = false;
   std::optional<Route> route_;
   Owned<rdma_event_channel, rdma_destroy_event_channel> channel_;
   Owned<rdma_cm_id, rdma_destroy_id> query_;  // null once it has ended

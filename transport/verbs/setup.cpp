@@ -98,6 +98,9 @@ bool Setup::make_rails(Instant now) {
   wire::Note note;
   for (std::size_t index = 0; index < paths_.size(); ++index) {
     paths_[index].route = queries_[index].route();
+    // Connecting would ask again, and block for a second: too long for a thread that has many links to make.
+    const bool is_dead = queries_[index].met_silence() && paths_[index].near.port.is_ethernet;
+    obstacles_.push_back(is_dead ? explain_no_route("no answer to ARP", paths_[index]) : "");
     Rail& rail = *rails_.emplace_back(std::make_unique<Rail>(fabric_, paths_[index]));
     const QueuePair::Address address = rail.queue_pair().address(rail.path());
     wire::Queue& queue = *note.mutable_queues()->add_queues();
@@ -106,7 +109,6 @@ bool Setup::make_rails(Instant now) {
     queue.set_mtu(address.mtu);
   }
   queries_.clear();
-  obstacles_.resize(rails_.size());
   notes_.send_bytes(note.SerializeAsString());
   return true;
 }
@@ -114,6 +116,7 @@ bool Setup::make_rails(Instant now) {
 void Setup::connect_rails(const wire::Queues& theirs) {
   if (std::cmp_not_equal(theirs.queues_size(), rails_.size())) throw Error(broken_protocol);
   for (std::size_t index = 0; index < rails_.size(); ++index) {
+    if (!obstacles_[index].empty()) continue;
     const wire::Queue& queue = theirs.queues(static_cast<int>(index));
     try {
       rails_[index]->queue_pair().connect(

@@ -70,7 +70,8 @@ cli::Command add_p2p_command(CLI::App& app) {
   add_sweep(parser, *options);
   parser.add_option("--window", options->window, "Transfers in flight while bandwidth is measured")
       ->check(CLI::Range(1, 4096));
-  return {&parser, [options] {
+  return {&parser, [options, &parser] {
+            if (parser.count("-i") > 0 && parser.count("-f") == 0) options->step_factor = 1;
             run_p2p(*options);
             return EXIT_SUCCESS;
           }};

@@ -67,6 +67,9 @@ add_subdirectory(train)
 # The commands.
 if(GRADWIRE_BUILD_TOOLS)
   gradwire_add_test(benchmarks SOURCES benchmarks/pattern_test.cpp LINK gradwire_measurements)
+  gradwire_add_test(diagnose
+    SOURCES diagnose/judge_test.cpp diagnose/measuring_test.cpp ${PROJECT_SOURCE_DIR}/src/cli/doctor_text.cpp
+    LINK gradwire_diagnose)
 endif()
 
 # Real processes.

@@ -155,8 +155,7 @@ Finding explain(Trouble trouble, std::string_view transport, const Place& place,
                      "partition key and "
                      "the subnet manager. Until then, GRADWIRE_TRANSPORT=tcp works");
     case Trouble::locked_memory:
-      return finding(no_link + " for want of locked memory",
-                     rdma::locked_memory_remedy());
+      return finding(no_link + " for want of locked memory", rdma::locked_memory_remedy());
     case Trouble::ucx_alone:
       return finding(fmt::format("ucx fails {}, although verbs works", place.words),
                      "Check the UCX_ variables, and run with UCX_LOG_LEVEL=debug. Jobs use UCX only if "

@@ -6,6 +6,7 @@
 
 #include "base/wait_set.hpp"
 #include "transport/rdma/choice.hpp"
+#include "transport/tcp/address.hpp"
 #include "transport/verbs/owned.hpp"
 
 namespace gradwire::verbs {
@@ -26,13 +27,19 @@ class RouteQuery {
   [[nodiscard]] const std::optional<Route>& route() const { return route_; }
 
   /// Nobody answered for the far address, not even by ARP.
-  [[nodiscard]] bool met_silence() const { return awaits_address_; }
+  [[nodiscard]] bool met_silence() const;
 
  private:
+  bool ask_for_address();
+  void take_route();
+
   rdma::Ip near_gid_;
   rdma::Ip far_gid_;
+  std::optional<Address> from_;
+  std::optional<Address> to_;
+  /// For the next answer.
   Instant deadline_;
-  bool awaits_address_ = false;
+  int unanswered_tries_ = 0;
   std::optional<Route> route_;
   Owned<rdma_event_channel, rdma_destroy_event_channel> channel_;
   Owned<rdma_cm_id, rdma_destroy_id> query_;  // null once it has ended

@@ -6,6 +6,7 @@ gradwire_add_layer(gradwire_transport INTO gradwire_comm SOURCES
   rdma/locked_memory.cpp
   rdma/options.cpp
   rdma/port.cpp
+  rdma/side_line.cpp
   shm/shm_link.cpp
   shm/shm_transport.cpp
   shm/side_channel.cpp

@@ -21,6 +21,9 @@ namespace gradwire {
 using Handle = std::string;
 inline constexpr std::size_t max_handle_bytes = 128;
 
+/// What follows a space in a handle is a secret, and stays out of messages.
+inline std::string_view printable_part(std::string_view handle) { return handle.substr(0, handle.find(' ')); }
+
 /// The few bytes that travel with each message and say what it is. Transports do not read them.
 using Envelope = std::array<std::byte, 24>;
 
@@ -30,6 +33,9 @@ struct Capabilities {
   bool same_host_only = false;
   /// Honours Transfer::combiner.
   bool combines = false;
+  /// An adapter moves the bytes. Polling it takes no system call, while waking from a sleep takes an
+  /// interrupt.
+  bool bypasses_kernel = false;
 };
 
 /// Memory to register. The caller keeps it, and its file, alive for as long as the registration.

@@ -67,7 +67,7 @@ bool Switchboard::advance(Attempt& attempt, Instant now) {
       obstacle = error.what();
     }
     outcome.obstacles += fmt::format("{}{} at {}: {}", outcome.obstacles.empty() ? "" : "; ",
-                                     transport.name(), *handle, obstacle);
+                                     transport.name(), printable_part(*handle), obstacle);
   }
   return true;
 }

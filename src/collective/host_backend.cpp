@@ -1,5 +1,6 @@
 #include "collective/host_backend.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/fail.hpp"
@@ -102,9 +103,19 @@ void HostBackend::drive_in_background() noexcept {
   // A wire must be kept busy. Through shared memory, all the work is the processor's, and to do it sooner by
   // pushing the program off its core gains nothing.
   if (session_->roster().all_share_memory()) stop_preempting_others();
+  // An adapter finishes a slice in less time than it takes to sleep and wake.
+  const bool polls = std::ranges::any_of(session_->carriers(), [](const Carrier& carrier) {
+    return carrier.transport->capabilities().bypasses_kernel;
+  });
+  const Duration spin = polls ? busy_spin_ : Duration{};
   WaitSet reasons;
-  while (!closed_) {
-    if (has_waiter_ || !advance(Role::background, &reasons)) sleep(background_doorbell_, reasons);
+  for (Instant last_move{}; !closed_;) {
+    const bool sleepy = has_waiter_ || Clock::now() - last_move >= spin;
+    if (!has_waiter_ && advance(Role::background, sleepy ? &reasons : nullptr)) {
+      last_move = Clock::now();
+    } else if (sleepy) {
+      sleep(background_doorbell_, reasons);
+    }
   }
 }
 

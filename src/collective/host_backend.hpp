@@ -16,7 +16,7 @@ namespace gradwire {
 ///
 /// A thread that waits has nothing better to do, so it drives, and spins for a moment before it sleeps. Only
 /// while nobody waits does a background thread take over. That one shares its core with the program's own
-/// work, so it never spins.
+/// work, so it spins only for an RDMA adapter, and briefly.
 class HostBackend final : public Backend, private Participant, private Engine::Peers {
  public:
   HostBackend(std::shared_ptr<Session> session, std::uint64_t context);

@@ -60,6 +60,14 @@ def test_a_path_that_fails_its_probe_is_left_out(build, processes, fabric):
     assert re.search("fewer RDMA adapters.*rxe1:1.*rxe0:1.*do not pass", warning), warning
 
 
+def test_a_lost_probe_is_tried_again(build, processes, fabric):
+    fabric.drop_packets("iifname veth1 udp length gt 1500 quota until 10000 bytes")
+    env = apart("verbs", GRADWIRE_RETRY_TIMEOUT="5min")
+    ranks = processes.start_ranks(worker(build, "barrier"), 2, env)
+    assert_all_succeed(ranks)
+    assert [rank.stderr for rank in ranks] == ["", ""]
+
+
 def test_rdma_means_shared_memory_within_a_host_and_verbs_between_hosts(build, processes):
     def two_hosts(rank):
         return apart("rdma")(rank // 2)

@@ -298,6 +298,31 @@ TEST_CASE("two threads that sleep at every chance never miss a wake-up") {
   CHECK_NOTHROW(other.get());
 }
 
+TEST_CASE("where a handle holds a secret, nothing passes without it") {
+  const std::unique_ptr<Transport> transport = open_candidate(0);
+  const std::unique_ptr<Listener> listener = transport->listen();
+  Handle handle = listener->handle();
+  if (printable_part(handle) == handle) return;
+  handle.back() ^= 1;
+  const std::unique_ptr<Link> stranger = transport->connect(handle);
+  std::unique_ptr<Link> host;
+  repeat_until([&] { return (host = listener->accept()) != nullptr; });
+  Transfer send;
+  Transfer receive;
+  stranger->send(send);
+  host->receive(receive);
+  repeat_until([&] {
+    stranger->progress();
+    host->progress();
+    return receive.state != pending;
+  });
+  CHECK(receive.state == failed);
+  host.reset();
+  sleep_until_ended(*stranger, send);
+  CHECK(send.state == failed);
+  CHECK_THAT(stranger->failure(), !has_text("protocol"));  // it was sent nothing, not even the right ticket
+}
+
 TEST_CASE("a handle is short, and a link that is never accepted fails") {
   const std::unique_ptr<Transport> transport = open_candidate(0);
   const std::unique_ptr<Listener> listener = transport->listen();

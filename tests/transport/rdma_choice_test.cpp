@@ -16,9 +16,12 @@ namespace {
 using rdma::Port;
 using enum rdma::Gid::Kind;
 
+/// The nearest of them.
 std::string chosen(const std::vector<Port>& all, const RdmaOptions& options, const rdma::Locality& locality) {
   std::string names;
-  for (const Port& port : rdma::choose_ports(all, options, locality)) names += port.name() + " ";
+  for (const Port& port : rdma::choose_ports(all, options, locality)) {
+    if (port.distance == 0) names += port.name() + " ";
+  }
   return names;
 }
 
@@ -37,7 +40,8 @@ std::vector<Port> two_socket_host() {
 std::string paired(const std::vector<Port>& first, const std::vector<Port>& second, std::size_t turn = 0) {
   std::string text;
   for (const auto& [left, right] : rdma::pair_ports(first, second, turn)) {
-    text += fmt::format("{}#{}-{}#{} ", left.port.adapter, left.gid.index, right.port.adapter, right.gid.index);
+    text +=
+        fmt::format("{}#{}-{}#{} ", left.port.adapter, left.gid.index, right.port.adapter, right.gid.index);
   }
   return text;
 }
@@ -61,7 +65,8 @@ TEST_CASE("named ports are taken in their order, however far or slow") {
   std::vector<Port> host = two_socket_host();
   host.push_back(host[4]);
   host[5].number = 2;
-  CHECK(chosen(host, {.hca = " mlx5_4:2, mlx5_0,,mlx5_4"}, {.numa_nodes = {1}}) == "mlx5_4:2 mlx5_0:1 mlx5_4:1 ");
+  CHECK(chosen(host, {.hca = " mlx5_4:2, mlx5_0,,mlx5_4"}, {.numa_nodes = {1}}) ==
+        "mlx5_4:2 mlx5_0:1 mlx5_4:1 ");
   host[4].state = Port::State::down;
   CHECK(chosen(host, {.hca = "mlx5_4"}, {}) == "mlx5_4:2 ");
   CHECK_THROWS_WITH(chosen(host, {.hca = "mlx5_0,mlx5_4:1"}, {}),
@@ -70,9 +75,12 @@ TEST_CASE("named ports are taken in their order, however far or slow") {
 }
 
 TEST_CASE("GIDs are paired by address and RoCE version, whatever their indices") {
-  const Port near = roce_port("a", {gid(0, "fe80::1", 64, roce_v1), gid(1, "fe80::1"), gid(2, "10.0.0.1", 24, roce_v1),
-                                    gid(3, "10.0.0.1", 24), gid(7, "10.9.0.1", 24), gid(9, "fd00::1")});
-  const auto with = [&](std::vector<rdma::Gid> gids) { return paired({near}, {roce_port("b", std::move(gids))}); };
+  const Port near =
+      roce_port("a", {gid(0, "fe80::1", 64, roce_v1), gid(1, "fe80::1"), gid(2, "10.0.0.1", 24, roce_v1),
+                      gid(3, "10.0.0.1", 24), gid(7, "10.9.0.1", 24), gid(9, "fd00::1")});
+  const auto with = [&](std::vector<rdma::Gid> gids) {
+    return paired({near}, {roce_port("b", std::move(gids))});
+  };
   CHECK(with({gid(0, "fe80::2"), gid(4, "10.0.0.2", 24, roce_v1), gid(5, "10.0.0.2", 24)}) == "a#3-b#5 ");
   CHECK(with({gid(1, "10.5.0.2", 24), gid(6, "10.9.0.2", 24)}) == "a#7-b#6 ");
   CHECK(with({gid(0, "fe80::2"), gid(1, "10.5.0.2", 31)}) == "a#3-b#1 ");  // a routed fabric
@@ -83,12 +91,31 @@ TEST_CASE("GIDs are paired by address and RoCE version, whatever their indices")
 }
 
 TEST_CASE("ports are paired by subnet, and otherwise in order") {
-  const auto on = [](const char* adapter, const char* address) { return roce_port(adapter, {gid(1, address, 24)}); };
+  const auto on = [](const char* adapter, const char* address) {
+    return roce_port(adapter, {gid(1, address, 24)});
+  };
   CHECK(paired({on("a", "10.0.0.1"), on("b", "10.1.0.1")}, {on("c", "10.1.0.2"), on("d", "10.0.0.2")}) ==
         "a#1-d#1 b#1-c#1 ");
-  CHECK(paired({on("a", "10.0.0.1"), on("b", "10.1.0.1")}, {on("c", "10.1.0.2"), on("d", "10.7.0.2")}) == "b#1-c#1 ");
+  CHECK(paired({on("a", "10.0.0.1"), on("b", "10.1.0.1")}, {on("c", "10.1.0.2"), on("d", "10.7.0.2")}) ==
+        "b#1-c#1 ");
   CHECK(paired({infiniband_port("a", 1), infiniband_port("b", 2), infiniband_port("c", 3)},
                {infiniband_port("d", 4), infiniband_port("e", 5)}) == "a#0-d#0 b#0-e#0 ");
+}
+
+TEST_CASE("near ports are paired, unless only far ones share a subnet") {
+  const auto ports_near = [](int node, std::vector<Port> host, bool has_planes) {
+    for (std::size_t index = 0; has_planes && index < host.size(); ++index)
+      host[index].gids[0].value[7] = index;
+    return rdma::choose_ports(host, {}, {.numa_nodes = {node}});
+  };
+  const std::vector<Port> host = two_socket_host();
+  CHECK(paired(ports_near(1, host, false), ports_near(0, host, false)) ==
+        "mlx5_2#0-mlx5_0#0 mlx5_3#0-mlx5_1#0 ");
+  CHECK(paired(ports_near(1, host, true), ports_near(0, host, true)) ==
+        "mlx5_2#0-mlx5_2#0 mlx5_3#0-mlx5_3#0 mlx5_0#0-mlx5_0#0 mlx5_1#0-mlx5_1#0 ");
+  std::vector<Port> damaged = host;
+  damaged[0].state = Port::State::down;
+  CHECK(paired(ports_near(0, host, false), ports_near(0, damaged, false)) == "mlx5_1#0-mlx5_1#0 ");
 }
 
 TEST_CASE("links take turns on more ports than one of them can use") {
@@ -106,7 +133,8 @@ TEST_CASE("RDMA options come before their variables, and bad ones are named") {
   setenv("GRADWIRE_PARTITION_KEY", "0x10000", 1);
   CHECK_THROWS_WITH(rdma::complete({}), has_text("GRADWIRE_PARTITION_KEY is 65536"));
   unsetenv("GRADWIRE_PARTITION_KEY");
-  CHECK_THROWS_WITH(rdma::complete({.service_level = 16}), has_text("service_level is 16, but must be 0 to 15"));
+  CHECK_THROWS_WITH(rdma::complete({.service_level = 16}),
+                    has_text("service_level is 16, but must be 0 to 15"));
   CHECK_THROWS_WITH(rdma::complete({.retry_timeout = std::chrono::seconds(0)}), has_text("retry_timeout"));
   for (const char* hca : {"mlx5_0:", "mlx5_0:0", "mlx5_0:one", ":1", "mlx5_0:1:2"}) {
     CHECK_THROWS_WITH(rdma::complete({.hca = hca}), has_text("GRADWIRE_HCA") && has_text(hca));

@@ -151,16 +151,23 @@ struct BareRails {
 
 TEST_CASE("a peer can write only to registered memory", "[.adapters]") {
   BareRails rails;
-  rails.owner->queue_pair().allow_remote_writes();
   CHECK(rails.write_at(0).empty());
   CHECK_THAT(rails.write_at(4096), has_text("refused a write (status 10"));
   CHECK(rails.written() == 1000);
 }
 
-TEST_CASE("a queue pair is closed to writes until a registered receive opens it", "[.adapters]") {
+TEST_CASE("a peer cannot read registered memory", "[.adapters]") {
   BareRails rails;
-  CHECK(!rails.write_at(0).empty());
-  CHECK(rails.written() == 0);
+  std::ranges::fill(rails.memory.bytes(), std::byte{1});
+  const Rail::Source room = rails.writer->take_slot(1000);
+  ibv_sge bytes{reinterpret_cast<std::uintptr_t>(room.bytes.data()), 1000, room.key};
+  ibv_send_wr read{
+      .sg_list = &bytes, .num_sge = 1, .opcode = IBV_WR_RDMA_READ, .send_flags = IBV_SEND_SIGNALED};
+  read.wr.rdma = {reinterpret_cast<std::uintptr_t>(rails.memory.bytes().data()),
+                  rails.owner->keys_of(rails.arena).rkey};
+  rails.writer->queue_pair().post(read);
+  CHECK_THROWS_AS(repeat_until([&] { return rails.writer->poll(); }), Error);
+  CHECK(std::ranges::count(room.bytes, std::byte{1}) == 0);
 }
 
 }  // namespace

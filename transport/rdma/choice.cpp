@@ -48,19 +48,15 @@ std::vector<Port> named_ports(const std::vector<Port>& all, const std::vector<Po
            list_of(live, &Port::name));
     }
     for (const Port& port : meant) {
-      if (is_live(port) && std::ranges::count(chosen, port.name(), &Port::name) == 0) chosen.push_back(port);
+      if (is_live(port) && std::ranges::count(chosen, port.name(), &Port::name) == 0)
+        chosen.emplace_back(port);
     }
   }
+  for (int position = 0; Port & port : chosen) port.position = position++;
   if (chosen.size() > max_ports) {
     fail("{} names {} ports; the limit is {}", name_of(Setting::hca), chosen.size(), max_ports);
   }
   return chosen;
-}
-
-template <class Merit>
-void keep_best(std::vector<Port>& ports, Merit merit) {
-  const auto best = merit(*std::ranges::max_element(ports, {}, merit));
-  std::erase_if(ports, [&](const Port& port) { return merit(port) < best; });
 }
 
 // The more bridges two devices share, the shorter the way between them.
@@ -69,14 +65,23 @@ std::ptrdiff_t shared_depth(const fs::path& left, const fs::path& right) {
                        std::mismatch(left.begin(), left.end(), right.begin(), right.end()).first);
 }
 
-// Speed comes before distance: the slower adapters of a host usually serve storage or management.
-std::vector<Port> best_ports(std::vector<Port> live, const Locality& locality) {
-  keep_best(live, [](const Port& port) { return std::pair(port.gigabits_per_s, !port.is_ethernet); });
-  keep_best(live, [&](const Port& port) {
+// Speed comes before distance: the slower adapters of a host usually serve storage or management. Far ports
+// are kept, since a peer's near ones may reach no others.
+std::vector<Port> fastest_ports(std::vector<Port> live, const Locality& locality) {
+  const auto speed = [](const Port& port) { return std::pair(port.gigabits_per_s, !port.is_ethernet); };
+  const auto top_speed = speed(*std::ranges::max_element(live, {}, speed));
+  std::erase_if(live, [&](const Port& port) { return speed(port) < top_speed; });
+
+  const auto nearness = [&](const Port& port) {
     return std::pair(shared_depth(port.pci_path, locality.pci_path),
                      port.numa_node < 0 || locality.numa_nodes.contains(port.numa_node));
-  });
+  };
+  std::ranges::stable_sort(live, std::greater{}, nearness);
   live.resize(std::min(live.size(), max_ports));
+  for (std::size_t index = 1; index < live.size(); ++index) {
+    live[index].distance =
+        live[index - 1].distance + (nearness(live[index]) < nearness(live[index - 1]) ? 1 : 0);
+  }
   return live;
 }
 
@@ -101,6 +106,12 @@ std::optional<Fit> fit_of(const Gid& left, const Gid& right) {
 }
 
 struct Match {
+  /// Greater is better. Only matches that are equal in this serve a link together: a worse kind of path may
+  /// well lead nowhere, and a message is only as quick as its slowest stripe.
+  [[nodiscard]] auto merit() const {
+    return std::pair(fit, -std::int64_t{first->distance} - second->distance);
+  }
+
   Fit fit;
   const Port* first;
   const Port* second;
@@ -148,11 +159,13 @@ Locality Locality::find(const std::optional<std::string>& pci_device) {
 std::vector<Port> choose_ports(const std::vector<Port>& all, const RdmaOptions& options,
                                const Locality& locality) {
   std::vector<Port> live = all;
+  for (int position = 0; Port & port : live) port.position = position++;
   std::erase_if(live, std::not_fn(is_live));
   if (!options.hca && live.empty()) {
     fail<Error>("no RDMA port is live: {}. Run `gradwire doctor`", list_of(all, name_and_state));
   }
-  std::vector<Port> chosen = options.hca ? named_ports(all, live, *options.hca) : best_ports(live, locality);
+  std::vector<Port> chosen =
+      options.hca ? named_ports(all, live, *options.hca) : fastest_ports(live, locality);
   for (const Port& port : chosen) {
     if (options.gid_index && std::ranges::count(port.gids, *options.gid_index, &Gid::index) == 0) {
       fail("{} is {}, but {} has only {}", name_of(Setting::gid_index), *options.gid_index, port.name(),
@@ -175,14 +188,15 @@ std::vector<std::pair<End, End>> pair_ports(const std::vector<Port>& first, cons
       if (const std::optional<Match> match = best_match(left, right)) matches.push_back(*match);
     }
   }
-  std::ranges::stable_sort(matches, std::greater{}, &Match::fit);
+  std::ranges::stable_sort(matches, std::greater{}, [](const Match& match) {
+    return std::pair(match.merit(), match.first->position == match.second->position);
+  });
 
   std::vector<std::pair<End, End>> pairs;
   std::set<const Port*> first_taken;
   std::set<const Port*> second_taken;
   for (const Match& match : matches) {
-    // A worse kind of path may well lead nowhere, and a message is only as quick as its slowest stripe.
-    if (match.fit < matches.front().fit) break;
+    if (match.merit() < matches.front().merit()) break;
     if (first_taken.contains(match.first) || !second_taken.insert(match.second).second) continue;
     first_taken.insert(match.first);
     pairs.emplace_back(End{*match.first, *match.first_gid}, End{*match.second, *match.second_gid});

@@ -30,7 +30,7 @@ struct GRADWIRE_API Locality {
   std::set<int> numa_nodes;
 };
 
-/// The ports that `options.hca` names, in its order, or else the nearest of the fastest live ones.
+/// The ports that `options.hca` names, in its order, or else the fastest live ones, nearest first.
 /// Throws InvalidArgument if the options ask for a port or GID that is not there, and Error if none is live.
 GRADWIRE_API std::vector<Port> choose_ports(const std::vector<Port>& all, const RdmaOptions& options,
                                             const Locality& locality);
@@ -44,8 +44,8 @@ struct GRADWIRE_API End {
   Gid gid;
 };
 
-/// Joins each of the `first` host's ports to at most one of the `second`'s: those of one subnet if possible,
-/// and otherwise in order. Of more than `max_paths` pairs, each `turn` takes others.
+/// Joins each of the `first` host's ports to at most one of the `second`'s: by their addresses, then by
+/// distance, then by position. Of more than `max_paths` equal pairs, each `turn` takes others.
 GRADWIRE_API std::vector<std::pair<End, End>> pair_ports(const std::vector<Port>& first,
                                                          const std::vector<Port>& second, std::size_t turn);
 

@@ -68,6 +68,12 @@ struct GRADWIRE_API Port {
   std::string pci_path;
   /// -1 if unknown.
   int numa_node = -1;
+
+  /// Among a rank's chosen ports, the nearest have 0, the next nearest 1, and so on.
+  int distance = 0;
+  /// Its place among all the host's ports, or among those that were named. Ports that are cabled to the same
+  /// switch usually have the same.
+  int position = 0;
 };
 
 }  // namespace gradwire::rdma

@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "transport/verbs/owned.hpp"
+#include "base/owned.hpp"
 
 namespace gradwire::verbs {
 

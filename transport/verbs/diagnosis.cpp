@@ -143,10 +143,8 @@ std::string explain_status(ibv_wc_status status, std::uint32_t vendor_error, con
 }
 
 std::string explain_silence(Duration waited, const Path& path) {
-  return fmt::format(
-      "{}, the adapter has finished no transfer for {:.1f} s. Its port may be down, or a switch may hold "
-      "it paused. {}",
-      path.text(), to_seconds(waited), run_doctor);
+  return fmt::format("{}, no RDMA packet has been acknowledged for {:.1f} s. {}", path.text(),
+                     to_seconds(waited), advice_on(IBV_WC_RETRY_EXC_ERR, path).cause_and_step);
 }
 
 std::string explain_no_route(const std::string& cause, const Path& path) {

@@ -40,6 +40,8 @@ std::vector<rdma::Port> Fabric::live_ports() const {
       std::erase_if(port.gids, [&](const rdma::Gid& gid) {
         return gid.index != options_.gid_index.value_or(gid.index);
       });
+      port.distance = chosen.distance;
+      port.position = chosen.position;
       live.push_back(std::move(port));
     } catch (const Error& error) {
       obstacle = error.what();
@@ -49,22 +51,26 @@ std::vector<rdma::Port> Fabric::live_ports() const {
   return live;
 }
 
+// Two limited members of a partition cannot talk to each other, and where partitions keep tenants apart, the
+// default one is limited.
 std::uint16_t Fabric::partition_index(const rdma::Port& port) const {
-  if (!options_.partition_key) return 0;
   constexpr unsigned full_member = 0x8000;
-  ibv_context* context = adapters_[adapter_of(port)]->context();
-  const unsigned partition = *options_.partition_key & ~full_member;
-  for (const unsigned key : {partition | full_member, partition}) {
-    const int index = ibv_get_pkey_index(context, port.number, htobe16(key));
-    if (index >= 0 && partition != 0) return index;
-  }
+  const std::optional<int>& wanted = options_.partition_key;
+  std::optional<std::uint16_t> limited;
   std::vector<unsigned> keys;
-  __be16 key = 0;
-  for (int index = 0; ibv_query_pkey(context, port.number, index, &key) == 0; ++index) {
-    if ((be16toh(key) & ~full_member) != 0) keys.push_back(be16toh(key));
+  __be16 entry = 0;
+  ibv_context* context = adapters_[adapter_of(port)]->context();
+  for (std::uint16_t index = 0; ibv_query_pkey(context, port.number, index, &entry) == 0; ++index) {
+    const unsigned key = be16toh(entry);
+    if ((key & ~full_member) == 0) continue;
+    keys.push_back(key);
+    if (wanted && (*wanted | full_member) != (key | full_member)) continue;
+    if ((key & full_member) != 0) return index;
+    limited = limited.value_or(index);
   }
-  fail("{} is {:#06x}, but {} is only in the partitions {:#06x}", name_of(Setting::partition_key),
-       *options_.partition_key, port.name(), fmt::join(keys, ", "));
+  if (limited || !wanted) return limited.value_or(0);
+  fail("{} is {:#06x}, but {} is only in the partitions {:#06x}", name_of(Setting::partition_key), *wanted,
+       port.name(), fmt::join(keys, ", "));
 }
 
 // Relaxed ordering lets PCIe reorder a message's writes, which many hosts need for full speed. A completion

@@ -83,8 +83,10 @@ std::optional<Gid> to_gid(const ibv_gid_entry& entry, const std::vector<Interfac
   gid.interface = interface.data();
   gid.kind = entry.gid_type == IBV_GID_TYPE_ROCE_V2 ? Gid::Kind::roce_v2 : Gid::Kind::roce_v1;
   const auto address = std::ranges::find(addresses, gid.value, &InterfaceAddress::ip);
-  gid.prefix_bits = address != addresses.end() ? address->prefix_bits : rdma::is_ipv4(gid.value) ? 128 : 64;
-  return gid;
+  if (address != addresses.end()) gid.prefix_bits = address->prefix_bits;
+  // Interface numbers repeat between containers. A port has a link-local GID even if its interface has no
+  // address.
+  return address != addresses.end() || rdma::is_link_local(gid.value) ? std::optional(gid) : std::nullopt;
 }
 
 Port::State state_of(ibv_port_state state) {

@@ -33,7 +33,9 @@ std::vector<rdma::Port> ports_in(const wire::Offer& offer) {
                                                      .mtu = offered.mtu(),
                                                      .max_message_bytes = offered.max_message_bytes(),
                                                      .lid = offered.lid(),
-                                                     .needs_global_header = offered.needs_global_header()});
+                                                     .needs_global_header = offered.needs_global_header(),
+                                                     .distance = offered.distance(),
+                                                     .position = offered.position()});
     if (!offered.ipoib().empty()) port.ipoib = to_ip(offered.ipoib());
     if (offered.gids_size() > max_gids) throw Error(broken_protocol);
     for (const wire::Gid& gid : offered.gids()) {
@@ -70,6 +72,8 @@ wire::Offer make_offer(const std::vector<rdma::Port>& ports, std::uint32_t turn)
     offered.set_max_message_bytes(port.max_message_bytes);
     offered.set_lid(port.lid);
     offered.set_needs_global_header(port.needs_global_header);
+    offered.set_distance(port.distance);
+    offered.set_position(port.position);
     if (port.ipoib) offered.set_ipoib(to_bytes(*port.ipoib));
     for (const rdma::Gid& gid :
          std::span(port.gids).first(std::min<std::size_t>(port.gids.size(), max_gids))) {

@@ -51,9 +51,11 @@ QueuePair::QueuePair(const Adapter& adapter, int port, std::uint16_t partition_i
     if (pair_) break;
   }
   if (!pair_) adapter.fail_to("make a queue pair");
-  modify(
-      {.qp_state = IBV_QPS_INIT, .pkey_index = partition_index, .port_num = static_cast<std::uint8_t>(port)},
-      IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS, "initialise a queue pair");
+  modify({.qp_state = IBV_QPS_INIT,
+          .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
+          .pkey_index = partition_index,
+          .port_num = static_cast<std::uint8_t>(port)},
+         IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS, "initialise a queue pair");
 }
 
 void QueuePair::connect(const Path& path, const Address& peer, const RdmaOptions& options) {
@@ -76,12 +78,6 @@ void QueuePair::connect(const Path& path, const Address& peer, const RdmaOptions
           .rnr_retry = not_ready_retries},
          IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY,
          "start a queue pair");
-}
-
-void QueuePair::allow_remote_writes() {
-  if (std::exchange(allows_remote_writes_, true)) return;
-  modify({.qp_state = IBV_QPS_RTS, .qp_access_flags = IBV_ACCESS_REMOTE_WRITE}, IBV_QP_ACCESS_FLAGS,
-         "open a queue pair for writes");
 }
 
 void QueuePair::modify(ibv_qp_attr attributes, int mask, std::string_view action) {

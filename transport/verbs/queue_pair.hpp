@@ -32,9 +32,6 @@ class QueuePair {
   [[nodiscard]] Address address(const Path& path) const { return {pair_->qp_num, first_packet_, path.mtu()}; }
   void connect(const Path& path, const Address& peer, const RdmaOptions& options);
 
-  /// Until this is called the peer can only send, and no key lets it write.
-  void allow_remote_writes();
-
   [[nodiscard]] std::uint32_t max_inline_bytes() const { return max_inline_bytes_; }
   void post(ibv_send_wr& first);
   void post(ibv_recv_wr& first);
@@ -59,7 +56,6 @@ class QueuePair {
   const Adapter& adapter_;
   std::uint32_t first_packet_;
   std::uint32_t max_inline_bytes_ = 0;
-  bool allows_remote_writes_ = false;
   Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
   Owned<ibv_cq, ibv_destroy_cq> completions_;
   Owned<ibv_qp, ibv_destroy_qp> pair_;

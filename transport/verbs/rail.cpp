@@ -149,13 +149,14 @@ void Rail::release_front(Queue& queue) {
   ++owed_credits_;
 }
 
-// An adapter whose own port is down may never report the requests that it holds.
+// An adapter may retry for longer than it was told to, and one whose own port is down may never report at
+// all.
 void Rail::check_health(Instant now) {
   read_events();
   if (finished_ == posted_ || (waiting_ && waiting_->first != finished_)) waiting_.reset();
   if (finished_ == posted_) return;
   if (!waiting_) waiting_.emplace(finished_, now);
-  const Duration limit = 4 * Retries::lasting(*fabric_->options().retry_timeout).total() + 5s;
+  const Duration limit = Retries::lasting(*fabric_->options().retry_timeout).total() + 3s;
   if (now - waiting_->second > limit && !poll()) fail_with(explain_silence(now - waiting_->second, path_));
 }
 

@@ -21,7 +21,6 @@ bool Receiver::grant() {
     if (!first.can_post(FrameKind::grant)) break;
     Grant grant{.message = granted_, .room = ungranted_->bytes.size()};
     for (std::size_t index = 0; ungranted_->registration != nullptr && index < rails_.size(); ++index) {
-      rails_[index]->queue_pair().allow_remote_writes();
       grant.address = reinterpret_cast<std::uintptr_t>(ungranted_->bytes.data());
       grant.keys.at(index) = rails_[index]->keys_of(*ungranted_->registration).rkey;
     }

@@ -4,10 +4,10 @@
 
 #include <optional>
 
+#include "base/owned.hpp"
 #include "base/wait_set.hpp"
 #include "transport/rdma/choice.hpp"
 #include "transport/tcp/address.hpp"
-#include "transport/verbs/owned.hpp"
 
 namespace gradwire::verbs {
 

@@ -12,8 +12,11 @@
 namespace gradwire::verbs {
 namespace {
 
-// With the default retry timeout, this leaves time to resend a probe once.
-constexpr std::chrono::seconds probe_patience{3};
+using namespace std::chrono_literals;
+
+// An adapter resends only after seconds, and its timeout cannot be changed later. So a lost probe is tried
+// again on new queue pairs, which a switch may also send another way.
+constexpr std::array<Duration, 3> probe_patience{500ms, 1s, 1500ms};
 
 // One that fits any packet, and one that fills several.
 constexpr std::array<std::size_t, 2> probe_sizes{8, small_bytes};
@@ -30,8 +33,10 @@ void Setup::hear(wire::Note note) {
 
 bool Setup::progress(Instant now) {
   bool moved = false;
-  while (!is_done() && take_step(now)) {
-    step_ = static_cast<Step>(static_cast<int>(step_) + 1);
+  while (!is_done()) {
+    const Step step = step_;
+    if (!take_step(now)) break;
+    if (step_ == step) step_ = static_cast<Step>(static_cast<int>(step) + 1);
     moved = true;
   }
   return moved;
@@ -51,7 +56,10 @@ bool Setup::take_step(Instant now) {
       for (const Path& path : paths_) queries_.emplace_back(path.near, path.far, now);
       return true;
     case Step::route:
-      return make_rails(now);
+      return find_routes(now);
+    case Step::make_queues:
+      make_rails();
+      return true;
     case Step::await_queues:
       if (!(note = take_note(wire::Note::kQueues))) return false;
       connect_rails(note->queues());
@@ -65,7 +73,7 @@ bool Setup::take_step(Instant now) {
       return judge_probes(now);
     default:
       if (!(note = take_note(wire::Note::kProbed))) return false;
-      drop_failed_rails(note->probed());
+      if (!start_another_round(note->probed())) drop_failed_rails(note->probed());
       return true;
   }
 }
@@ -92,25 +100,30 @@ void Setup::send_offer() {
   notes_.send_bytes(note.SerializeAsString());
 }
 
-bool Setup::make_rails(Instant now) {
+bool Setup::find_routes(Instant now) {
   const auto ended = std::ranges::count_if(queries_, [&](RouteQuery& query) { return query.progress(now); });
   if (std::cmp_less(ended, queries_.size())) return false;
-  wire::Note note;
   for (std::size_t index = 0; index < paths_.size(); ++index) {
     paths_[index].route = queries_[index].route();
     // Connecting would ask again, and block for a second: too long for a thread that has many links to make.
     const bool is_dead = queries_[index].met_silence() && paths_[index].near.port.is_ethernet;
     obstacles_.push_back(is_dead ? explain_no_route("no answer to ARP", paths_[index]) : "");
-    Rail& rail = *rails_.emplace_back(std::make_unique<Rail>(fabric_, paths_[index]));
+  }
+  queries_.clear();
+  return true;
+}
+
+void Setup::make_rails() {
+  wire::Note note;
+  for (const Path& path : paths_) {
+    Rail& rail = *rails_.emplace_back(std::make_unique<Rail>(fabric_, path));
     const QueuePair::Address address = rail.queue_pair().address(rail.path());
     wire::Queue& queue = *note.mutable_queues()->add_queues();
     queue.set_number(address.number);
     queue.set_first_packet(address.first_packet);
     queue.set_mtu(address.mtu);
   }
-  queries_.clear();
   notes_.send_bytes(note.SerializeAsString());
-  return true;
 }
 
 void Setup::connect_rails(const wire::Queues& theirs) {
@@ -129,7 +142,7 @@ void Setup::connect_rails(const wire::Queues& theirs) {
 }
 
 void Setup::send_probes(Instant now) {
-  probe_deadline_ = now + probe_patience;
+  probe_deadline_ = now + probe_patience.at(round_);
   for (const auto& rail : rails_) {
     for (const std::size_t bytes : probe_sizes) {
       rail->send(FrameKind::probe, rail->take_slot(bytes));
@@ -157,6 +170,18 @@ bool Setup::judge_probes(Instant now) {
   }
   if (all_known) send_obstacles(&wire::Note::mutable_probed);
   return all_known;
+}
+
+bool Setup::start_another_round(const wire::Obstacles& theirs) {
+  const bool all_passed = std::ranges::all_of(obstacles_, &std::string::empty) &&
+                          std::ranges::all_of(theirs.obstacles(), &std::string::empty);
+  if (all_passed || ++round_ == probe_patience.size()) return false;
+  paths_.clear();
+  for (const auto& rail : rails_) paths_.push_back(rail->path());
+  rails_.clear();
+  obstacles_.assign(paths_.size(), "");
+  step_ = Step::make_queues;
+  return true;
 }
 
 void Setup::send_obstacles(wire::Obstacles* (wire::Note::*field)()) {

@@ -37,6 +37,7 @@ class Setup {
     offer,
     await_offer,
     route,
+    make_queues,
     await_queues,
     await_connected,
     probe,
@@ -44,13 +45,16 @@ class Setup {
     done
   };
 
+  /// Returns whether the step is over. The next one follows, unless it has set another.
   bool take_step(Instant now);
   std::optional<wire::Note> take_note(wire::Note::BodyCase expected);
   void send_offer();
-  bool make_rails(Instant now);
+  bool find_routes(Instant now);
+  void make_rails();
   void connect_rails(const wire::Queues& theirs);
   void send_probes(Instant now);
   bool judge_probes(Instant now);
+  bool start_another_round(const wire::Obstacles& theirs);
   void send_obstacles(wire::Obstacles* (wire::Note::*field)());
   void drop_failed_rails(const wire::Obstacles& theirs);
 
@@ -66,6 +70,7 @@ class Setup {
   Rails rails_;
   /// One for each rail; empty while it works.
   std::vector<std::string> obstacles_;
+  std::size_t round_ = 0;
   Instant probe_deadline_{};
 };
 

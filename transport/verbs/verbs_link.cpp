@@ -15,9 +15,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// The version rises with any change to notes.proto, frames.hpp or the credits.
-constexpr Protocol notes_protocol{.name = {"gradwire verbs"}, .version = 1};
-
 // Polling a completion queue is no system call, and reading the TCP connection is.
 constexpr unsigned idle_polls_between_looks = 512;
 constexpr Duration health_interval = 200ms;
@@ -26,9 +23,8 @@ constexpr Duration grace_after_exit = 100ms;
 
 class VerbsLink final : public Link {
  public:
-  VerbsLink(std::shared_ptr<Fabric> fabric, std::unique_ptr<Link> tcp, bool has_dialled)
-      : notes_(std::move(tcp), notes_protocol),
-        setup_(std::in_place, std::move(fabric), notes_, has_dialled) {}
+  VerbsLink(std::shared_ptr<Fabric> fabric, rdma::SideLine notes, bool has_dialled)
+      : notes_(std::move(notes)), setup_(std::in_place, std::move(fabric), *notes_, has_dialled) {}
   VerbsLink(const VerbsLink&) = delete;
   VerbsLink& operator=(const VerbsLink&) = delete;
 
@@ -130,7 +126,7 @@ class VerbsLink final : public Link {
 
   void read_notes() {
     while (!goodbye_) {
-      std::optional<wire::Note> note = notes_.receive_as<wire::Note>();
+      std::optional<wire::Note> note = notes_->receive_as<wire::Note>();
       if (!note) return;
       if (note->has_goodbye()) {
         goodbye_ = note->goodbye();
@@ -142,10 +138,10 @@ class VerbsLink final : public Link {
     }
   }
 
-  [[nodiscard]] bool has_peer_left() const { return goodbye_ || !notes_.failure().empty(); }
+  [[nodiscard]] bool has_peer_left() const { return goodbye_ || !notes_->failure().empty(); }
 
   [[nodiscard]] std::string why_peer_left() const {
-    if (!goodbye_) return notes_.failure();
+    if (!goodbye_) return notes_->failure();
     return goodbye_->failure().empty() ? "the connection was closed"
                                        : "the other end says: " + goodbye_->failure();
   }
@@ -163,7 +159,7 @@ class VerbsLink final : public Link {
                           : std::min(next_health_check_, give_up_at_));
       idle_polls_ = idle_polls_between_looks;
     }
-    notes_.watch(reasons);
+    notes_->watch(reasons);
     return false;
   }
 
@@ -189,10 +185,10 @@ class VerbsLink final : public Link {
     wire::Note note;
     note.mutable_goodbye()->set_received(receiver_.received());
     note.mutable_goodbye()->set_failure(failure_.substr(0, max_control_bytes / 2));
-    notes_.send_bytes(note.SerializeAsString());
+    notes_->send_bytes(note.SerializeAsString());
   }
 
-  MessageChannel notes_;
+  rdma::SideLine notes_;
   std::optional<Setup> setup_;
   Rails rails_;
   Sender sender_{rails_};
@@ -207,8 +203,8 @@ class VerbsLink final : public Link {
 
 }  // namespace
 
-std::unique_ptr<Link> make_link(std::shared_ptr<Fabric> fabric, std::unique_ptr<Link> tcp, bool has_dialled) {
-  return std::make_unique<VerbsLink>(std::move(fabric), std::move(tcp), has_dialled);
+std::unique_ptr<Link> make_link(std::shared_ptr<Fabric> fabric, rdma::SideLine notes, bool has_dialled) {
+  return std::make_unique<VerbsLink>(std::move(fabric), std::move(notes), has_dialled);
 }
 
 }  // namespace gradwire::verbs

@@ -1,7 +1,6 @@
 // The module's entry point: InfiniBand and RoCE through libibverbs.
 
 #include "transport/catalogue.hpp"
-#include "transport/tcp/tcp_transport.hpp"
 #include "transport/verbs/inventory.hpp"
 #include "transport/verbs/rail.hpp"
 #include "transport/verbs/verbs_link.hpp"
@@ -17,16 +16,16 @@ class VerbsTransport final : public Transport {
   }
 
   [[nodiscard]] std::string_view name() const override { return "verbs"; }
-  [[nodiscard]] Capabilities capabilities() const override { return {}; }
+  [[nodiscard]] Capabilities capabilities() const override { return {.bypasses_kernel = true}; }
 
   std::unique_ptr<Listener> listen() override {
-    return listen_over_tcp(local_, [fabric = fabric_](std::unique_ptr<Link> tcp) {
-      return make_link(fabric, std::move(tcp), false);
+    return rdma::listen_for_side_lines(local_, protocol_version, [fabric = fabric_](rdma::SideLine notes) {
+      return make_link(fabric, std::move(notes), false);
     });
   }
 
   std::unique_ptr<Link> connect(const Handle& handle) override {
-    return make_link(fabric_, make_tcp_transport(local_)->connect(handle), true);
+    return make_link(fabric_, rdma::dial_side_line(local_, protocol_version, handle), true);
   }
 
   std::unique_ptr<Registration> register_memory(const Region& region) override {

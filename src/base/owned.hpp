@@ -5,9 +5,9 @@
 
 #include "base/descriptor.hpp"
 
-namespace gradwire::verbs {
+namespace gradwire {
 
-/// A forked child shares its parent's connection to the adapter, so destroying a copy would destroy the
+/// A forked child shares what its parent has opened, such as an adapter, so destroying a copy would harm the
 /// original.
 template <auto destroy>
 struct Release {
@@ -18,7 +18,8 @@ struct Release {
   std::uint32_t generation = fork_generation();
 };
 
-template <class Handle, auto destroy>
-using Owned = std::unique_ptr<Handle, Release<destroy>>;
+/// Owns a handle of a C library.
+template <class Object, auto destroy>
+using Owned = std::unique_ptr<Object, Release<destroy>>;
 
-}  // namespace gradwire::verbs
+}  // namespace gradwire

@@ -28,7 +28,7 @@ class LinkIndex {
     for (const Measurement& link : links) links_[{link.transport, link.from_rank, link.to_rank}] = &link;
   }
 
-  /// The same direction over another transport, or null.
+  /// The same direction over `transport`, or null.
   [[nodiscard]] const Measurement* beside(const Measurement& link, std::string_view transport) const {
     return find({transport, link.from_rank, link.to_rank});
   }
@@ -194,24 +194,45 @@ Finding explain_slowness(std::string_view transport, const Place& place, const L
                 "(`lspci -vv`), and look for other traffic or a rate limit on that path"};
 }
 
-}  // namespace
-
-// The yardstick is the upper quartile. One slow host among three or four would drag a median down with it.
-void mark_slow_links(std::vector<Measurement>& links) {
-  std::map<std::string_view, std::vector<double>> speeds;
+/// The upper quartile of each transport. One slow host among three or four would drag a median down with it.
+std::map<std::string, double> usual_speeds(const std::vector<Measurement>& links) {
+  std::map<std::string, std::vector<double>> speeds;
   for (const Measurement& link : links) {
     if (link.works()) speeds[link.transport].push_back(link.bytes_per_s);
   }
-  for (auto& entry : speeds) std::ranges::sort(entry.second);
+  std::map<std::string, double> usual;
+  for (auto& [transport, values] : speeds) {
+    std::ranges::sort(values);
+    usual[transport] = values[values.size() * 3 / 4];
+  }
+  return usual;
+}
+
+double speed_of(const Measurement* link) { return works(link) ? link->bytes_per_s : 0; }
+
+void mark(Measurement& link, double expected) {
+  link.expected_bytes_per_s = link.works() && link.bytes_per_s < slow_share * expected ? expected : 0;
+}
+
+}  // namespace
+
+void mark_slow_links(std::vector<Measurement>& links) {
+  std::map<std::string, double> usual = usual_speeds(links);
   const LinkIndex index(links);
+  for (Measurement& link : links) mark(link, std::max(usual[link.transport], speed_of(index.opposite(link))));
+}
+
+// The second test had the network more to itself, so its speeds can clear a link but accuse no other.
+void confirm_slow_links(std::vector<Measurement>& links, const std::vector<Measurement>& again) {
+  std::map<std::string, double> usual = usual_speeds(links);
+  const LinkIndex index(again);
   for (Measurement& link : links) {
-    link.expected_bytes_per_s = 0;
-    if (!link.works()) continue;
-    const std::vector<double>& sorted = speeds[link.transport];
-    const Measurement* opposite = index.opposite(link);
+    const Measurement* second = index.beside(link, link.transport);
+    if (second == nullptr) continue;
     const double expected =
-        std::max(sorted[sorted.size() * 3 / 4], works(opposite) ? opposite->bytes_per_s : 0);
-    if (link.bytes_per_s < slow_share * expected) link.expected_bytes_per_s = expected;
+        std::min(link.expected_bytes_per_s, std::max(usual[link.transport], speed_of(index.opposite(link))));
+    if (!second->works() || second->bytes_per_s > link.bytes_per_s) link = *second;
+    mark(link, expected);
   }
 }
 

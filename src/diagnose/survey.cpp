@@ -96,7 +96,7 @@ class Surveyor {
   }
 
   /// What all ranks have measured.
-  std::map<LinkKey, Measurement> run(std::span<const Step> steps, double seconds) {
+  std::vector<Measurement> run(std::span<const Step> steps, double seconds) {
     std::vector<Measurement> own;
     for (std::size_t first = 0; first < steps.size(); first += steps_at_once) {
       run_batch(steps.subspan(first, std::min(steps_at_once, steps.size() - first)), seconds, own);
@@ -105,11 +105,13 @@ class Surveyor {
     for (const std::string& bytes : team_.exchange(pack(own))) {
       for (const Measurement& link : unpack_links(bytes)) all[key_of(link)] = link;
     }
-    for (auto& [key, link] : all) {
+    std::vector<Measurement> links;
+    for (const auto& entry : all) {
+      Measurement& link = links.emplace_back(entry.second);
       if (link.works() || !link.failure.empty()) continue;
       link.failure = all.at({link.transport, link.to_rank, link.from_rank}).failure;  // the dialler's
     }
-    return all;
+    return links;
   }
 
  private:
@@ -197,9 +199,7 @@ std::vector<Measurement> survey(Team& team, Mesh& mesh, const std::vector<Host>&
   const auto joined = [&](std::string_view transport, int low, int high) {
     return mesh.joins(transport, low, high);
   };
-  std::vector<Measurement> links;
-  for (auto& entry : surveyor.run(plan(hosts, joined), quick_seconds))
-    links.push_back(std::move(entry.second));
+  std::vector<Measurement> links = surveyor.run(plan(hosts, joined), quick_seconds);
   mark_slow_links(links);
 
   // A link is called slow only if it is so again, for longer and with less going on around it.
@@ -211,13 +211,7 @@ std::vector<Measurement> survey(Team& team, Mesh& mesh, const std::vector<Host>&
   const auto suspected = [&](std::string_view transport, int low, int high) {
     return suspects.contains({std::string(transport), low, high});
   };
-  const auto again = surveyor.run(plan(hosts, suspected), thorough_seconds);
-  for (Measurement& link : links) {
-    const auto second = again.find(key_of(link));
-    if (second == again.end()) continue;
-    if (!second->second.works() || second->second.bytes_per_s > link.bytes_per_s) link = second->second;
-  }
-  mark_slow_links(links);
+  confirm_slow_links(links, surveyor.run(plan(hosts, suspected), thorough_seconds));
   return links;
 }
 

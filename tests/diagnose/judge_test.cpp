@@ -158,6 +158,21 @@ TEST_CASE("a slow host is named, with the direction") {
   CHECK(cluster.only_finding().hosts == std::vector{1});
 }
 
+TEST_CASE("a second test clears a link or confirms it, and accuses no other") {
+  Cluster cluster(4);
+  cluster.throttle("tcp", link_from(0, 1), 1e9);
+  cluster.throttle("tcp", link_from(2, 3), 1e9);
+  mark_slow_links(cluster.links);
+  const auto again = [](int from, int to, double bytes_per_s) {
+    return Measurement{"tcp", from, to, from, to, {}, 2e-6, bytes_per_s};
+  };
+  confirm_slow_links(cluster.links,
+                     {again(0, 1, 90e9), again(1, 0, 5e9), again(2, 3, 1.2e9), again(3, 2, 9e9)});
+  const std::vector<Finding> findings = judge_links(cluster);
+  REQUIRE(findings.size() == 1);
+  CHECK(findings[0].message.starts_with("tcp is slow from h2 to h3: 1.2 GB/s"));
+}
+
 TEST_CASE("a transport is measured against itself") {
   Cluster cluster(4);
   cluster.throttle("tcp", every_link, 1e8);

@@ -238,9 +238,8 @@ def compare(rank: int, args: argparse.Namespace) -> None:
     print(f"{messages:,} messages of {args.bytes:,} bytes from {route}.\n")
     print(f"| | MB/s, median and range of {args.rounds} rounds |\n| --- | ---: |")
     print(f"| `ib_write_bw` | {spread(theirs)} |\n| gradwire | {spread(ours)} |")
-    print(
-        f"| **gradwire against `ib_write_bw`** | **{statistics.median(ours) / statistics.median(theirs):.0%}** |\n"
-    )
+    ratio = statistics.median(ours) / statistics.median(theirs)
+    print(f"| **gradwire against `ib_write_bw`** | **{ratio:.0%}** |\n")
     check = f"{counted / 1e6:,.1f} MB/s with headers" if counted else "too little to tell; raise --seconds"
     print(f"In a further run perftest reported {claimed / 1e6:,.1f} MB/s, and the port counted {check}.")
 

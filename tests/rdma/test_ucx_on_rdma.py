@@ -2,11 +2,10 @@
 
 import re
 import signal
-import subprocess
 import time
 
 import pytest
-from fabric import apart
+from fabric import apart, run
 from networking import assert_all_succeed, failure_of, worker
 
 
@@ -97,10 +96,7 @@ def test_naming_a_dead_adapter_lists_the_live_ones(build, processes):
 def test_the_gid_index_and_the_traffic_class_reach_the_wire(build, processes, fabric):
     # GID 0 is the IPv6 one, and a class of 104 is DSCP 26.
     fabric.drop_packets("meta nfproto ipv4")
-    subprocess.run(
-        "nft add rule inet fabric input udp dport 4791 meta length > 2000 ip6 dscp != 26 drop".split(),
-        check=True,
-    )
+    run("nft add rule inet fabric input udp dport 4791 meta length > 2000 ip6 dscp != 26 drop")
     env = apart("ucx", GRADWIRE_GID_INDEX=0, GRADWIRE_TRAFFIC_CLASS=104)
     assert_all_succeed(processes.start_ranks(worker(build, "allreduce:100000"), 2, env))
 
@@ -116,3 +112,4 @@ def test_memory_beyond_the_limit_is_copied(build, processes):
         assert rank.returncode == 0, rank
         assert re.search(r"ucx will copy .* limit is 16384 KiB.*ulimit -l", rank.stderr), rank
         assert int(re.search(r"staged (\d+)", rank.stdout)[1]) >= 16e6
+        assert "UCX: " not in rank.stderr, rank  # its own pools fit

@@ -111,6 +111,7 @@ void suggest_defaults(const Editor& editor) {
   editor.suggest(editor.top_level("TCP_"), "CONN_NB", "y");
   // A worker serves one peer. UCX's sizes are for thousands, and would pin 50 MiB.
   editor.suggest("IB_", "RX_QUEUE_LEN", "256");
+  editor.suggest("IB_", "RX_BUFS_GROW", "288");
   editor.suggest("IB_", "TX_BUFS_GROW", "64");
   editor.suggest("RC_", "RETRY_COUNT", std::to_string(retries));
 }

@@ -36,6 +36,12 @@ def test_registered_memory_crosses_the_link_unstaged_and_a_fork_does_no_harm(bui
     assert fabric.sent_bytes("veth0") - before > 4e6
 
 
+def test_memory_that_is_mapped_again_at_the_same_address_gives_the_right_data(build, processes):
+    # Without its hooks, UCX could not even notice.
+    env = apart("ucx", UCX_MEM_EVENTS="n")
+    assert_all_succeed(processes.start_ranks(worker(build, "remap:300000"), 2, env))
+
+
 def test_a_killed_rank_is_named_within_a_second(build, processes, sanitizer):
     survivor, victim = start_looping(build, processes)
     victim.kill()

@@ -100,8 +100,7 @@ class Editor {
 };
 
 void suggest_defaults(const Editor& editor) {
-  // UCX only ever sees memory with a handle. Its caches would patch the host's munmap, and go stale if they
-  // missed a call.
+  // UCX only ever sees memory with a handle. Its caches would go stale if its hooks missed a munmap.
   editor.suggest("", "RCACHE_ENABLE", "n");
   if (editor.is_before(16)) editor.suggest("", "REG_METHODS", "direct");
   // A peer that reads by cross-memory attach could not be stopped when a link is destroyed.

@@ -4,12 +4,11 @@ import os
 import re
 import signal
 import socket
-import struct
 import time
 from pathlib import Path
 
 import pytest
-from networking import assert_all_succeed, failure_of, worker
+from networking import assert_all_succeed, failure_of, start_looping, worker
 
 UCX = {"GRADWIRE_TRANSPORT": "ucx", "UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}
 
@@ -23,13 +22,6 @@ def _module(build):
 @pytest.fixture
 def second(sanitizer):
     return 5 if sanitizer else 1
-
-
-def start_looping(build, processes, size, env, *first_actions, seconds=600):
-    ranks = processes.start_ranks(worker(build, *first_actions, f"loop:{seconds}"), size, env)
-    for rank in ranks:
-        rank.wait_for_output("looping")
-    return ranks
 
 
 def status_of(task):
@@ -147,17 +139,19 @@ def listening_ports(pid):
     return [int(row[1].split(":")[1], 16) for row in rows if row[3] == "0A" and f"socket:[{row[9]}]" in own]
 
 
-def test_a_health_check_is_not_greeted_and_does_no_harm(build, processes):
+def answer_to(request, port):
+    with socket.create_connection(("127.0.0.1", port), timeout=60) as check, check.makefile("rb") as answer:
+        check.sendall(request)
+        return answer.read()
+
+
+def test_a_health_check_is_told_nothing_and_does_no_harm(build, processes):
     # No link exists yet, so all of these listeners are gradwire's own.
     command = worker(build, "say:joined", "sleep:2", "allreduce:100000")
     ranks = processes.start_ranks(command, 2, UCX)
     ranks[0].wait_for_output("joined")
     ports = listening_ports(ranks[0].pid)
     assert len(ports) == 2
-    empty_greeting = struct.pack("<Q20sI", 2, b"gradwire over UCX", 1) + b"\x0a\x00"
-    for port in ports:
-        for request in (b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n", empty_greeting):
-            with socket.create_connection(("127.0.0.1", port), timeout=60) as check:
-                check.sendall(request)
-                assert b"tcp/lo" not in check.makefile("rb").read()  # a greeting would name the devices
+    answers = [answer_to(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n", port) for port in ports]
+    assert answers.count(b"") == 1  # the other is the control port, which says why it refuses
     assert_all_succeed(ranks)

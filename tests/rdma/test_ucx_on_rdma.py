@@ -5,8 +5,8 @@ import signal
 import time
 
 import pytest
-from fabric import apart, run
-from networking import assert_all_succeed, failure_of, worker
+from fabric import apart, with_locked_memory
+from networking import assert_all_succeed, failure_of, start_looping, worker
 
 
 @pytest.fixture(autouse=True)
@@ -15,16 +15,8 @@ def _module(build):
         pytest.skip("this build has no UCX module")
 
 
-def start_looping(build, processes, seconds=600, **variables):
-    ranks = processes.start_ranks(worker(build, f"loop:{seconds}"), 2, apart("ucx", **variables))
-    for rank in ranks:
-        rank.wait_for_output("looping")
-    return ranks
-
-
-def with_locked_memory(mebibytes, command):
-    limited = ["prlimit", f"--memlock={mebibytes << 20}"]
-    return [*limited, "setpriv", "--bounding-set=-ipc_lock", "--inh-caps=-ipc_lock", *command]
+def start_pair(build, processes, seconds=600, **variables):
+    return start_looping(build, processes, 2, apart("ucx", **variables), seconds=seconds)
 
 
 def test_registered_memory_crosses_the_link_unstaged_and_a_fork_does_no_harm(build, processes, fabric):
@@ -43,7 +35,7 @@ def test_memory_that_is_mapped_again_at_the_same_address_gives_the_right_data(bu
 
 
 def test_a_killed_rank_is_named_within_a_second(build, processes, sanitizer):
-    survivor, victim = start_looping(build, processes)
+    survivor, victim = start_pair(build, processes)
     victim.kill()
     deadline = time.monotonic() + (5 if sanitizer else 1)
     assert failure_of(survivor).kind == "PeerLost(1)"
@@ -52,7 +44,7 @@ def test_a_killed_rank_is_named_within_a_second(build, processes, sanitizer):
 
 
 def test_a_stopped_rank_is_named_at_the_peer_timeout(build, processes):
-    survivor, victim = start_looping(build, processes, GRADWIRE_PEER_TIMEOUT=4)
+    survivor, victim = start_pair(build, processes, GRADWIRE_PEER_TIMEOUT=4)
     victim.send_signal(signal.SIGSTOP)
     deadline = time.monotonic() + 4 + 2
     assert failure_of(survivor).kind == "PeerLost(1)"
@@ -60,7 +52,7 @@ def test_a_stopped_rank_is_named_at_the_peer_timeout(build, processes):
 
 
 def test_an_outage_of_five_seconds_is_survived(build, processes, fabric):
-    ranks = start_looping(build, processes, seconds=6)
+    ranks = start_pair(build, processes, seconds=6)
     fabric.drop_packets()
     time.sleep(5)
     fabric.heal()
@@ -74,7 +66,7 @@ def assert_fabric_is_blamed(failure):
 
 
 def test_a_lasting_outage_ends_at_the_retry_timeout(build, processes, fabric):
-    ranks = start_looping(build, processes, GRADWIRE_RETRY_TIMEOUT=1)
+    ranks = start_pair(build, processes, GRADWIRE_RETRY_TIMEOUT=1)
     fabric.drop_packets()
     deadline = time.monotonic() + 10  # the default is 15 s
     for rank in ranks:
@@ -102,18 +94,18 @@ def test_naming_a_dead_adapter_lists_the_live_ones(build, processes):
 def test_the_gid_index_and_the_traffic_class_reach_the_wire(build, processes, fabric):
     # GID 0 is the IPv6 one, and a class of 104 is DSCP 26.
     fabric.drop_packets("meta nfproto ipv4")
-    run("nft add rule inet fabric input udp dport 4791 meta length > 2000 ip6 dscp != 26 drop")
+    fabric.drop_packets("meta length > 2000 ip6 dscp != 26")
     env = apart("ucx", GRADWIRE_GID_INDEX=0, GRADWIRE_TRAFFIC_CLASS=104)
     assert_all_succeed(processes.start_ranks(worker(build, "allreduce:100000"), 2, env))
 
 
 def test_a_limit_too_small_for_a_link_is_explained(build, processes):
-    for rank in processes.start_ranks(with_locked_memory(1, worker(build, "barrier")), 2, apart("ucx")):
+    for rank in processes.start_ranks(with_locked_memory(1024, worker(build, "barrier")), 2, apart("ucx")):
         assert re.search(r"limit is 1024 KiB, and at least \d+ KiB .*ulimit -l", failure_of(rank).message)
 
 
 def test_memory_beyond_the_limit_is_copied(build, processes):
-    command = with_locked_memory(16, worker(build, "barrier", "allreduce:4000000:registered", "stats"))
+    command = with_locked_memory(16384, worker(build, "barrier", "allreduce:4000000:registered", "stats"))
     for rank in processes.run_ranks(command, 2, apart("ucx")):
         assert rank.returncode == 0, rank
         assert re.search(r"ucx will copy .* limit is 16384 KiB.*ulimit -l", rank.stderr), rank

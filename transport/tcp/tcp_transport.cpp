@@ -23,7 +23,7 @@ Descriptor open_tcp_socket(int family) {
   return socket;
 }
 
-std::unique_ptr<Listener> listen_on(const Address& local, LinkFactory make_link) {
+std::unique_ptr<Listener> listen_on(const Address& local) {
   Descriptor socket = open_tcp_socket(local.family());
   if (bind(socket.get(), local.get(), local.size()) != 0 || ::listen(socket.get(), SOMAXCONN) != 0) {
     if (errno == EADDRINUSE) fail<PortInUse>("cannot listen on {}: the port is in use", local.text());
@@ -31,7 +31,7 @@ std::unique_ptr<Listener> listen_on(const Address& local, LinkFactory make_link)
     fail<Error>("cannot listen on {}: {}", local.text(), reason);
   }
   Handle handle = Address::of_socket(socket).text();
-  return make_socket_listener(std::move(socket), std::move(handle), std::move(make_link));
+  return make_socket_listener(std::move(socket), std::move(handle), make_tcp_link);
 }
 
 class TcpTransport final : public Transport {
@@ -41,7 +41,7 @@ class TcpTransport final : public Transport {
   [[nodiscard]] std::string_view name() const override { return "tcp"; }
   [[nodiscard]] Capabilities capabilities() const override { return {}; }
 
-  std::unique_ptr<Listener> listen() override { return listen_on(local_, make_tcp_link); }
+  std::unique_ptr<Listener> listen() override { return listen_on(local_); }
 
   std::unique_ptr<Link> connect(const Handle& handle) override {
     const std::optional<Address> remote = Address::numeric(HostPort::parse(handle));
@@ -63,13 +63,6 @@ class TcpTransport final : public Transport {
 
 std::unique_ptr<Transport> make_tcp_transport(const Address& local) {
   return std::make_unique<TcpTransport>(local);
-}
-
-std::unique_ptr<Listener> listen_over_tcp(const Address& local,
-                                          std::function<std::unique_ptr<Link>(std::unique_ptr<Link>)> adopt) {
-  return listen_on(local, [adopt = std::move(adopt)](Descriptor socket) {
-    return adopt(make_tcp_link(std::move(socket)));
-  });
 }
 
 }  // namespace gradwire

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 
 #include <gradwire/error.hpp>
@@ -19,10 +18,5 @@ class PortInUse : public Error {
 /// TCP over IPv4 or IPv6. It listens on `local`, where port 0 is any free one. A handle is an address as
 /// text.
 GRADWIRE_API std::unique_ptr<Transport> make_tcp_transport(const Address& local);
-
-/// For a transport that sets its links up over TCP: listens on `local`, and passes each connection to
-/// `adopt`.
-GRADWIRE_API std::unique_ptr<Listener> listen_over_tcp(
-    const Address& local, std::function<std::unique_ptr<Link>(std::unique_ptr<Link>)> adopt);
 
 }  // namespace gradwire

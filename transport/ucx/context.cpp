@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <sstream>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -33,8 +32,8 @@ Context::Context(const RdmaOptions& options) {
   devices_ = devices_in_report([&](FILE* out) { ucp_context_print_info(context, out); }, " resource ");
 }
 
-Context::~Context() {
-  if (is_inherited()) std::ignore = context_.release();
+bool Context::has_adapter() const {
+  return devices_.find("_verbs/") != std::string::npos || devices_.find("_mlx5/") != std::string::npos;
 }
 
 Memory::Memory(std::shared_ptr<const Context> context, std::span<std::byte> bytes)

@@ -19,12 +19,13 @@ class Context {
  public:
   /// Throws InvalidArgument for a bad setting, and Error if UCX has nothing to run on.
   explicit Context(const RdmaOptions& options);
-  ~Context();
 
   [[nodiscard]] ucp_context_h get() const { return context_.get(); }
 
   /// All that UCX may choose from, as in "rc_verbs/mlx5_0:1, tcp/eth0".
   [[nodiscard]] const std::string& devices() const { return devices_; }
+
+  [[nodiscard]] bool has_adapter() const;
 
   /// A forked child shares its parent's queues and sockets, so it must leave all of UCX's objects alone.
   [[nodiscard]] bool is_inherited() const { return generation_ != fork_generation(); }

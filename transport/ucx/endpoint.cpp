@@ -1,6 +1,5 @@
 #include "transport/ucx/endpoint.hpp"
 
-#include <tuple>
 #include <utility>
 
 #include "base/fail.hpp"
@@ -50,10 +49,7 @@ Endpoint::Endpoint(std::shared_ptr<const Context> context, Receiver receiver)
 }
 
 Endpoint::~Endpoint() {
-  if (context_->is_inherited()) {
-    std::ignore = worker_.release();
-    return;
-  }
+  if (context_->is_inherited()) return;
   const Complaints about_what_is_cancelled(Complaints::Warnings::are_expected);
   if (endpoint_ != nullptr) disconnect();
   worker_.reset();

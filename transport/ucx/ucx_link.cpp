@@ -7,7 +7,6 @@
 #include "base/fail.hpp"
 #include "base/host.hpp"
 #include "base/log.hpp"
-#include "transport/message_channel.hpp"
 #include "transport/transfer_queue.hpp"
 #include "transport/ucx/data_path.hpp"
 
@@ -15,8 +14,6 @@ namespace gradwire::ucx {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr Protocol protocol{{"gradwire over UCX"}, 1};
 
 // The probe fails after this many ticks of both ends. Time in which either is stopped thus does not count.
 constexpr int probe_ticks = 12;
@@ -39,8 +36,8 @@ std::string printable(const std::string& text) {
 
 class UcxLink final : public Link {
  public:
-  UcxLink(std::shared_ptr<const Context> context, std::unique_ptr<Link> side, Role role)
-      : context_(std::move(context)), side_(std::in_place, std::move(side), protocol) {
+  UcxLink(std::shared_ptr<const Context> context, rdma::SideLine side, Role role)
+      : context_(std::move(context)), side_(std::move(side)), peer_has_ticket_(role == Role::dialler) {
     if (role == Role::dialler) greet();
   }
 
@@ -111,6 +108,7 @@ class UcxLink final : public Link {
     if (phase_ == Phase::open && now < next_listening_) return;
     next_listening_ = now + listening_interval;
     while (const std::optional<Note> note = side_->receive_as<Note>()) {
+      peer_has_ticket_ = true;
       read(*note);
       if (phase_ == Phase::closed) return;
     }
@@ -191,6 +189,7 @@ class UcxLink final : public Link {
   }
 
   void say_farewell(const std::string& failure) {
+    if (!peer_has_ticket_) return;  // any note would give it away
     // Closing a socket with unread bytes resets it, and drops what has not left yet.
     for (int unread = 0; unread < 1000 && side_->receive_bytes(); ++unread) {
     }
@@ -203,7 +202,8 @@ class UcxLink final : public Link {
 
   std::shared_ptr<const Context> context_;
   std::optional<DataPath> path_;
-  std::optional<MessageChannel> side_;
+  rdma::SideLine side_;
+  bool peer_has_ticket_;
   Phase phase_ = Phase::greeting;
   TransferQueue early_sends_;
   TransferQueue early_receives_;
@@ -219,8 +219,7 @@ class UcxLink final : public Link {
 
 }  // namespace
 
-std::unique_ptr<Link> make_link(std::shared_ptr<const Context> context, std::unique_ptr<Link> side,
-                                Role role) {
+std::unique_ptr<Link> make_link(std::shared_ptr<const Context> context, rdma::SideLine side, Role role) {
   return std::make_unique<UcxLink>(std::move(context), std::move(side), role);
 }
 

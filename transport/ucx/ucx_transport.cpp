@@ -6,7 +6,6 @@
 
 #include "base/fail.hpp"
 #include "transport/catalogue.hpp"
-#include "transport/tcp/tcp_transport.hpp"
 #include "transport/ucx/data_path.hpp"
 #include "transport/ucx/log.hpp"
 #include "transport/ucx/ucx_link.hpp"
@@ -14,28 +13,30 @@
 namespace gradwire::ucx {
 namespace {
 
+constexpr std::uint32_t protocol_version = 1;
+
 class UcxTransport final : public Transport {
  public:
   explicit UcxTransport(const TransportSetup& setup)
-      : local_(setup.local),
-        tcp_(make_tcp_transport(setup.local)),
-        context_(std::make_shared<Context>(setup.rdma)) {
+      : local_(setup.local), context_(std::make_shared<Context>(setup.rdma)) {
     // UCX finds a bad GID index or partition only when it makes a worker. Better now than at the first link.
     check_room_for_link(context_);
     const Endpoint trial(context_, [](const Arrival&) { return false; });
   }
 
   [[nodiscard]] std::string_view name() const override { return "ucx"; }
-  [[nodiscard]] Capabilities capabilities() const override { return {}; }
+  [[nodiscard]] Capabilities capabilities() const override {
+    return {.bypasses_kernel = context_->has_adapter()};
+  }
 
   std::unique_ptr<Listener> listen() override {
-    return listen_over_tcp(local_, [context = context_](std::unique_ptr<Link> side) {
+    return rdma::listen_for_side_lines(local_, protocol_version, [context = context_](rdma::SideLine side) {
       return make_link(context, std::move(side), Role::acceptor);
     });
   }
 
   std::unique_ptr<Link> connect(const Handle& handle) override {
-    return make_link(context_, tcp_->connect(handle), Role::dialler);
+    return make_link(context_, rdma::dial_side_line(local_, protocol_version, handle), Role::dialler);
   }
 
   std::unique_ptr<Registration> register_memory(const Region& region) override {
@@ -47,7 +48,6 @@ class UcxTransport final : public Transport {
 
  private:
   Address local_;
-  std::unique_ptr<Transport> tcp_;
   std::shared_ptr<const Context> context_;
 };
 

@@ -263,7 +263,8 @@ def main() -> None:
     for program, source in ((args.bench, "build it, or give --bench"), ("ib_write_bw", "install perftest")):
         if not shutil.which(program):
             sys.exit(f"{program} is missing: {source}")
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))  # so that a running contender is ended
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit("interrupted"))  # so that a running contender is ended
     try:
         compare(int(os.environ["RANK"]), args)
     except (OSError, subprocess.TimeoutExpired) as error:

@@ -119,6 +119,9 @@ class Link {
 
   /// The devices that it runs over, where there is a choice. Known once a transfer is done.
   [[nodiscard]] virtual std::string route() const { return ""; }
+
+  /// Why it does without one of several paths, if it does. Known when the route is.
+  [[nodiscard]] virtual std::string lost_path() const { return ""; }
 };
 
 /// Destroying a listener does not harm the links that it accepted.

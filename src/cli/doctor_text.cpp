@@ -112,6 +112,7 @@ std::string link_rows(const Report& report, const std::vector<Measurement>& link
     if (link.works())
       figures = fmt::format("{:9.1f} us  {:>10}", link.latency_seconds * 1e6, speed_text(link.bytes_per_s));
     if (link.expected_bytes_per_s > 0) figures += "  SLOW";
+    if (link.works() && !link.lost_path.empty()) figures += "  PATH LOST";
     if (link.from == link.to) figures += "  within " + report.hosts[link.from].name;
     if (!link.route.empty()) figures += "  " + link.route;
     text += fmt::format("  {:{}} -> {:{}}  {}\n", name(link.from, link.from_rank, link), width,
@@ -161,7 +162,8 @@ std::string links_text(const Report& report, bool in_full) {
 }
 
 std::string finding_text(const Report& report, const Finding& finding) {
-  const bool names_its_hosts = finding.kind.ends_with("_link") || report.hosts.size() == 1;
+  const bool names_its_hosts =
+      finding.kind.ends_with("_link") || finding.hosts.empty() || report.hosts.size() == 1;
   return fmt::format(
       "{}: {}{}\n{}{}\n", finding.severity == Finding::Severity::fault ? "FAULT" : "WARNING", finding.message,
       names_its_hosts ? "" : fmt::format(" (on {})", report.name_hosts(finding.hosts)),

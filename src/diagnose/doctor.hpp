@@ -12,7 +12,8 @@ inline constexpr int max_hosts = 256;
 /// Examines this host, or with the other ranks of a job all their hosts and the links between them.
 ///
 /// Rank 0 calls `publish`, and the others wait for that: a launcher ends all ranks once one has failed. A
-/// rank that cannot join publishes what it knows itself. Returns whether there was no fault.
+/// rank that cannot join publishes what it knows itself. If one is lost later, all but rank 0 throw. Returns
+/// whether there was no fault.
 bool run_doctor(const std::function<void(const Report&)>& publish);
 
 }  // namespace gradwire::diagnose

@@ -49,14 +49,19 @@ void load_module_of(TransportState& state, Host& host) {
 }
 
 /// Empty if the transport is to be tested. TCP always is, since a job's control messages need it.
-std::string reason_to_leave_out(std::string_view name, const Host& host) {
-  if (name == "tcp" || name == host.choice) return "";
+std::string reason_to_leave_out(std::string_view name, const Host& host, bool with_ucx) {
+  if (name == "tcp") return "";
+  if (has_fault(host.bad_settings)) return "a setting is faulty";
+  if (name == host.choice) return "";
   if (host.choice != "auto" && (host.choice != "rdma" || name == "ucx")) {
     return fmt::format("{} is {}", name_of(Setting::transport), host.choice);
   }
-  // Without an adapter, UCX would open sockets on every interface that the host has.
-  if (name == "ucx" && host.transport("verbs").status != Status::works) return "the host has no working RDMA";
-  return "";
+  return name == "ucx" && !with_ucx ? "it is tried only where verbs works" : "";
+}
+
+void check_interface() {
+  if (const auto name = environment(name_of(Setting::network_interface)))
+    Address::of_interface(*name, AF_INET);
 }
 
 }  // namespace
@@ -97,18 +102,34 @@ std::vector<Finding> check_settings() {
   for (const Setting time : {Setting::peer_timeout, Setting::join_timeout, Setting::stall_timeout}) {
     check([time] { read_seconds(time); });
   }
-  if (const auto interface = environment(name_of(Setting::network_interface))) {
-    check([&] { Address::of_interface(*interface, AF_INET); });
-  }
+  check(check_interface);
   for (const std::string& sentence : explain_unknown_settings()) add(Finding::Severity::warning, sentence);
   return findings;
 }
 
-std::vector<Carrier> open_transports(Host& host, const TransportSetup& setup) {
+ConnectOptions options_to_meet_with() {
+  if (!has_fault(check_settings())) return {};
+  // Any valid values will do for RDMA, since only TCP is opened.
+  ConnectOptions options{.transport = "tcp",
+                         .rdma = {.hca = "",
+                                  .gid_index = 0,
+                                  .traffic_class = 0,
+                                  .service_level = 0,
+                                  .partition_key = 1,
+                                  .retry_timeout = Seconds(1)}};
+  try {
+    check_interface();
+  } catch (const Error&) {
+    options.network_interface = "";
+  }
+  return options;
+}
+
+std::vector<Carrier> open_transports(Host& host, const TransportSetup& setup, bool with_ucx) {
   std::vector<Carrier> carriers;
   for (TransportState& state : host.transports) {
     if (state.status != Status::untried) continue;
-    state.reason = reason_to_leave_out(state.name, host);
+    state.reason = reason_to_leave_out(state.name, host, with_ucx);
     if (!state.reason.empty()) continue;
     try {
       std::unique_ptr<Transport> transport = open_transport(state.name, setup);

@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <vector>
 
+#include <gradwire/communicator.hpp>
+
 #include "cluster/carriers.hpp"
 #include "diagnose/report.hpp"
 
@@ -16,8 +18,13 @@ Host inspect_host();
 /// What is wrong with the variables that a job would read. With a fault among them, it could not start.
 std::vector<Finding> check_settings();
 
-/// Opens the transports that are worth testing on `host`, and notes there how that went.
-std::vector<Carrier> open_transports(Host& host, const TransportSetup& setup);
+/// Stands in for faulty settings where it can, so that this rank still joins the others and they hear of
+/// them.
+ConnectOptions options_to_meet_with();
+
+/// Opens the untried transports that are worth testing on `host`, and notes there how that went. Unless a
+/// setting names UCX, it needs `with_ucx`.
+std::vector<Carrier> open_transports(Host& host, const TransportSetup& setup, bool with_ucx);
 
 /// NVIDIA's, from the sys and proc folders under `root`.
 std::vector<Gpu> list_gpus(const std::filesystem::path& root);

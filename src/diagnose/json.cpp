@@ -20,7 +20,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TransportState, name, status, library, reason
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Host, name, ranks, choice, names_adapters, adapters, ports,
                                    locked_memory_bytes, gpus, transports, bad_settings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement, transport, from, to, from_rank, to_rank, outcome,
-                                   latency_seconds, bytes_per_s, route, failure)
+                                   latency_seconds, bytes_per_s, route, failure, lost_path)
 
 namespace {
 
@@ -65,7 +65,8 @@ json describe(const Measurement& link) {
           {"latency_us", null_unless(link.works(), link.latency_seconds * 1e6)},
           {"gigabytes_per_s", null_unless(link.works(), link.bytes_per_s / 1e9)},
           {"route", link.route},
-          {"failure", link.failure}};
+          {"failure", link.failure},
+          {"lost_path", link.lost_path}};
 }
 
 json describe(const Finding& finding) {
@@ -113,7 +114,7 @@ Host unpack_host(const std::string& bytes) { return json::from_cbor(bytes); }
 std::vector<Measurement> unpack_links(const std::string& bytes) { return json::from_cbor(bytes); }
 
 std::string report_as_json(const Report& report) {
-  const json document{{"ok", report.count(Finding::Severity::fault) == 0},
+  const json document{{"ok", !has_fault(report.findings)},
                       {"hosts", describe(report.hosts)},
                       {"links", describe(report.links)},
                       {"findings", describe(report.findings)}};

@@ -137,7 +137,8 @@ std::vector<Finding> judge_hosts(const std::vector<Host>& hosts) {
       const auto same = std::ranges::find_if(merged, [&](const Finding& other) {
         return other.message == finding.message && other.remedy == finding.remedy;
       });
-      (same == merged.end() ? merged.emplace_back(finding) : *same).hosts.push_back(index);
+      std::vector<int>& concerned = (same == merged.end() ? merged.emplace_back(finding) : *same).hosts;
+      if (concerned.empty() || concerned.back() != index) concerned.push_back(index);
     }
   }
   return merged;

@@ -127,10 +127,10 @@ Place locate(const Report& report, Links affected, const Links& tested) {
 }
 
 /// What a link's failure means, given how the other transports fare between the same ranks.
-enum class Trouble : std::uint8_t { none, fabric, locked_memory, ucx_alone, unreachable, in_use };
+enum class Trouble : std::uint8_t { none, lost_path, fabric, locked_memory, ucx_alone, unreachable, in_use };
 
 Trouble classify(const Measurement& link, const LinkIndex& index) {
-  if (link.works()) return Trouble::none;
+  if (link.works()) return link.lost_path.empty() ? Trouble::none : Trouble::lost_path;
   const Measurement* verbs = index.beside(link, "verbs");
   if (link.transport == "ucx" && verbs != nullptr) {
     return verbs->works() ? Trouble::ucx_alone : Trouble::none;  // the finding on verbs covers it
@@ -147,13 +147,18 @@ Finding explain(Trouble trouble, std::string_view transport, const Place& place,
   };
   const std::string no_link = fmt::format("{} does not connect {}", transport, place.words);
   switch (trouble) {
+    case Trouble::lost_path:
+      return finding(
+          fmt::format("{} works {}, but not over all adapters", transport, place.words),
+          "Mend the path that it names. If those ports are not meant to reach each other, name the "
+          "others in GRADWIRE_HCA, which spares jobs the wait",
+          Severity::warning);
     case Trouble::fabric:
       return finding(fmt::format("RDMA packets do not pass {}, although TCP works", place.words),
                      "On RoCE, let UDP port 4791 through all firewalls and switches, give the whole path the "
-                     "ports' MTU, and "
-                     "check that the addresses of the two GIDs reach each other. On InfiniBand, check the "
-                     "partition key and "
-                     "the subnet manager. Until then, GRADWIRE_TRANSPORT=tcp works");
+                     "ports' MTU, and check that the addresses of the two GIDs reach each other. On "
+                     "InfiniBand, check the partition key and the subnet manager. Until then, "
+                     "GRADWIRE_TRANSPORT=tcp works");
     case Trouble::locked_memory:
       return finding(no_link + " for want of locked memory", rdma::locked_memory_remedy());
     case Trouble::ucx_alone:
@@ -164,8 +169,7 @@ Finding explain(Trouble trouble, std::string_view transport, const Place& place,
     case Trouble::in_use:
       return finding(fmt::format("{} connects {}, but fails under load", transport, place.words),
                      "Look for an MTU that differs along the path, and for errors and drops in the ports' "
-                     "counters. RoCE needs "
-                     "PFC or ECN on the switches");
+                     "counters. RoCE needs PFC or ECN on the switches");
     case Trouble::none:
     case Trouble::unreachable:
       break;
@@ -251,7 +255,8 @@ std::vector<Finding> judge_links(const Report& report) {
       // An end that only saw the other hang up has less to say.
       const Measurement* telling =
           *std::ranges::max_element(links, {}, [](auto* link) { return link->failure.size(); });
-      findings.push_back(explain(trouble, transport, locate(report, links, tested), telling->failure));
+      findings.push_back(explain(trouble, transport, locate(report, links, tested),
+                                 telling->works() ? telling->lost_path : telling->failure));
     }
     const Links slow = select(tested, [](const Measurement& link) { return link.expected_bytes_per_s > 0; });
     if (slow.empty()) continue;

@@ -7,6 +7,10 @@
 
 namespace gradwire::diagnose {
 
+bool has_fault(const std::vector<Finding>& findings) {
+  return std::ranges::count(findings, Finding::Severity::fault, &Finding::severity) > 0;
+}
+
 TransportState Host::transport(std::string_view transport_name) const {
   const auto found = std::ranges::find(transports, transport_name, &TransportState::name);
   return found == transports.end() ? TransportState{std::string(transport_name)} : *found;

@@ -29,6 +29,8 @@ struct Finding {
   std::string remedy;
 };
 
+bool has_fault(const std::vector<Finding>& findings);
+
 struct Gpu {
   std::string pci_address;
   std::string model;
@@ -90,6 +92,8 @@ struct Measurement {
   double bytes_per_s = 0;
   std::string route;
   std::string failure;
+  /// As Link::lost_path().
+  std::string lost_path;
   /// What it should have reached, if it is slow. Otherwise 0.
   double expected_bytes_per_s = 0;
 };

@@ -142,6 +142,7 @@ class Surveyor {
     result.failure = line.failure;
     result.outcome = Measurement::Outcome::no_connection;
     if (!line.link) return result;
+    result.lost_path = line.link->lost_path();
     const Meter::End own = rank < line.peer ? Meter::End::first : Meter::End::second;
     try {
       Meter meter(

@@ -7,8 +7,17 @@
 #include "collective/backstage.hpp"
 
 namespace gradwire::diagnose {
+namespace {
 
-Team::Team() : config_(JobConfig::from({})), world_(Communicator::connect({.transport = "tcp"})) {}
+ConnectOptions over_tcp(ConnectOptions options) {
+  options.transport = "tcp";
+  return options;
+}
+
+}  // namespace
+
+Team::Team(const ConnectOptions& options)
+    : config_(JobConfig::from(options)), world_(Communicator::connect(over_tcp(options))) {}
 
 const Roster& Team::roster() const { return Backstage::roster(world_); }
 

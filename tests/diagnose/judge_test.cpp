@@ -139,6 +139,15 @@ TEST_CASE("the fabric is blamed only for what the other transports leave unexpla
   }
 }
 
+TEST_CASE("a host whose links all do without a path is named") {
+  Cluster cluster(8);
+  for (Measurement& link : cluster.links) {
+    if (link.transport == "verbs" && links_of(5)(link.from, link.to)) link.lost_path = "mlx5_1:1 is silent";
+  }
+  CHECK(cluster.only_finding().message == "verbs works on all links of h5, but not over all adapters");
+  CHECK(cluster.only_finding().detail == "mlx5_1:1 is silent");
+}
+
 TEST_CASE("one slow direction is found, even between two hosts") {
   Cluster cluster(GENERATE(2, 64));
   cluster.throttle("verbs", link_from(1, 0), 1.5e9);

@@ -3,10 +3,12 @@
 import itertools
 import json
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 from networking import needs_namespaces
+from processes import wait_until
 
 NETLAB = Path(__file__).parents[2] / "scripts/netlab"
 
@@ -92,6 +94,35 @@ def test_a_fault_of_one_host_fails_every_rank(processes, doctor):
     assert [rank.returncode for rank in ranks] == [1, 1, 1]
     (finding,) = findings_of(json.loads(ranks[0].stdout))
     assert (finding["severity"], finding["hosts"]) == ("fault", [2])
+
+
+@pytest.mark.parametrize("culprit", [0, 1, 2])
+@pytest.mark.parametrize("variable", ["GRADWIRE_GID_INDEX", "GRADWIRE_TRANSPORT", "GRADWIRE_INTERFACE"])
+def test_a_faulty_setting_of_one_rank_is_in_the_one_report(processes, doctor, culprit, variable):
+    host_of = [0, 1, 1]
+    ranks = processes.run_ranks(
+        doctor, 3, lambda rank: {"GRADWIRE_HOST_ID": host_of[rank], variable: "oops" * (rank == culprit)}
+    )
+    assert [(rank.returncode, bool(rank.stdout)) for rank in ranks] == [(1, True), (1, False), (1, False)]
+    report = json.loads(ranks[0].stdout)
+    (fault,) = (finding for finding in findings_of(report) if finding["severity"] == "fault")
+    assert (fault["kind"], fault["hosts"]) == ("setting", [host_of[culprit]])
+    assert "oops" in fault["message"]
+    assert [link["from"] for link in report["links"] if link["transport"] == "tcp"] == [0, 1]
+
+
+def test_a_rank_that_is_lost_midway_gives_one_report(processes, doctor):
+    size = 32  # so that the links take seconds
+    ranks = processes.start_ranks(
+        doctor, size, lambda rank: {"GRADWIRE_HOST_ID": rank, "GRADWIRE_LOG": "info"}
+    )
+    wait_until(lambda: all("has joined" in rank.stderr for rank in ranks), "all ranks to join")
+    ranks.pop().send_signal(signal.SIGKILL)
+    assert {rank.wait().returncode for rank in ranks} == {1}
+    assert {rank.stdout for rank in ranks[1:]} == {""}
+    (finding,) = findings_of(json.loads(ranks[0].stdout))
+    assert (finding["kind"], finding["hosts"]) == ("job", [])
+    assert f"rank {size - 1}" in finding["detail"]
 
 
 def test_a_missing_rank_is_a_finding(processes, doctor):

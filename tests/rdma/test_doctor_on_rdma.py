@@ -70,11 +70,23 @@ def test_dropped_packets_and_a_dead_port_are_told_within_ten_seconds(processes, 
         ("warning", "port rxe2:1 is down"),
     ]
     assert "4791" in report["findings"][0]["remedy"]
-    assert {link["transport"] for link in report["links"] if link["status"] == "no_connection"} == {
-        "verbs",
-        "ucx",
+    assert {(link["transport"], link["status"] == "no_connection") for link in report["links"]} == {
+        ("verbs", True),
+        ("tcp", False),
     }
     assert sanitizer or seconds < 10
+
+
+def test_one_dead_path_of_two_is_a_finding(processes, doctor, fabric):
+    fabric.add_adapter_pair()
+    fabric.drop_packets("iifname veth4")
+    ranks = processes.run_ranks(
+        doctor, 2, lambda rank: apart("verbs", GRADWIRE_HCA=f"rxe{rank},rxe{3 + rank}")(rank)
+    )
+    (finding,) = (each for each in json.loads(ranks[0].stdout)["findings"] if each["kind"] == "broken_link")
+    assert (finding["severity"], finding["hosts"]) == ("warning", [0, 1])
+    assert finding["message"].endswith("but not over all adapters")
+    assert set(re.findall(r"rxe\d", finding["detail"])) == {"rxe3", "rxe4"}
 
 
 @each_rdma_transport

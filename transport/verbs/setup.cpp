@@ -202,6 +202,7 @@ void Setup::drop_failed_rails(const wire::Obstacles& theirs) {
   std::erase(rails_, nullptr);
   obstacles_.assign(rails_.size(), "");
   if (rails_.empty()) throw Error(first_obstacle);
+  if (lost_path_.empty()) lost_path_ = first_obstacle;
   if (!first_obstacle.empty() && has_dialled_ && fabric_->may_warn_of_lost_path()) {
     log(LogLevel::warning, "going on with fewer RDMA adapters, which {} can name to save the wait: {}",
         name_of(Setting::hca), first_obstacle);

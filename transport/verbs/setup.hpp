@@ -31,6 +31,7 @@ class Setup {
 
   [[nodiscard]] bool is_done() const { return step_ == Step::done; }
   Rails take_rails() { return std::move(rails_); }
+  [[nodiscard]] const std::string& lost_path() const { return lost_path_; }
 
  private:
   enum class Step : std::uint8_t {
@@ -70,6 +71,7 @@ class Setup {
   Rails rails_;
   /// One for each rail; empty while it works.
   std::vector<std::string> obstacles_;
+  std::string lost_path_;
   std::size_t round_ = 0;
   Instant probe_deadline_{};
 };

@@ -59,6 +59,7 @@ class VerbsLink final : public Link {
   }
 
   [[nodiscard]] std::string failure() const override { return failure_; }
+  [[nodiscard]] std::string lost_path() const override { return lost_path_; }
 
   [[nodiscard]] std::string route() const override {
     std::string text;
@@ -91,6 +92,7 @@ class VerbsLink final : public Link {
       return moved;
     }
     rails_ = setup_->take_rails();
+    lost_path_ = setup_->lost_path();
     setup_.reset();
     for (const auto& rail : rails_) {
       log(LogLevel::debug, "a verbs link is up {}, with MTU {} and {}", rail->path().text(),
@@ -194,6 +196,7 @@ class VerbsLink final : public Link {
   Sender sender_{rails_};
   Receiver receiver_{rails_};
   std::string failure_;
+  std::string lost_path_;
 
   std::optional<wire::Goodbye> goodbye_;
   unsigned idle_polls_ = idle_polls_between_looks;

@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import signal
 import socket
 import time
@@ -111,6 +112,21 @@ def test_signals_stay_the_hosts(build, processes):
         assert with_ucx == dispositions({"GRADWIRE_TRANSPORT": "tcp"})
     finally:
         signal.signal(signal.SIGHUP, before)
+
+
+def test_a_host_that_has_loaded_ucx_itself_can_still_crash(build, processes, sanitizer):
+    if sanitizer:
+        pytest.skip("a sanitizer must be loaded first, and handles crashes itself")
+    # UCX's handler would raise the signal for ever if UCX no longer knew that it had installed it.
+    linked = processes.run(["ldd", build / "lib/libgradwire_ucx.so"]).stdout
+    env = UCX | {"LD_PRELOAD": re.search(r"libucs\.so\S* => (\S+)", linked)[1], "UCX_HANDLE_ERRORS": "bt"}
+    ranks = processes.start_ranks(worker(build, "barrier", "say:ready", "sleep:600"), 2, env)
+    for rank in ranks:
+        rank.wait_for_output("ready")
+        resource.prlimit(rank.pid, resource.RLIMIT_CORE, (0, 0))
+    for rank in ranks:
+        rank.send_signal(signal.SIGSEGV)
+        assert rank.wait().returncode == -signal.SIGSEGV
 
 
 def test_what_ucx_says_goes_to_the_log(build, processes):

@@ -66,7 +66,9 @@ def assert_fabric_is_blamed(failure):
 
 
 def test_a_lasting_outage_ends_at_the_retry_timeout(build, processes, fabric):
-    ranks = start_pair(build, processes, GRADWIRE_RETRY_TIMEOUT=1)
+    # UCX's variables for a receiver that is not ready have similar names, and must not count as overrides.
+    similar = {"UCX_RC_RNR_TIMEOUT": "1ms", "UCX_RC_RNR_RETRY_COUNT": 7}
+    ranks = start_pair(build, processes, GRADWIRE_RETRY_TIMEOUT=1, **similar)
     fabric.drop_packets()
     deadline = time.monotonic() + 10  # the default is 15 s
     for rank in ranks:

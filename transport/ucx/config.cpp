@@ -1,7 +1,6 @@
 #include "transport/ucx/config.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -10,6 +9,7 @@
 #include <vector>
 
 #include "base/fail.hpp"
+#include "base/settings.hpp"
 #include "transport/rdma/options.hpp"
 #include "transport/ucx/log.hpp"
 
@@ -59,16 +59,16 @@ std::string devices_for(const std::string& hca) {
   return fmt::format("{}", fmt::join(chosen, ","));
 }
 
-// A field has many spellings, such as UCX_RC_TIMEOUT and UCX_RC_MLX5_TIMEOUT.
-bool user_has_set(std::string_view family, std::string_view field) {
-  const std::string start = fmt::format("UCX_{}", family == "IB_" ? "" : family);
-  const std::string end = fmt::format("_{}", field);
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view assignment = *entry;
-    const std::string_view name = assignment.substr(0, assignment.find('='));
-    if (name.starts_with(start) && name.ends_with(end)) return true;
-  }
-  return false;
+// A field has a spelling for each transport that inherits it, such as UCX_RC_TIMEOUT and UCX_DC_MLX5_TIMEOUT.
+bool user_has_set(const std::string& family, const std::string& field) {
+  std::vector<std::string> prefixes{family};
+  if (family.empty()) prefixes.insert(prefixes.end(), {"IB_", "TCP_"});
+  if (family == "IB_") prefixes.insert(prefixes.end(), {"UD_", "UD_VERBS_", "UD_MLX5_"});
+  if (family == "IB_" || family == "RC_")
+    prefixes.insert(prefixes.end(), {"RC_", "RC_VERBS_", "RC_MLX5_", "DC_", "DC_MLX5_"});
+  return std::ranges::any_of(prefixes, [&](const std::string& prefix) {
+    return environment(("UCX_" + prefix + field).c_str()).has_value();
+  });
 }
 
 class Editor {

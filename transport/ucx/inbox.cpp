@@ -56,7 +56,8 @@ bool Inbox::match_next(Endpoint* endpoint) {
   }
   if (piece.header.length != transfer.length ||
       piece.size != std::min(max_piece_bytes, transfer.length - transfer.cursor)) {
-    return refuse("a message is damaged");
+    // Earlier pieces may still be on their way into the transfer.
+    return consumed_ == matched_ && refuse("a message is damaged");
   }
 
   const bool is_short = piece.header.is_short();

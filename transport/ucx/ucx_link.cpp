@@ -26,7 +26,7 @@ constexpr Duration listening_interval = 1ms;
 constexpr Duration wait_for_farewell = 500ms;
 constexpr Duration wait_for_last_pieces = 50ms;
 
-// The peer has proved nothing yet, and its words end up in logs.
+// The peer's words end up in logs, and in a farewell that must stay short.
 std::string printable(const std::string& text) {
   std::string result = text.substr(0, 1000);
   std::ranges::replace_if(

@@ -1,5 +1,7 @@
 // The module libgradwire_ucx.so.
 
+#include <dlfcn.h>
+#include <link.h>
 #include <ucs/debug/debug.h>
 
 #include <csignal>
@@ -51,10 +53,28 @@ class UcxTransport final : public Transport {
   std::shared_ptr<const Context> context_;
 };
 
+const link_map* library_of(const void* address) {
+  Dl_info ignored{};
+  void* library = nullptr;
+  dladdr1(address, &ignored, &library, RTLD_DL_LINKMAP);
+  return static_cast<const link_map*>(library);
+}
+
+// Libraries are chained in the order in which they were loaded.
+bool has_host_loaded_ucx() {
+  const link_map* ucs = library_of(reinterpret_cast<void*>(&ucs_debug_disable_signal));
+  for (const link_map* later = library_of(&protocol_version); later != nullptr; later = later->l_next) {
+    if (later == ucs) return false;
+  }
+  return true;
+}
+
 class UcxModule final : public TransportModule {
  public:
   UcxModule() {
     adopt_log();
+    // Then UCX's handlers are the host's, and stay. One that UCX has forgotten turns a crash into a loop.
+    if (has_host_loaded_ucx()) return;
     // load_module() puts the host's handlers back in any case. But UCX, if it is not told, would remove the
     // host's later ones at exit, and complain.
     const Complaints about_signals_that_it_never_took(Complaints::Warnings::are_expected);

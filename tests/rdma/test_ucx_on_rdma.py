@@ -19,19 +19,14 @@ def start_pair(build, processes, seconds=600, **variables):
     return start_looping(build, processes, 2, apart("ucx", **variables), seconds=seconds)
 
 
-def test_registered_memory_crosses_the_link_unstaged_and_a_fork_does_no_harm(build, processes, fabric):
+def test_registered_memory_crosses_unstaged_and_neither_fork_nor_remapping_harms(build, processes, fabric):
     before = fabric.sent_bytes("veth0")
-    command = worker(build, "allreduce:1000000:registered", "stats", "fork_and_destroy", "allreduce:100000")
-    for rank in processes.run_ranks(command, 2, apart("ucx")):
+    command = worker(build, "allreduce:300000:registered", "stats", "fork_and_destroy", "remap:300000")
+    # Without its hooks, UCX could not even notice that an address is mapped again.
+    for rank in processes.run_ranks(command, 2, apart("ucx", UCX_MEM_EVENTS="n")):
         assert "over ucx, staged 0\n" in rank.stdout, rank
         assert (rank.returncode, rank.stderr) == (0, ""), rank
-    assert fabric.sent_bytes("veth0") - before > 4e6
-
-
-def test_memory_that_is_mapped_again_at_the_same_address_gives_the_right_data(build, processes):
-    # Without its hooks, UCX could not even notice.
-    env = apart("ucx", UCX_MEM_EVENTS="n")
-    assert_all_succeed(processes.start_ranks(worker(build, "remap:300000"), 2, env))
+    assert fabric.sent_bytes("veth0") - before > 2.4e6
 
 
 def test_a_killed_rank_is_named_within_a_second(build, processes, sanitizer):

@@ -24,6 +24,7 @@ add_subdirectory(src/base)
 add_subdirectory(transport)
 add_subdirectory(src/cluster)
 add_subdirectory(src/collective)
+add_subdirectory(bindings/nccl)
 
 # The compute wing.
 add_subdirectory(kernels)

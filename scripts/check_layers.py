@@ -22,6 +22,7 @@ class Layer:
 
 
 LAYERS = (
+    Layer("bindings/nccl", 11, "network"),
     Layer("benchmarks", 10),
     Layer("src/cli", 9),
     Layer("src/launch", 8),

@@ -73,6 +73,11 @@ if(GRADWIRE_BUILD_TOOLS)
 endif()
 
 # Real processes.
+add_executable(net_driver nccl/device_stand_in.cpp nccl/net_driver.cpp)
+set_target_properties(net_driver PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests ENABLE_EXPORTS ON)
+target_include_directories(net_driver PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(net_driver PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
+
 add_executable(network_worker process/network_worker.cpp)
 set_target_properties(network_worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(network_worker PRIVATE gradwire_comm fmt::fmt)

@@ -2,6 +2,7 @@ gradwire_add_layer(gradwire_transport INTO gradwire_comm SOURCES
   catalogue.cpp
   message_channel.cpp
   socket.cpp
+  transport.cpp
   rdma/choice.cpp
   rdma/locked_memory.cpp
   rdma/options.cpp

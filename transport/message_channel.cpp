@@ -1,6 +1,7 @@
 #include "transport/message_channel.hpp"
 
 #include <bit>
+#include <random>
 #include <utility>
 
 #include "base/fail.hpp"
@@ -13,6 +14,13 @@ std::string too_long(std::size_t bytes) {
 }
 
 }  // namespace
+
+Ticket make_ticket() {
+  std::random_device random;
+  Ticket ticket{};
+  for (char& letter : ticket) letter = static_cast<char>('a' + random() % 26);
+  return ticket;
+}
 
 MessageChannel::MessageChannel(std::unique_ptr<Link> link, Protocol protocol)
     : protocol_(protocol),

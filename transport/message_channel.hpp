@@ -15,9 +15,13 @@ namespace gradwire {
 
 inline constexpr std::size_t max_control_bytes = std::size_t{64} << 10;
 
+/// Random letters. As a protocol's name, they keep out whoever was not told them.
+using Ticket = std::array<char, 20>;
+GRADWIRE_API Ticket make_ticket();
+
 /// The envelope of every control message. Both ends must have the same.
 struct Protocol {
-  std::array<char, 20> name;
+  Ticket name;
   std::uint32_t version;
 };
 

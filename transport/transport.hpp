@@ -12,6 +12,7 @@
 #include <string_view>
 
 #include <gradwire/device.hpp>
+#include <gradwire/log.hpp>
 
 #include "base/wait_set.hpp"
 
@@ -36,14 +37,19 @@ struct Capabilities {
   /// An adapter moves the bytes. Polling it takes no system call, while waking from a sleep takes an
   /// interrupt.
   bool bypasses_kernel = false;
+  /// Registers a GPU's memory by its address alone, or as a DMA-BUF. See TransportSetup.
+  bool takes_device_addresses = false;
+  bool takes_dma_bufs = false;
 };
 
 /// Memory to register. The caller keeps it, and its file, alive for as long as the registration.
 struct Region {
   std::span<std::byte> bytes;
-  /// A descriptor for exactly these bytes, such as a memory file or a DMA-BUF, or -1.
+  /// A descriptor for these bytes, or -1: a memory file that holds just them, or a device's DMA-BUF.
   int file = -1;
   Device device;
+  /// Where the bytes start in a DMA-BUF.
+  std::uint64_t file_offset = 0;
 };
 
 /// A transport's leave to move a region without copying it. It holds on all links of that transport.
@@ -108,6 +114,10 @@ class Link {
   virtual void send(Transfer& transfer) = 0;
   virtual void receive(Transfer& transfer) = 0;
 
+  /// Ends once the device sees all that finished receives have put into the transfer's bytes. Host memory
+  /// needs no fence.
+  virtual void fence(Transfer& transfer) { transfer.state = Transfer::State::done; }
+
   /// Does what can be done now, and returns whether that was anything.
   virtual bool progress() = 0;
 
@@ -155,5 +165,9 @@ class Transport {
   /// by copying.
   virtual std::unique_ptr<Registration> register_memory(const Region& region) = 0;
 };
+
+/// Null also if registering fails, which costs only speed and is logged at `level`.
+GRADWIRE_API std::unique_ptr<Registration> try_to_register(Transport& transport, const Region& region,
+                                                           LogLevel level);
 
 }  // namespace gradwire

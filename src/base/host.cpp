@@ -1,7 +1,9 @@
 #include "base/host.hpp"
 
+#include <fmt/core.h>
 #include <sched.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include <array>
 #include <fstream>
@@ -13,6 +15,8 @@ std::string host_name() {
   uname(&names);
   return &names.nodename[0];
 }
+
+std::string describe_this_process() { return fmt::format("{}, pid {}", host_name(), getpid()); }
 
 std::string kernel_id() {
   std::string id;

@@ -7,6 +7,8 @@
 
 #include "cluster/roster.hpp"
 
+#include "base/host.hpp"
+
 namespace gradwire {
 namespace {
 

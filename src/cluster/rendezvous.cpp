@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "base/host.hpp"
 #include "base/log.hpp"
 #include "base/settings.hpp"
 #include "cluster/applicant.hpp"

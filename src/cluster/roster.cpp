@@ -27,8 +27,6 @@ std::vector<bool> core_mask() {
 
 }  // namespace
 
-std::string describe_this_process() { return fmt::format("{}, pid {}", host_name(), getpid()); }
-
 Member Member::here(const std::string& host_id, const std::vector<Carrier>& carriers) {
   Member member{.process = describe_this_process(), .kernel_id = gradwire::kernel_id(), .cores = core_mask()};
   member.host_id = host_id.empty() ? derive_host_id(member.kernel_id) : host_id;

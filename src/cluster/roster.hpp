@@ -28,9 +28,6 @@ struct Member {
   std::vector<Omission> omissions;
 };
 
-/// "gpu-07, pid 4411"
-std::string describe_this_process();
-
 /// All ranks of a job. It is the same on each of them.
 struct GRADWIRE_API Roster {
   [[nodiscard]] int size() const { return static_cast<int>(members.size()); }

@@ -35,16 +35,6 @@ bool try_to_share(Allocation& allocation, std::size_t bytes) {
 
 }  // namespace
 
-std::unique_ptr<Registration> try_to_register(Transport& transport, const Region& region, LogLevel level) {
-  try {
-    return transport.register_memory(region);
-  } catch (const Error& error) {
-    log(level, "{} will copy {} bytes of memory that it was meant to move in place: {}", transport.name(),
-        region.bytes.size(), error.what());
-    return nullptr;
-  }
-}
-
 std::shared_ptr<const Allocation> Allocator::allocate(std::size_t bytes, const Session& session) {
   check_that_it_can_fit(bytes);
   const bool peers_may_map = std::ranges::any_of(session.carriers(), [](const Carrier& carrier) {

@@ -7,8 +7,6 @@
 #include <span>
 #include <vector>
 
-#include <gradwire/log.hpp>
-
 #include "base/mapping.hpp"
 #include "cluster/session.hpp"
 
@@ -21,9 +19,6 @@ struct Allocation {
   /// One for each of the session's carriers; null where registering gains nothing.
   std::vector<std::unique_ptr<Registration>> registrations;
 };
-
-/// Null also if registering fails, which costs only speed and is logged at `level`.
-std::unique_ptr<Registration> try_to_register(Transport& transport, const Region& region, LogLevel level);
 
 /// Makes a job's registered memory, and recognises it when a part of it comes back as a buffer. Since only
 /// live allocations are found, memory that is mapped anew at the same address is never taken for an old one.

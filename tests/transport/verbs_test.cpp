@@ -144,7 +144,7 @@ struct BareRails {
       std::make_shared<Fabric>(rdma::complete({.hca = candidate_hca(0), .retry_timeout = 1s})),
       std::make_shared<Fabric>(rdma::complete({.hca = candidate_hca(1), .retry_timeout = 1s}))};
   Mapping memory{8192};
-  RegisteredRegion arena{fabrics[1], memory.bytes().first(4096)};
+  RegisteredRegion arena{fabrics[1], {memory.bytes().first(4096)}};
   std::optional<Rail> writer;
   std::optional<Rail> owner;
 };

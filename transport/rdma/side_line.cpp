@@ -1,7 +1,5 @@
 #include "transport/rdma/side_line.hpp"
 
-#include <algorithm>
-#include <random>
 #include <utility>
 
 #include "base/fail.hpp"
@@ -14,10 +12,9 @@ class SideLineListener final : public Listener {
  public:
   SideLineListener(const Address& local, std::uint32_t version,
                    std::function<std::unique_ptr<Link>(SideLine)> adopt)
-      : tcp_(make_tcp_transport(local)->listen()), protocol_{.version = version}, adopt_(std::move(adopt)) {
-    std::random_device random;
-    std::ranges::generate(protocol_.name, [&] { return static_cast<char>('a' + random() % 26); });
-  }
+      : tcp_(make_tcp_transport(local)->listen()),
+        protocol_{make_ticket(), version},
+        adopt_(std::move(adopt)) {}
 
   [[nodiscard]] Handle handle() const override {
     return tcp_->handle() + ' ' + std::string(protocol_.name.begin(), protocol_.name.end());

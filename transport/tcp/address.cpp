@@ -14,6 +14,7 @@
 #include <set>
 
 #include "base/fail.hpp"
+#include "base/owned.hpp"
 #include "transport/socket.hpp"
 
 namespace gradwire {
@@ -28,6 +29,12 @@ bool peers_can_use(const ifaddrs& entry) {
   if (address == nullptr || (entry.ifa_flags & IFF_UP) == 0) return false;
   return address->sa_family == AF_INET ||
          (address->sa_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&as_v6(address).sin6_addr));
+}
+
+Owned<ifaddrs, freeifaddrs> list_interfaces() {
+  ifaddrs* first = nullptr;
+  if (getifaddrs(&first) != 0) fail_with_errno("cannot list the network interfaces");
+  return Owned<ifaddrs, freeifaddrs>(first);
 }
 
 }  // namespace
@@ -93,12 +100,10 @@ Address Address::of_socket(const Descriptor& socket) {
 }
 
 Address Address::of_interface(const std::string& name, int preferred_family) {
-  ifaddrs* first = nullptr;
-  if (getifaddrs(&first) != 0) fail_with_errno("cannot list the network interfaces");
-  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(first, freeifaddrs);
+  const auto interfaces = list_interfaces();
   std::optional<Address> best;
   std::set<std::string_view> usable;
-  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+  for (const ifaddrs* entry = interfaces.get(); entry != nullptr; entry = entry->ifa_next) {
     if (!peers_can_use(*entry)) continue;
     usable.insert(entry->ifa_name);
     if (name != entry->ifa_name) continue;
@@ -120,6 +125,15 @@ Address Address::local_end_of_route() const {
   const Descriptor probe = open_socket(family(), SOCK_DGRAM);
   if (!probe || connect(probe.get(), get(), size()) != 0) fail_with_errno("no route to the rendezvous");
   return resolve({of_socket(probe).host_port().host, 0}).front();
+}
+
+std::string Address::interface_name() const {
+  std::string host = host_port().host;
+  const auto interfaces = list_interfaces();
+  for (const ifaddrs* entry = interfaces.get(); entry != nullptr; entry = entry->ifa_next) {
+    if (peers_can_use(*entry) && Address(entry->ifa_addr).host_port().host == host) return entry->ifa_name;
+  }
+  return host;
 }
 
 HostPort Address::host_port() const {

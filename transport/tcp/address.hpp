@@ -46,6 +46,9 @@ class GRADWIRE_API Address {
   /// The local address from which this one is reached, with port 0. Sends nothing.
   [[nodiscard]] Address local_end_of_route() const;
 
+  /// The name of the local interface that has this address, or the address as text if none has.
+  [[nodiscard]] std::string interface_name() const;
+
   [[nodiscard]] HostPort host_port() const;
   [[nodiscard]] std::string text() const { return host_port().text(); }
   [[nodiscard]] bool is_loopback() const;

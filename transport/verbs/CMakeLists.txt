@@ -11,6 +11,7 @@ add_library(gradwire_verbs_parts OBJECT
   adapter.cpp
   diagnosis.cpp
   fabric.cpp
+  fence.cpp
   inventory.cpp
   offer.cpp
   path.cpp

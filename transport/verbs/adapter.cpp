@@ -53,6 +53,21 @@ MemoryRegion Adapter::register_memory(std::span<std::byte> bytes, unsigned acces
   return region;
 }
 
+MemoryRegion Adapter::register_dma_buf(const Region& region, unsigned access) const {
+  MemoryRegion registered(ibv_reg_dmabuf_mr(domain(), region.file_offset, region.bytes.size(),
+                                            reinterpret_cast<std::uintptr_t>(region.bytes.data()),
+                                            region.file, static_cast<int>(access)));
+  if (!registered)
+    fail<Error>("{} cannot register a DMA-BUF of {} bytes: {}", name(), region.bytes.size(), errno_text());
+  return registered;
+}
+
+// A driver that takes them gets as far as complaining about the descriptor.
+bool Adapter::takes_dma_bufs() const {
+  const MemoryRegion none(ibv_reg_dmabuf_mr(domain(), 0, 0, 0, -1, 0));
+  return errno != EOPNOTSUPP && errno != EPROTONOSUPPORT;
+}
+
 void Adapter::fail_to(std::string_view action, std::size_t bytes) const {
   const bool lacks_memory = errno == ENOMEM || errno == EPERM;  // the kernel says EPERM if the limit is zero
   const std::string cause = errno_text();

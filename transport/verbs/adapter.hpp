@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/owned.hpp"
+#include "transport/transport.hpp"
 
 namespace gradwire::verbs {
 
@@ -42,6 +43,9 @@ class Adapter {
 
   /// `access` is a set of ibv_access_flags. Throws Error.
   [[nodiscard]] MemoryRegion register_memory(std::span<std::byte> bytes, unsigned access) const;
+
+  [[nodiscard]] MemoryRegion register_dma_buf(const Region& region, unsigned access) const;
+  [[nodiscard]] bool takes_dma_bufs() const;
 
   /// Throws an Error with what errno says, and with the locked-memory limit if `bytes` may have exceeded it.
   /// Queues are locked too, and take about the default.

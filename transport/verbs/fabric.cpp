@@ -14,7 +14,8 @@
 
 namespace gradwire::verbs {
 
-Fabric::Fabric(RdmaOptions options) : options_(std::move(options)), turn_(getpid()) {
+Fabric::Fabric(RdmaOptions options, bool takes_device_memory)
+    : options_(std::move(options)), takes_device_memory_(takes_device_memory), turn_(getpid()) {
   Inventory inventory = take_inventory();
   if (inventory.ports.empty() && !options_.hca) throw Absent("this host has no RDMA adapter");
   chosen_ = rdma::choose_ports(inventory.ports, options_, rdma::Locality::find(options_.near_pci_device));
@@ -75,10 +76,14 @@ std::uint16_t Fabric::partition_index(const rdma::Port& port) const {
 
 // Relaxed ordering lets PCIe reorder a message's writes, which many hosts need for full speed. A completion
 // still comes after all of them. Adapters that cannot do it ignore the flag.
-RegisteredRegion::RegisteredRegion(std::shared_ptr<const Fabric> fabric, std::span<std::byte> bytes)
+RegisteredRegion::RegisteredRegion(std::shared_ptr<const Fabric> fabric, const Region& region)
     : fabric_(std::move(fabric)) {
   constexpr unsigned access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_RELAXED_ORDERING;
-  for (const auto& adapter : fabric_->adapters()) regions_.push_back(adapter->register_memory(bytes, access));
+  const bool is_dma_buf = region.device.kind != Device::Kind::cpu && region.file >= 0;
+  for (const auto& adapter : fabric_->adapters()) {
+    regions_.push_back(is_dma_buf ? adapter->register_dma_buf(region, access)
+                                  : adapter->register_memory(region.bytes, access));
+  }
 }
 
 }  // namespace gradwire::verbs

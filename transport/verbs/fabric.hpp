@@ -18,9 +18,10 @@ namespace gradwire::verbs {
 class Fabric {
  public:
   /// Throws as open_transport does.
-  explicit Fabric(RdmaOptions options);
+  explicit Fabric(RdmaOptions options, bool takes_device_memory = false);
 
   [[nodiscard]] const RdmaOptions& options() const { return options_; }
+  [[nodiscard]] bool takes_device_memory() const { return takes_device_memory_; }
   [[nodiscard]] const std::vector<std::shared_ptr<Adapter>>& adapters() const { return adapters_; }
   /// An index into adapters().
   [[nodiscard]] std::size_t adapter_of(const rdma::Port& port) const;
@@ -39,6 +40,7 @@ class Fabric {
 
  private:
   RdmaOptions options_;
+  bool takes_device_memory_;
   std::vector<rdma::Port> chosen_;
   std::vector<std::shared_ptr<Adapter>> adapters_;
   std::atomic<std::uint32_t> turn_;
@@ -48,7 +50,7 @@ class Fabric {
 /// Memory that every adapter of a fabric can send from, and that peers can write to but not read.
 class RegisteredRegion final : public Registration {
  public:
-  RegisteredRegion(std::shared_ptr<const Fabric> fabric, std::span<std::byte> bytes);
+  RegisteredRegion(std::shared_ptr<const Fabric> fabric, const Region& region);
 
   static const ibv_mr& keys(const Registration& registration, std::size_t adapter) {
     return *static_cast<const RegisteredRegion&>(registration).regions_[adapter];

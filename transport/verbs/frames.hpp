@@ -24,7 +24,7 @@ enum class FrameKind : std::uint8_t {
   written,   ///< The last write of a large message on this rail.
 };
 
-/// A message of up to this size travels with its header, and a fragment has this size.
+/// The size of a fragment, and the most that can travel with a header.
 inline constexpr std::size_t small_bytes = std::size_t{16} << 10;
 
 /// Each direction has at most this many messages under way.

@@ -50,7 +50,7 @@ bool Rail::can_post(std::optional<FrameKind> kind) const {
 Rail::Source Rail::take_slot(std::size_t bytes) {
   busy_send_slots_.push(posted_ + 1);
   next_send_slot_ = (next_send_slot_ + 1) % send_slots;
-  return {slot(receive_slots + next_send_slot_).first(bytes), region_->lkey};
+  return {slot(receive_slots + next_send_slot_).first(bytes), region_->lkey, true};
 }
 
 void Rail::send(FrameKind kind, Source source) { add_request(kind, source).opcode = IBV_WR_SEND_WITH_IMM; }
@@ -68,7 +68,7 @@ ibv_send_wr& Rail::add_request(std::optional<FrameKind> kind, Source source) {
   bytes = {address_of(source.bytes), static_cast<std::uint32_t>(source.bytes.size()), source.key};
   // To some adapters an entry of length zero means 2 GiB.
   work = {.wr_id = ++posted_, .sg_list = &bytes, .num_sge = source.bytes.empty() ? 0 : 1};
-  if (bytes.length > 0 && bytes.length <= pair_.max_inline_bytes()) work.send_flags |= IBV_SEND_INLINE;
+  if (source.is_slot && bytes.length <= pair_.max_inline_bytes()) work.send_flags |= IBV_SEND_INLINE;
   unsignalled_bytes_ += bytes.length;
   if (unsignalled_bytes_ >= signal_interval) {
     work.send_flags |= IBV_SEND_SIGNALED;
@@ -156,8 +156,12 @@ void Rail::check_health(Instant now) {
   if (finished_ == posted_ || (waiting_ && waiting_->first != finished_)) waiting_.reset();
   if (finished_ == posted_) return;
   if (!waiting_) waiting_.emplace(finished_, now);
-  const Duration limit = Retries::lasting(*fabric_->options().retry_timeout).total() + 3s;
-  if (now - waiting_->second > limit && !poll()) fail_with(explain_silence(now - waiting_->second, path_));
+  if (now - waiting_->second > silence_limit() && !poll())
+    fail_with(explain_silence(now - waiting_->second, path_));
+}
+
+Duration Rail::silence_limit() const {
+  return Retries::lasting(*fabric_->options().retry_timeout).total() + 3s;
 }
 
 void Rail::read_events() {

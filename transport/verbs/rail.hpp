@@ -35,6 +35,8 @@ class Rail {
   struct Source {
     std::span<std::byte> bytes;
     std::uint32_t key = 0;
+    /// Other memory may be a GPU's, which cannot be sent inline: that is a copy by the processor.
+    bool is_slot = false;
   };
 
   static constexpr std::size_t slot_bytes = small_bytes + 64;
@@ -52,6 +54,8 @@ class Rail {
   Rail& operator=(const Rail&) = delete;
 
   [[nodiscard]] const Path& path() const { return path_; }
+  [[nodiscard]] const Fabric& fabric() const { return *fabric_; }
+  [[nodiscard]] const Adapter& adapter() const { return adapter_; }
   [[nodiscard]] QueuePair& queue_pair() { return pair_; }
   [[nodiscard]] const ibv_mr& keys_of(const Registration& registration) const {
     return RegisteredRegion::keys(registration, adapter_index_);
@@ -85,6 +89,7 @@ class Rail {
 
   /// Reads the adapter's events, and checks that it still finishes requests. Too slow for every poll.
   void check_health(Instant now);
+  [[nodiscard]] Duration silence_limit() const;
 
   /// Stops the adapter. Frames that have arrived stay in the queues.
   void shut() noexcept;

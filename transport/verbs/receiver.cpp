@@ -17,7 +17,7 @@ bool Receiver::grant() {
   bool any = false;
   for (; ungranted_ != nullptr && granted_ < received_ + message_window;
        ungranted_ = ungranted_->next, ++granted_) {
-    if (ungranted_->bytes.size() <= small_bytes) continue;
+    if (ungranted_->bytes.size() <= eager_bytes_) continue;
     if (!first.can_post(FrameKind::grant)) break;
     Grant grant{.message = granted_, .room = ungranted_->bytes.size()};
     for (std::size_t index = 0; ungranted_->registration != nullptr && index < rails_.size(); ++index) {
@@ -38,7 +38,7 @@ bool Receiver::deliver() {
     Transfer& transfer = queue_.front();
     const std::uint64_t before = transfer.cursor;
     if (before == 0 && !read_header(transfer)) break;
-    if (transfer.length > small_bytes && !read_pieces(transfer)) return moved || transfer.cursor != before;
+    if (transfer.length > eager_bytes_ && !read_pieces(transfer)) return moved || transfer.cursor != before;
     if (ungranted_ == &transfer) {
       ungranted_ = transfer.next;
       ++granted_;
@@ -58,7 +58,7 @@ bool Receiver::read_header(Transfer& transfer) {
   if (frame.kind != FrameKind::header || frame.bytes.size() < sizeof header) refuse(broken_protocol);
   std::memcpy(&header, frame.bytes.data(), sizeof header);
   const std::span<const std::byte> payload = frame.bytes.subspan(sizeof header);
-  if (payload.size() != (header.length <= small_bytes ? header.length : 0)) refuse(broken_protocol);
+  if (payload.size() != (header.length <= eager_bytes_ ? header.length : 0)) refuse(broken_protocol);
   transfer.length = header.length;
   transfer.envelope = header.envelope;
   if (transfer.length > transfer.bytes.size()) {

@@ -6,6 +6,7 @@
 #include <gradwire/error.hpp>
 
 #include "base/log.hpp"
+#include "transport/verbs/fence.hpp"
 #include "transport/verbs/receiver.hpp"
 #include "transport/verbs/sender.hpp"
 #include "transport/verbs/setup.hpp"
@@ -42,11 +43,14 @@ class VerbsLink final : public Link {
     if (is_up()) guarded([&] { return receiver_.grant() && flush(); });
   }
 
+  void fence(Transfer& transfer) override { fences_.post(transfer); }
+
   bool progress() override {
-    if (!failure_.empty()) return receiver_.drain();
+    const bool fenced = !setup_ && advance_fences();
+    if (!failure_.empty()) return receiver_.drain() || fenced;
     return guarded([&] {
       if (setup_) return set_up();
-      if (move_data()) return true;
+      if (move_data() || fenced) return true;
       if (++idle_polls_ >= idle_polls_between_looks) look_around();
       return false;
     });
@@ -55,7 +59,7 @@ class VerbsLink final : public Link {
   void watch(WaitSet& reasons) override {
     const bool has_work =
         failure_.empty() ? guarded([&] { return prepare_to_sleep(reasons); }) : !receiver_.is_idle();
-    if (has_work) reasons.wake_now();
+    if (has_work || (!setup_ && !fences_.is_idle())) reasons.wake_now();
   }
 
   [[nodiscard]] std::string failure() const override { return failure_; }
@@ -84,6 +88,17 @@ class VerbsLink final : public Link {
     }
   }
 
+  // They go on after the peer has left, since what it sent must still become visible.
+  bool advance_fences() {
+    try {
+      return fences_.progress();
+    } catch (const Error& error) {
+      fences_.break_off();
+      if (failure_.empty()) break_off(error.what());
+      return true;
+    }
+  }
+
   bool set_up() {
     read_notes();
     const bool moved = setup_->progress(Clock::now());
@@ -91,6 +106,8 @@ class VerbsLink final : public Link {
       if (has_peer_left()) throw Error(why_peer_left());
       return moved;
     }
+    sender_.set_eager_bytes(setup_->eager_bytes());
+    receiver_.set_eager_bytes(setup_->eager_bytes());
     rails_ = setup_->take_rails();
     lost_path_ = setup_->lost_path();
     setup_.reset();
@@ -195,6 +212,7 @@ class VerbsLink final : public Link {
   Rails rails_;
   Sender sender_{rails_};
   Receiver receiver_{rails_};
+  Fences fences_{rails_};
   std::string failure_;
   std::string lost_path_;
 

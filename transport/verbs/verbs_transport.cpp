@@ -1,5 +1,9 @@
 // The module's entry point: InfiniBand and RoCE through libibverbs.
 
+#include <unistd.h>
+
+#include <algorithm>
+
 #include "transport/catalogue.hpp"
 #include "transport/verbs/inventory.hpp"
 #include "transport/verbs/rail.hpp"
@@ -8,15 +12,26 @@
 namespace gradwire::verbs {
 namespace {
 
+// NVIDIA's module, under its present and its former names.
+bool has_peer_memory_module() {
+  constexpr std::array signs{"/sys/module/nvidia_peermem/version",
+                             "/sys/kernel/mm/memory_peers/nv_mem/version",
+                             "/sys/kernel/mm/memory_peers/nv_mem_nc/version"};
+  return std::ranges::any_of(signs, [](const char* path) { return access(path, F_OK) == 0; });
+}
+
 class VerbsTransport final : public Transport {
  public:
   explicit VerbsTransport(const TransportSetup& setup)
-      : local_(setup.local), fabric_(std::make_shared<Fabric>(setup.rdma)) {
+      : local_(setup.local), fabric_(std::make_shared<Fabric>(setup.rdma, setup.takes_device_memory)) {
     rehearse_a_link();
+    if (!setup.takes_device_memory) return;
+    capabilities_.takes_device_addresses = has_peer_memory_module();
+    capabilities_.takes_dma_bufs = std::ranges::all_of(fabric_->adapters(), &Adapter::takes_dma_bufs);
   }
 
   [[nodiscard]] std::string_view name() const override { return "verbs"; }
-  [[nodiscard]] Capabilities capabilities() const override { return {.bypasses_kernel = true}; }
+  [[nodiscard]] Capabilities capabilities() const override { return capabilities_; }
 
   std::unique_ptr<Listener> listen() override {
     return rdma::listen_for_side_lines(local_, protocol_version, [fabric = fabric_](rdma::SideLine notes) {
@@ -29,8 +44,10 @@ class VerbsTransport final : public Transport {
   }
 
   std::unique_ptr<Registration> register_memory(const Region& region) override {
-    if (region.bytes.empty() || region.device.kind != Device::Kind::cpu) return nullptr;
-    return std::make_unique<RegisteredRegion>(fabric_, region.bytes);
+    if (region.device.kind != Device::Kind::cpu && !fabric_->takes_device_memory()) {
+      throw Error("verbs was opened for host memory only");
+    }
+    return region.bytes.empty() ? nullptr : std::make_unique<RegisteredRegion>(fabric_, region);
   }
 
  private:
@@ -47,6 +64,7 @@ class VerbsTransport final : public Transport {
 
   Address local_;
   std::shared_ptr<Fabric> fabric_;
+  Capabilities capabilities_{.bypasses_kernel = true};
 };
 
 class VerbsModule final : public TransportModule {

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "transport/catalogue.hpp"
+
+namespace gradwire::nccl {
+
+/// What NCCL sees as one network device: an RDMA port, or else the host's TCP or UCX. Safe from any thread.
+class NetDevice {
+ public:
+  struct Description {
+    std::string name;
+    std::string pci_path;
+    /// The same for the ports of one adapter.
+    std::uint64_t chip = 0;
+    int port = 0;
+    int megabits_per_s = 0;
+  };
+
+  NetDevice(std::string transport_name, TransportSetup setup, Description description)
+      : transport_name_(std::move(transport_name)),
+        setup_(std::move(setup)),
+        description_(std::move(description)) {}
+
+  [[nodiscard]] const std::string& transport_name() const { return transport_name_; }
+  [[nodiscard]] const Description& description() const { return description_; }
+
+  /// Opened on first use, since a rank needs few of its host's adapters. Throws as open_transport does.
+  Transport& transport();
+
+ private:
+  std::string transport_name_;
+  TransportSetup setup_;
+  Description description_;
+  std::mutex mutex_;
+  std::unique_ptr<Transport> transport_;
+};
+
+/// By the GRADWIRE_ variables. There is at least one, and the first is open. Throws Error.
+std::deque<NetDevice> find_devices();
+
+}  // namespace gradwire::nccl

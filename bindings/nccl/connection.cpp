@@ -6,21 +6,13 @@
 
 namespace gradwire::nccl {
 
-Memory Connection::register_memory(const Region& region) {
-  if (region.device.kind == Device::Kind::cpu) return try_to_register(transport_, region, LogLevel::warning);
-  const Capabilities capabilities = transport_.capabilities();
-  if (!(region.file >= 0 ? capabilities.takes_dma_bufs : capabilities.takes_device_addresses)) {
-    fail("the transport {} cannot take GPU memory {} here", transport_.name(),
-         region.file >= 0 ? "as a DMA-BUF" : "by its address");
-  }
-  return transport_.register_memory(region);
-}
-
-Connection::Request* Connection::start(Action action, std::span<std::byte> bytes, const Memory* memory) {
+Connection::Request* Connection::start(Action action, std::span<std::byte> bytes,
+                                       const Registry::Entry* memory) {
   auto* const request = std::ranges::find(requests_, nullptr, &Request::connection);
   if (request == requests_.end()) return nullptr;
-  *request = {this, memory == nullptr ? nullptr : *memory, {.bytes = bytes}, action == &Link::receive};
-  request->transfer.registration = request->memory.get();
+  *request = {
+      this, memory == nullptr ? nullptr : memory->registration, {.bytes = bytes}, action == &Link::receive};
+  request->transfer.registration = request->registration.get();
   (*link_.*action)(request->transfer);
   return request;
 }
@@ -36,10 +28,10 @@ std::optional<std::size_t> Connection::poll(Request& request) {
         peer_, transfer.length, transfer.bytes.size());
   }
   if (transfer.state == Transfer::State::failed) {
-    fail<RemoteError>("the {} link to {} broke: {}", transport_.name(), peer_, link_->failure());
+    fail<RemoteError>("the {} link to {} broke: {}", device_.transport_name(), peer_, link_->failure());
   }
   request.connection = nullptr;
-  request.memory.reset();
+  request.registration.reset();
   return request.is_receive ? transfer.length : transfer.bytes.size();
 }
 

@@ -9,7 +9,7 @@
 
 #include <gradwire/error.hpp>
 
-#include "transport/transport.hpp"
+#include "bindings/nccl/devices.hpp"
 
 namespace gradwire::nccl {
 
@@ -19,10 +19,6 @@ class RemoteError : public Error {
   using Error::Error;
 };
 
-/// Registered memory; null if it is moved by copying. Requests share it, since NCCL deregisters before it
-/// closes when it aborts.
-using Memory = std::shared_ptr<const Registration>;
-
 /// A link as NCCL uses it: in one direction, with requests that it polls. One thread at a time starts and
 /// polls requests, and any may register memory.
 class Connection {
@@ -30,27 +26,26 @@ class Connection {
   struct Request {
     /// Null while the request is free.
     Connection* connection = nullptr;
-    Memory memory;
+    std::shared_ptr<const Registration> registration;
     Transfer transfer;
     bool is_receive = false;
   };
   using Action = void (Link::*)(Transfer&);
 
-  /// `transport` must outlive it. `peer` names the other process.
-  Connection(Transport& transport, std::unique_ptr<Link> link, std::string peer)
-      : transport_(transport), peer_(std::move(peer)), link_(std::move(link)) {}
+  /// `peer` names the other process.
+  Connection(NetDevice& device, std::unique_ptr<Link> link, std::string peer)
+      : device_(device), peer_(std::move(peer)), link_(std::move(link)) {}
 
-  /// Throws Error only for device memory: that of the host can still be copied.
-  Memory register_memory(const Region& region);
+  [[nodiscard]] NetDevice& device() const { return device_; }
 
   /// Null if all requests are in use.
-  Request* start(Action action, std::span<std::byte> bytes, const Memory* memory);
+  Request* start(Action action, std::span<std::byte> bytes, const Registry::Entry* memory);
 
   /// The message's length once the request has ended, which frees it. Throws if it has failed.
   std::optional<std::size_t> poll(Request& request);
 
  private:
-  Transport& transport_;
+  NetDevice& device_;
   std::string peer_;
   /// NCCL needs 32, and flushes beside them.
   std::array<Request, 64> requests_;

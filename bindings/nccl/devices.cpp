@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "base/log.hpp"
 #include "base/settings.hpp"
+#include "bindings/nccl/local_address.hpp"
 #include "transport/rdma/choice.hpp"
 #include "transport/rdma/options.hpp"
 
@@ -14,29 +15,6 @@ namespace gradwire::nccl {
 namespace {
 
 constexpr int unknown_megabits_per_s = 10'000;
-
-std::optional<Address> route_to(const std::string& host) {
-  try {
-    return Address::resolve({host, 1}).front().local_end_of_route();
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
-// NCCL does not tell a plugin where its ranks met, but the launcher's variables often do.
-Address local_address() {
-  if (const auto interface = environment(name_of(Setting::network_interface))) {
-    return Address::of_interface(*interface, AF_INET);
-  }
-  const auto rendezvous = environment(name_of(Setting::rendezvous));
-  if (const auto host = rendezvous ? HostPort::parse(*rendezvous).host : environment("MASTER_ADDR")) {
-    const std::optional<Address> route = route_to(*host);
-    // On the first host, its own name may mean loopback.
-    if (route && (!route->is_loopback() || *host == "localhost" || Address::numeric({*host}))) return *route;
-  }
-  constexpr const char* beyond_any_subnet = "192.0.2.1";  // reserved for documentation; nothing is sent
-  return route_to(beyond_any_subnet).value_or(*Address::numeric({"127.0.0.1"}));
-}
 
 NetDevice::Description describe_interface(const Address& local) {
   const std::string name = local.interface_name();
@@ -59,10 +37,10 @@ std::deque<NetDevice> rdma_devices(TransportSetup setup) {
   setup.takes_device_memory = true;
   for (const rdma::Port& port : ports) {
     setup.rdma.hca = port.name();
-    const auto chip = std::ranges::find(ports, port.adapter, &rdma::Port::adapter) - ports.begin();
-    devices.emplace_back("verbs", setup,
-                         NetDevice::Description{port.adapter, port.pci_path, static_cast<std::uint64_t>(chip),
-                                                port.number, static_cast<int>(port.gigabits_per_s * 1000)});
+    devices.emplace_back(
+        "verbs", setup,
+        NetDevice::Description{port.name(), port.pci_path, port.adapter_guid, port.number,
+                               static_cast<int>(port.gigabits_per_s * 1000), port.takes_dma_bufs});
   }
   devices.front().transport();
   return devices;
@@ -78,7 +56,7 @@ Transport& NetDevice::transport() {
 
 std::deque<NetDevice> find_devices() {
   const std::string choice = read_setting(Setting::transport);
-  const TransportSetup setup{local_address(), rdma::complete({})};
+  const TransportSetup setup{choose_local_address(), rdma::complete({})};
   if (choice == "verbs" || choice == "rdma") return rdma_devices(setup);
   if (choice != "auto" && choice != "tcp" && choice != "ucx") {
     fail("{} is \"{}\"; for NCCL, choose from auto, rdma, tcp, verbs, ucx", name_of(Setting::transport),

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <string>
 
+#include "bindings/nccl/registry.hpp"
 #include "transport/catalogue.hpp"
 
 namespace gradwire::nccl {
@@ -20,6 +21,7 @@ class NetDevice {
     std::uint64_t chip = 0;
     int port = 0;
     int megabits_per_s = 0;
+    bool takes_dma_bufs = false;
   };
 
   NetDevice(std::string transport_name, TransportSetup setup, Description description)
@@ -32,6 +34,7 @@ class NetDevice {
 
   /// Opened on first use, since a rank needs few of its host's adapters. Throws as open_transport does.
   Transport& transport();
+  Registry& registry() { return registry_; }
 
  private:
   std::string transport_name_;
@@ -39,6 +42,7 @@ class NetDevice {
   Description description_;
   std::mutex mutex_;
   std::unique_ptr<Transport> transport_;
+  Registry registry_;
 };
 
 /// By the GRADWIRE_ variables. There is at least one, and the first is open. Throws Error.

@@ -4,6 +4,7 @@
 
 #include "base/fail.hpp"
 #include "base/host.hpp"
+#include "base/log.hpp"
 #include "base/settings.hpp"
 
 namespace gradwire::nccl {
@@ -19,8 +20,8 @@ std::string text_of(const std::array<char, Size>& field) {
 }
 
 [[noreturn]] void fail_to_reach(const Transport& transport, const Handle& handle, std::string_view cause) {
-  fail<RemoteError>("cannot reach {} at {}: {}. If that is the wrong address, set {} on its host",
-                    transport.name(), printable_part(handle), cause, name_of(Setting::network_interface));
+  fail<RemoteError>("cannot reach {} at {} (an address that {} can choose): {}", transport.name(),
+                    printable_part(handle), name_of(Setting::network_interface), cause);
 }
 
 std::unique_ptr<Link> dial(Transport& transport, const Invitation& invitation) {
@@ -37,18 +38,18 @@ std::unique_ptr<Link> dial(Transport& transport, const Invitation& invitation) {
 
 }  // namespace
 
-Host::Host(Transport& transport)
-    : transport_(transport), listener_(transport.listen()), invitation_{.ticket = make_ticket()} {
+Host::Host(NetDevice& device)
+    : device_(device), listener_(device.transport().listen()), invitation_{.ticket = make_ticket()} {
   const Handle handle = listener_->handle();
   if (handle.size() > invitation_.handle.size()) {
     fail<Error>("the handle for {} has {} bytes; the limit is {}", printable_part(handle), handle.size(),
                 invitation_.handle.size());
   }
   handle.copy(invitation_.handle.data(), invitation_.handle.size());
-  transport.name().copy(invitation_.transport.data(), invitation_.transport.size());
+  device.transport_name().copy(invitation_.transport.data(), invitation_.transport.size());
 }
 
-// A failure is left to the sender to report, since here it may be a stranger's.
+// Only the sender makes an error of a failure, since here it may be a stranger's.
 std::unique_ptr<Connection> Host::poll() {
   if (std::unique_ptr<Link> link = listener_->accept()) {
     if (guests_.size() == max_guests) guests_.pop_front();
@@ -58,27 +59,32 @@ std::unique_ptr<Connection> Host::poll() {
     if (!guest.name && (guest.name = guest.channel.receive_bytes()))
       guest.channel.send_bytes(describe_this_process());
     if (guest.name && guest.channel.flush()) {
-      auto connection = std::make_unique<Connection>(transport_, guest.channel.release(), *guest.name);
+      auto connection = std::make_unique<Connection>(device_, guest.channel.release(), *guest.name);
       guests_.clear();
       return connection;
     }
   }
-  guests_.remove_if([](const Guest& guest) { return !guest.channel.failure().empty(); });
+  guests_.remove_if([](const Guest& guest) {
+    const std::string& failure = guest.channel.failure();
+    if (!failure.empty())
+      log(LogLevel::warning, "a connection for NCCL failed while it was set up: {}", failure);
+    return !failure.empty();
+  });
   return nullptr;
 }
 
-Caller::Caller(Transport& transport, const Invitation& invitation)
-    : transport_(transport),
+Caller::Caller(NetDevice& device, const Invitation& invitation)
+    : device_(device),
       handle_(text_of(invitation.handle)),
-      channel_(dial(transport, invitation), {invitation.ticket, protocol_version}) {
+      channel_(dial(device.transport(), invitation), {invitation.ticket, protocol_version}) {
   channel_.send_bytes(describe_this_process());
 }
 
 std::unique_ptr<Connection> Caller::poll() {
   if (!name_) name_ = channel_.receive_bytes();
-  if (!channel_.failure().empty()) fail_to_reach(transport_, handle_, channel_.failure());
+  if (!channel_.failure().empty()) fail_to_reach(device_.transport(), handle_, channel_.failure());
   if (!name_ || !channel_.flush()) return nullptr;
-  return std::make_unique<Connection>(transport_, channel_.release(), *name_);
+  return std::make_unique<Connection>(device_, channel_.release(), *name_);
 }
 
 }  // namespace gradwire::nccl

@@ -28,8 +28,7 @@ static_assert(sizeof(Invitation) == handle_bytes);
 
 class Host {
  public:
-  /// `transport` must outlive it, and its connection.
-  explicit Host(Transport& transport);
+  explicit Host(NetDevice& device);
 
   [[nodiscard]] const Invitation& invitation() const { return invitation_; }
 
@@ -44,7 +43,7 @@ class Host {
     std::optional<std::string> name;
   };
 
-  Transport& transport_;
+  NetDevice& device_;
   std::unique_ptr<Listener> listener_;
   Invitation invitation_;
   std::list<Guest> guests_;
@@ -52,14 +51,14 @@ class Host {
 
 class Caller {
  public:
-  /// `transport` must outlive it, and its connection. Throws Error.
-  Caller(Transport& transport, const Invitation& invitation);
+  /// Throws Error.
+  Caller(NetDevice& device, const Invitation& invitation);
 
   /// Null until the host has answered. Throws RemoteError if it never will.
   std::unique_ptr<Connection> poll();
 
  private:
-  Transport& transport_;
+  NetDevice& device_;
   Handle handle_;
   MessageChannel channel_;
   std::optional<std::string> name_;

@@ -59,23 +59,28 @@ Result exported(Arguments... arguments) noexcept {
 
 Connection& as_connection(void* connection) { return *static_cast<Connection*>(connection); }
 
-void init(Logger nccl_logger, void* /*profiler*/) {
-  logger = nccl_logger;
-  std::string summary = "using " + devices().front().transport_name() + " on";
-  for (const NetDevice& device : devices()) summary += " " + device.description().name;
-  tell_nccl(info_level, summary.c_str());
-}
+// NCCL 2.28 crashes if this fails, so whatever can is left to the next call.
+void init(Logger nccl_logger, void* /*profiler*/) { logger = nccl_logger; }
 
-void count_devices(int* count) { *count = static_cast<int>(devices().size()); }
+void count_devices(int* count) {
+  *count = static_cast<int>(devices().size());
+  static std::once_flag announced;
+  std::call_once(announced, [] {
+    std::string summary = "using " + devices().front().transport_name() + " on";
+    for (const NetDevice& device : devices()) summary += " " + device.description().name;
+    tell_nccl(info_level, summary.c_str());
+  });
+}
 
 void describe(int index, Properties* properties) {
   const NetDevice::Description& device = device_at(index).description();
-  const Capabilities capabilities = devices().front().transport().capabilities();
+  // That depends on a kernel module, so one device answers for all, and the others can stay closed.
+  const bool takes_addresses = devices().front().transport().capabilities().takes_device_addresses;
   *properties = {.name = device.name.c_str(),
                  .pci_path = device.pci_path.empty() ? nullptr : device.pci_path.c_str(),
                  .chip = device.chip,
-                 .memory_kinds = host_memory | (capabilities.takes_device_addresses ? cuda_memory : 0) |
-                                 (capabilities.takes_dma_bufs ? dma_buf_memory : 0),
+                 .memory_kinds = host_memory | (takes_addresses ? cuda_memory : 0) |
+                                 (device.takes_dma_bufs ? dma_buf_memory : 0),
                  .megabits_per_s = device.megabits_per_s,
                  .port = device.port,
                  .max_connections = 65536,
@@ -87,7 +92,7 @@ void describe(int index, Properties* properties) {
 }
 
 void listen(int index, void* handle, void** listener) {
-  auto host = std::make_unique<Host>(device_at(index).transport());
+  auto host = std::make_unique<Host>(device_at(index));
   std::memcpy(handle, &host->invitation(), handle_bytes);
   *listener = host.release();
 }
@@ -99,7 +104,7 @@ void connect(int index, void* /*config*/, void* handle, void** connection, void*
   std::memcpy(&invitation, handle, handle_bytes);
   std::unique_ptr<Caller> caller(std::exchange(invitation.caller, nullptr));
   std::memcpy(handle, &invitation, handle_bytes);
-  if (!caller) caller = std::make_unique<Caller>(device_at(index).transport(), invitation);
+  if (!caller) caller = std::make_unique<Caller>(device_at(index), invitation);
   *connection = caller->poll().release();
   if (*connection != nullptr) return;
   invitation.caller = caller.release();
@@ -115,19 +120,23 @@ void register_dma_buf(void* connection, void* data, std::size_t size, int kind, 
                       int file, void** memory) {
   Region region{{static_cast<std::byte*>(data), size}};
   if (kind != host_memory) region = {region.bytes, file, {Device::Kind::cuda}, offset};
-  *memory = new Memory(as_connection(connection).register_memory(region));
+  NetDevice& device = as_connection(connection).device();
+  *memory = &device.registry().hold(device.transport(), region);
 }
 
 void register_memory(void* connection, void* data, std::size_t size, int kind, void** memory) {
   register_dma_buf(connection, data, size, kind, 0, -1, memory);
 }
 
-void deregister_memory(void* /*connection*/, void* memory) { delete static_cast<Memory*>(memory); }
+void deregister_memory(void* connection, void* memory) {
+  if (memory != nullptr)
+    as_connection(connection).device().registry().release(*static_cast<Registry::Entry*>(memory));
+}
 
 void* start(void* connection, Connection::Action action, void* data, std::size_t size, void* memory) {
   if (size > INT_MAX) fail("a message has {} bytes; the limit is {}", size, INT_MAX);
   return as_connection(connection)
-      .start(action, {static_cast<std::byte*>(data), size}, static_cast<Memory*>(memory));
+      .start(action, {static_cast<std::byte*>(data), size}, static_cast<Registry::Entry*>(memory));
 }
 
 void send(void* connection, void* data, std::size_t size, int /*tag*/, void* memory, void* /*profile*/,

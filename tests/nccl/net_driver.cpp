@@ -7,6 +7,7 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
@@ -116,23 +117,36 @@ std::byte byte_of(std::size_t message, std::size_t index) {
   return static_cast<std::byte>((message * 7 + index) % 233);
 }
 
+DeviceMemory make_host_memory(std::size_t size) {
+  auto* pages = static_cast<std::byte*>(
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  return {.address = pages, .view = {pages, size}};
+}
+
 class End {
  public:
   End(bool sends, const std::string& memory)
       : sends_(sends), kind_(memory == "host" ? 1 : 2), is_dma_buf_(memory == "dmabuf") {
-    if (kind_ == 2) buffer_ = make_device_memory(in_flight * room);
+    buffer_ = kind_ == 2 ? make_device_memory(in_flight * room) : make_host_memory(in_flight * room);
   }
 
   void open(const std::string& handle_file) {
     connection_ = open_connection(sends_, handle_file);
-    is_dma_buf_ ? call(reg_mr_dma_buf, connection_, buffer_.address, buffer_.view.size(), kind_,
-                       buffer_.file_offset, buffer_.file, &memory_)
-                : call(reg_mr, connection_, buffer_.address, buffer_.view.size(), kind_, &memory_);
+    // NCCL registers its pool once for each connection.
+    std::array<void*, 8> holds{};
+    for (void*& hold : holds) hold = register_buffer();
+    memory_ = register_buffer();
+    std::ifstream status("/proc/self/status");
+    for (std::string line; std::getline(status, line);) {
+      if (line.starts_with("VmPin")) fmt::print("{}\n", line);
+    }
+    for (void* hold : holds) call(dereg_mr, connection_, hold);
   }
 
-  // NCCL deregisters first, even with requests open.
+  // NCCL deregisters and frees first, even with requests open.
   void close() {
     if (memory_ != nullptr) call(dereg_mr, connection_, memory_);
+    mprotect(buffer_.view.data(), buffer_.view.size(), PROT_NONE);
     if (connection_ != nullptr) call(sends_ ? close_send : close_recv, connection_);
   }
 
@@ -156,6 +170,14 @@ class End {
   }
   [[nodiscard]] void* address_of(std::size_t message) const {
     return buffer_.address + message % in_flight * room;
+  }
+
+  void* register_buffer() {
+    void* memory = nullptr;
+    is_dma_buf_ ? call(reg_mr_dma_buf, connection_, buffer_.address, buffer_.view.size(), kind_,
+                       buffer_.file_offset, buffer_.file, &memory)
+                : call(reg_mr, connection_, buffer_.address, buffer_.view.size(), kind_, &memory);
+    return memory;
   }
 
   void* start(std::size_t message, std::size_t receive_size) {
@@ -199,8 +221,7 @@ class End {
   bool sends_;
   int kind_;
   bool is_dma_buf_;
-  std::vector<std::byte> host_ = std::vector<std::byte>(in_flight * room);
-  DeviceMemory buffer_{.address = host_.data(), .view = host_};
+  DeviceMemory buffer_{};
   void* connection_ = nullptr;
   void* memory_ = nullptr;
   int flushes_ = 0;
@@ -214,7 +235,8 @@ int run(const std::vector<std::string>& words) {
   EXPECT(table != nullptr && std::string(static_cast<const char*>(table[0])) == "gradwire");
   int result = 0;
   try {
-    call(init, &print_log, none);
+    EXPECT(reinterpret_cast<int (*)(void*, void*)>(table[init])(reinterpret_cast<void*>(&print_log), none) ==
+           0);
     int count = 0;
     call(devices, &count);
     for (int device = 0; device < count; ++device) print_properties(device);

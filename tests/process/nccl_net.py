@@ -14,7 +14,7 @@ class Ends:
         self._processes, self.handle, self._env = processes, folder / "handle", env
 
     def start(self, role, memory="host", messages=100, mishap="none"):
-        env = {"MASTER_ADDR": "127.0.0.1"} | self._env(int(role == "send"))
+        env = {"NCCL_SOCKET_IFNAME": "=lo"} | self._env(int(role == "send"))
         return self._processes.start([*self._command, role, self.handle, memory, messages, mishap], env)
 
     def assert_moves(self, receiver_memory="host", sender_memory="host"):

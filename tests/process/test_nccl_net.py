@@ -60,7 +60,7 @@ def test_a_listener_that_is_gone_is_an_error(over):
     receiver.kill()
     sender = ends.start("send").wait()
     assert sender.returncode == REMOTE_ERROR, sender
-    assert re.search(f"cannot reach tcp at 127.0.0.1:{port}: .*GRADWIRE_INTERFACE", sender.stdout)
+    assert re.search(f"cannot reach tcp at 127.0.0.1:{port} .*GRADWIRE_INTERFACE", sender.stdout)
 
 
 def test_ranks_with_different_transports_are_told(over):

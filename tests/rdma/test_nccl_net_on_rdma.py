@@ -31,8 +31,27 @@ def test_host_memory(over, fabric, transport):
 def test_gpu_memory_moves_in_place_and_is_flushed(over, memories):
     receiver, _ = over("verbs", WITH_PEER_MEMORY).assert_moves(*memories)
     if memories[0] != "host":
-        assert "device 0: rxe0, port 1, 10000 Mbit/s, pointers 7\n" in receiver.stdout
+        assert "device 0: rxe0:1, port 1, 10000 Mbit/s, pointers 7\n" in receiver.stdout
         assert "with 91 flushes" in receiver.stdout  # nine of the messages are empty
+
+
+def test_a_pool_that_is_registered_many_times_is_locked_once(over):
+    for end in over("verbs").assert_moves():
+        assert 3000 < int(re.search(r"VmPin:\s*(\d+) kB", end.stdout)[1]) < 4000  # the pool and the link
+
+
+@pytest.mark.parametrize(
+    ("variables", "interface"),
+    [
+        ({"NCCL_SOCKET_IFNAME": "ib,veth1"}, "veth1"),
+        ({"NCCL_SOCKET_IFNAME": "^=veth1"}, "veth0"),
+        ({"NCCL_SOCKET_IFNAME": "veth1", "GRADWIRE_INTERFACE": "veth0"}, "veth0"),
+        ({"NCCL_SOCKET_IFNAME": "", "MASTER_ADDR": "198.51.100.2"}, "veth1"),
+        ({"NCCL_SOCKET_IFNAME": "", "MASTER_ADDR": "localhost"}, "veth"),
+    ],
+)
+def test_the_address_follows_the_variables(over, variables, interface):
+    over("tcp", **variables).start("receive").wait_for_output(f"using tcp on {interface}")
 
 
 def test_each_live_port_is_a_device(over):

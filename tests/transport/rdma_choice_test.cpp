@@ -119,8 +119,8 @@ TEST_CASE("near ports are paired, unless only far ones share a subnet") {
 }
 
 TEST_CASE("links take turns on more ports than one of them can use") {
-  std::vector<Port> host;
-  for (int index = 0; index < 8; ++index) host.push_back(infiniband_port(std::to_string(index), index + 1));
+  std::vector<Port> host(8);
+  for (int index = 0; index < 8; ++index) host[index] = infiniband_port(std::to_string(index), index + 1);
   CHECK(paired(host, host, 0) == "0#0-0#0 1#0-1#0 2#0-2#0 3#0-3#0 ");
   CHECK(paired(host, host, 1) == "4#0-4#0 5#0-5#0 6#0-6#0 7#0-7#0 ");
 }

@@ -202,7 +202,8 @@ std::vector<std::pair<End, End>> pair_ports(const std::vector<Port>& first, cons
     pairs.emplace_back(End{*match.first, *match.first_gid}, End{*match.second, *match.second_gid});
   }
   if (pairs.size() > max_paths) {
-    std::ranges::rotate(pairs, pairs.begin() + static_cast<std::ptrdiff_t>(turn * max_paths % pairs.size()));
+    std::rotate(pairs.begin(), pairs.begin() + static_cast<std::ptrdiff_t>(turn * max_paths % pairs.size()),
+                pairs.end());
     pairs.resize(max_paths);
   }
   return pairs;

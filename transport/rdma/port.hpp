@@ -64,6 +64,10 @@ struct GRADWIRE_API Port {
   /// Even within a subnet, as virtual functions that share a LID do.
   bool needs_global_header = false;
 
+  /// The same for all functions and ports of one card.
+  std::uint64_t adapter_guid = 0;
+  /// Whether its driver registers a GPU's memory as a DMA-BUF.
+  bool takes_dma_bufs = false;
   /// The adapter's place in the PCI tree, as a path under /sys/devices. Empty if it is emulated.
   std::string pci_path;
   /// -1 if unknown.

@@ -1,5 +1,6 @@
 #include "transport/verbs/inventory.hpp"
 
+#include <endian.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netinet/in.h>
@@ -126,6 +127,8 @@ std::vector<Port> ports_of(const Adapter& adapter) {
     if ((errno = ibv_query_port(adapter.context(), number, &attributes)) != 0)
       adapter.fail_to("describe a port");
     ports.push_back(to_port(*adapter.context()->device, number, attributes));
+    ports.back().adapter_guid = be64toh(device.sys_image_guid);
+    ports.back().takes_dma_bufs = adapter.takes_dma_bufs();
     table_size += attributes.gid_tbl_len;
   }
 

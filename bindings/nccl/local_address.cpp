@@ -1,0 +1,73 @@
+#include "bindings/nccl/local_address.hpp"
+
+#include <net/if.h>
+
+#include <algorithm>
+#include <sstream>
+#include <vector>
+
+#include "base/fail.hpp"
+#include "base/owned.hpp"
+#include "base/settings.hpp"
+
+namespace gradwire::nccl {
+namespace {
+
+// A list of prefixes. "=" before it asks for whole names, and "^" before that for all other interfaces.
+bool is_picked_by(std::string_view pattern, std::string_view name) {
+  const bool is_inverted = pattern.starts_with('^');
+  const bool is_exact = pattern.substr(is_inverted ? 1 : 0).starts_with('=');
+  std::istringstream entries(std::string(pattern.substr((is_inverted ? 1 : 0) + (is_exact ? 1 : 0))));
+  for (std::string entry; std::getline(entries, entry, ',');) {
+    if (!entry.empty() && (is_exact ? name == entry : name.starts_with(entry))) return !is_inverted;
+  }
+  return is_inverted;
+}
+
+Address address_picked_by(const std::string& pattern) {
+  const Owned<struct if_nameindex, if_freenameindex> interfaces(if_nameindex());
+  std::optional<Address> loopback;
+  for (const auto* entry = interfaces.get(); entry != nullptr && entry->if_name != nullptr; ++entry) {
+    if (!is_picked_by(pattern, entry->if_name)) continue;
+    try {
+      const Address address = Address::of_interface(entry->if_name, AF_INET);
+      if (!address.is_loopback()) return address;
+      loopback = address;
+    } catch (const InvalidArgument&) {
+      // It is down, or has no address.
+    }
+  }
+  if (!loopback)
+    fail("NCCL_SOCKET_IFNAME is \"{}\", which picks no interface that is up and has an address", pattern);
+  return *loopback;
+}
+
+// Loopback is no answer: on the first host, the rendezvous is often given as localhost.
+std::optional<Address> route_to(const std::optional<std::string>& host) {
+  try {
+    if (!host) return std::nullopt;
+    const Address local = Address::resolve({*host, 1}).front().local_end_of_route();
+    return local.is_loopback() ? std::nullopt : std::optional(local);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Address choose_local_address() {
+  if (const auto interface = environment(name_of(Setting::network_interface))) {
+    return Address::of_interface(*interface, AF_INET);
+  }
+  if (const auto pattern = environment("NCCL_SOCKET_IFNAME")) return address_picked_by(*pattern);
+  // NCCL does not tell a plugin where its ranks met, but the launcher's variables often do.
+  const auto rendezvous = environment(name_of(Setting::rendezvous));
+  if (const auto route =
+          route_to(rendezvous ? HostPort::parse(*rendezvous).host : environment("MASTER_ADDR")))
+    return *route;
+  constexpr const char* beyond_any_subnet = "192.0.2.1";  // reserved for documentation; nothing is sent
+  if (const auto default_route = route_to(beyond_any_subnet)) return *default_route;
+  return address_picked_by("^docker,virbr");
+}
+
+}  // namespace gradwire::nccl

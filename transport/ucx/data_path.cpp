@@ -44,6 +44,7 @@ void DataPath::send(Transfer& transfer) {
 bool DataPath::progress() {
   if (!endpoint_) return inbox_.progress_alone();
   bool moved = endpoint_->progress();
+  if (!endpoint_->is_connected()) return moved;
   moved |= inbox_.progress(*endpoint_);
   moved |= outbox_.progress(*endpoint_, inbox_.consumed());
   return moved;

@@ -51,6 +51,7 @@ Endpoint::Endpoint(std::shared_ptr<const Context> context, Receiver receiver)
 Endpoint::~Endpoint() {
   if (context_->is_inherited()) return;
   const Complaints about_what_is_cancelled(Complaints::Warnings::are_expected);
+  caller_.reset();
   if (endpoint_ != nullptr) disconnect();
   worker_.reset();
 }
@@ -95,6 +96,14 @@ void Endpoint::connect(const std::string& address) {
   endpoint_ = endpoint;
 }
 
+void Endpoint::connect_to_caller() {
+  try {
+    connect(*std::exchange(caller_, std::nullopt));
+  } catch (const Error& error) {
+    failure_ = error.what();
+  }
+}
+
 void Endpoint::send(Operation& operation, std::span<const std::byte> header, const Buffer& payload) {
   post(operation, header, payload, UCP_AM_SEND_FLAG_EAGER);
 }
@@ -123,6 +132,7 @@ void Endpoint::fetch(Operation& operation, void* offer, const Buffer& room) {
 bool Endpoint::progress() {
   const bool had_failed = !failure_.empty();
   const unsigned events = ucp_worker_progress(worker_.get());
+  if (caller_ && has_heard_) connect_to_caller();
   const std::size_t ended = std::erase_if(requests_, [&](const Request& request) {
     const ucs_status_t status = ucp_request_check_status(request.handle);
     if (status == UCS_INPROGRESS) return false;
@@ -148,6 +158,7 @@ std::string Endpoint::route() const {
 ucs_status_t Endpoint::on_message(void* self, const void* header, std::size_t header_bytes, void* data,
                                   std::size_t bytes, const ucp_am_recv_param_t* parameters) noexcept {
   Endpoint& endpoint = *static_cast<Endpoint*>(self);
+  endpoint.has_heard_ = true;
   const bool is_offer = (parameters->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
   const Arrival arrival{.header = {static_cast<const std::byte*>(header), header_bytes},
                         .size = bytes,

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -56,6 +57,11 @@ class Endpoint {
 
   /// Throws Error.
   void connect(const std::string& address);
+  /// For the other end: connects once the peer's first message has come, and so takes over the endpoint that
+  /// UCX has made for it. If both ends asked at once and one then closed, UCX 1.13 would abort the other's
+  /// process.
+  void answer(std::string address) { caller_ = std::move(address); }
+  [[nodiscard]] bool is_connected() const { return endpoint_ != nullptr; }
 
   /// The header and the payload must last until the operation ends.
   void send(Operation& operation, std::span<const std::byte> header, const Buffer& payload);
@@ -86,11 +92,14 @@ class Endpoint {
   void track(Operation& operation, ucs_status_ptr_t result);
   void end(Operation& operation, ucs_status_t status);
   void note(ucs_status_t status);
+  void connect_to_caller();
   void disconnect();
 
   std::shared_ptr<const Context> context_;
   Receiver receiver_;
   std::string failure_;
+  std::optional<std::string> caller_;
+  bool has_heard_ = false;
   std::vector<Request> requests_;
   Owned<ucp_worker, ucp_worker_destroy> worker_;
   ucp_ep_h endpoint_ = nullptr;

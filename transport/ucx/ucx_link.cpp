@@ -136,11 +136,14 @@ class UcxLink final : public Link {
 
   void take_greeting(const Greeting& greeting) {
     peer_ = fmt::format("{} ({})", printable(greeting.host()), printable(greeting.devices()));
-    if (!path_) greet();
-    path_->endpoint().connect(greeting.worker_address());
-    route_ = path_->endpoint().route();
+    if (path_) {
+      path_->endpoint().connect(greeting.worker_address());
+      route_ = path_->endpoint().route();
+    } else {
+      greet();
+      path_->endpoint().answer(greeting.worker_address());
+    }
     phase_ = Phase::probing;
-    log(LogLevel::debug, "UCX links {} to {}", own_end(), peer_);
   }
 
   void take_farewell(const Farewell& farewell) {
@@ -160,7 +163,7 @@ class UcxLink final : public Link {
 
   [[nodiscard]] std::string blame_network(std::string_view symptom) const {
     const char* cause =
-        route_.starts_with("tcp/")
+        (route_.empty() ? !context_->has_adapter() : route_.starts_with("tcp/"))
             ? "UCX's own connections probably meet a firewall or the wrong interface. Check UCX_NET_DEVICES"
             : "the fabric probably drops RDMA packets. Check cables, MTUs, the GID index and, for "
               "RoCE, UDP port 4791";
@@ -172,7 +175,11 @@ class UcxLink final : public Link {
   // Until the probe has passed both ways, the peer needs this end to make progress. So no transfer ends
   // before.
   void open() {
-    if (phase_ == Phase::probing) phase_ = Phase::open;
+    if (phase_ == Phase::probing) {
+      phase_ = Phase::open;
+      route_ = path_->endpoint().route();
+      log(LogLevel::debug, "UCX links {} to {}", own_end(), peer_);
+    }
     while (!early_sends_.empty()) path_->send(early_sends_.pop());
     while (!early_receives_.empty()) path_->receive(early_receives_.pop());
   }

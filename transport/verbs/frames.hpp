@@ -16,7 +16,7 @@ namespace gradwire::verbs {
 enum class FrameKind : std::uint8_t {
   credit,  ///< Empty. It only returns credits, and costs none.
   probe,
-  grant,  ///< A Grant.
+  grants,  ///< One Grant or more.
 
   // These wait in their slots until their receive is posted.
   header,    ///< A Header, and the message itself if that is small.

@@ -141,7 +141,7 @@ void Rail::take_in(const ibv_wc& completion) {
   // The length of a write says nothing about the slot.
   const Frame frame{kind, slot(index).first(completion.opcode == IBV_WC_RECV ? completion.byte_len : 0),
                     index};
-  (kind == FrameKind::grant ? grants_ : data_).push(frame);
+  (kind == FrameKind::grants ? grants_ : data_).push(frame);
 }
 
 void Rail::release_front(Queue& queue) {

@@ -12,24 +12,35 @@ void Receiver::post(Transfer& transfer) {
   if (ungranted_ == nullptr && transfer.state == Transfer::State::pending) ungranted_ = &transfer;
 }
 
+// While the sender has half a window of grants left, new ones wait, and then share a frame.
 bool Receiver::grant() {
   Rail& first = *rails_.front();
-  bool any = false;
+  if (ungranted_ == nullptr || granted_ > received_ + message_window / 2 ||
+      !first.can_post(FrameKind::grants))
+    return false;
+  Rail::Source frame;
+  std::size_t filled = 0;
   for (; ungranted_ != nullptr && granted_ < received_ + message_window;
        ungranted_ = ungranted_->next, ++granted_) {
     if (ungranted_->bytes.size() <= eager_bytes_) continue;
-    if (!first.can_post(FrameKind::grant)) break;
-    Grant grant{.message = granted_, .room = ungranted_->bytes.size()};
-    for (std::size_t index = 0; ungranted_->registration != nullptr && index < rails_.size(); ++index) {
-      grant.address = reinterpret_cast<std::uintptr_t>(ungranted_->bytes.data());
-      grant.keys.at(index) = rails_[index]->keys_of(*ungranted_->registration).rkey;
-    }
-    const Rail::Source frame = first.take_slot(sizeof grant);
-    std::memcpy(frame.bytes.data(), &grant, sizeof grant);
-    first.send(FrameKind::grant, frame);
-    any = true;
+    if (filled == 0) frame = first.take_slot(message_window * sizeof(Grant));
+    const Grant grant = grant_for(*ungranted_);
+    std::memcpy(&frame.bytes[filled], &grant, sizeof grant);
+    filled += sizeof grant;
   }
-  return any;
+  if (filled == 0) return false;
+  frame.bytes = frame.bytes.first(filled);
+  first.send(FrameKind::grants, frame);
+  return true;
+}
+
+Grant Receiver::grant_for(const Transfer& transfer) const {
+  Grant grant{.message = granted_, .room = transfer.bytes.size()};
+  if (transfer.registration == nullptr) return grant;
+  grant.address = reinterpret_cast<std::uintptr_t>(transfer.bytes.data());
+  std::ranges::transform(rails_, grant.keys.begin(),
+                         [&](const auto& rail) { return rail->keys_of(*transfer.registration).rkey; });
+  return grant;
 }
 
 bool Receiver::deliver() {

@@ -33,6 +33,7 @@ class Receiver {
   [[nodiscard]] std::uint64_t received() const { return received_; }
 
  private:
+  [[nodiscard]] Grant grant_for(const Transfer& transfer) const;
   bool read_header(Transfer& transfer);
   bool read_pieces(Transfer& transfer);
   [[noreturn]] void refuse(const char* reason);

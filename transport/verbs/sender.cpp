@@ -48,10 +48,12 @@ bool Sender::read_grants() {
   const bool any = !rail.grants().empty();
   for (; !rail.grants().empty(); rail.release_front(rail.grants())) {
     const std::span<const std::byte> bytes = rail.grants().front().bytes;
-    Grant grant;
-    if (bytes.size() != sizeof grant) throw Error(broken_protocol);
-    std::memcpy(&grant, bytes.data(), sizeof grant);
-    grants_.at(grant.message % message_window) = grant;
+    if (bytes.size() % sizeof(Grant) != 0) throw Error(broken_protocol);
+    for (std::size_t at = 0; at < bytes.size(); at += sizeof(Grant)) {
+      Grant grant;
+      std::memcpy(&grant, &bytes[at], sizeof grant);
+      grants_.at(grant.message % message_window) = grant;
+    }
   }
   return any;
 }

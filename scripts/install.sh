@@ -34,17 +34,26 @@ need_packages() {
   done
   ((${#missing[@]} > 0)) || return 0
 
+  heading "Installing ${missing[*]}"
+  apt_get update
+  apt_get install --yes --no-install-recommends "${missing[@]}"
+}
+
+# need_package_list NAME: for a package that is downloaded but not installed.
+need_package_list() {
+  apt-cache show "$1" &>/dev/null || apt_get update
+}
+
+apt_get() {
   local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
   if ((EUID != 0)); then
     if ! command -v sudo >/dev/null; then
-      echo "Packages are missing, and there is no sudo. As root, run: apt-get install ${missing[*]}" >&2
+      echo "Packages are missing, and there is no sudo. As root, run: apt-get update; apt-get install ${missing[*]:-}" >&2
       exit 1
     fi
     apt=(sudo "${apt[@]}")
   fi
-  heading "Installing ${missing[*]}"
-  "${apt[@]}" update >&2
-  "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >&2
+  "${apt[@]}" "$@" >&2
 }
 
 # need_venv NAME: a virtual environment in $cache/NAME with scripts/requirements-NAME.txt.

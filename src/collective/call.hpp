@@ -15,6 +15,10 @@ namespace gradwire {
 
 struct Allocation;
 
+/// Up to this size a call ignores registration: a copy is quicker than the round trip that tells when a peer
+/// has read the original.
+inline constexpr std::size_t always_copied_bytes = 1024;
+
 enum class Collective : std::uint8_t {
   barrier,
   allreduce,

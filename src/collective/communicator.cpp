@@ -16,8 +16,6 @@ namespace gradwire {
 namespace {
 
 constexpr std::uint64_t first_context = 1;
-// Up to this size, a copy is quicker than the round trip that tells when a peer has read the original.
-constexpr std::size_t always_copied_bytes = 1024;
 
 /// A call as the user made it.
 struct Request {

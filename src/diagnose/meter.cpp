@@ -10,14 +10,13 @@
 #include "base/fail.hpp"
 #include "base/random.hpp"
 #include "base/thread.hpp"
+#include "collective/call.hpp"
 #include "diagnose/median.hpp"
 
 namespace gradwire::diagnose {
 namespace {
 
 constexpr std::size_t page_bytes = 4096;
-// Collectives treat smaller messages as unregistered, since a copy is quicker there.
-constexpr std::size_t always_copied_bytes = 1024;
 
 // The kernel would grant more, and kill the process once the pages are used.
 std::size_t room_for(std::size_t message_bytes) {

@@ -25,7 +25,10 @@ class Ends:
         return ends
 
     def assert_names_the_dead(self, dying, surviving):
-        dead, survivor = self.start(dying, messages=10**6, mishap="die"), self.start(surviving, messages=10**6)
+        dead, survivor = (
+            self.start(dying, messages=10**6, mishap="die"),
+            self.start(surviving, messages=10**6),
+        )
         assert dead.wait().returncode == -signal.SIGKILL, dead
         assert survivor.wait().returncode == REMOTE_ERROR, survivor
         assert f", pid {dead.pid} broke: " in survivor.stdout

@@ -7,7 +7,15 @@ import time
 from pathlib import Path
 
 import pytest
-from networking import assert_all_succeed, assert_lost, each_transport, failure_of, start_looping, suspend, worker
+from networking import (
+    assert_all_succeed,
+    assert_lost,
+    each_transport,
+    failure_of,
+    start_looping,
+    suspend,
+    worker,
+)
 
 
 @each_transport

@@ -15,7 +15,12 @@ def over(build, processes, tmp_path):
     def ends(*transports):
         if "ucx" in transports and not (build / "lib/libgradwire_ucx.so").exists():
             pytest.skip("built without UCX")
-        return Ends(build, processes, tmp_path, lambda rank: UCX_ON_LOOPBACK | {"GRADWIRE_TRANSPORT": transports[-rank]})
+        return Ends(
+            build,
+            processes,
+            tmp_path,
+            lambda rank: UCX_ON_LOOPBACK | {"GRADWIRE_TRANSPORT": transports[-rank]},
+        )
 
     return ends
 

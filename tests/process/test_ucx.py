@@ -20,11 +20,6 @@ def _module(build):
         pytest.skip("this build has no UCX module")
 
 
-@pytest.fixture
-def second(sanitizer):
-    return 5 if sanitizer else 1
-
-
 def status_of(task):
     return dict(line.split(":\t", 1) for line in (task / "status").read_text().splitlines() if ":\t" in line)
 

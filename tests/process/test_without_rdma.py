@@ -34,7 +34,9 @@ def test_auto_takes_tcp_without_a_word(build, processes, no_libraries):
         assert rank.stderr == ""
 
 
-@pytest.mark.parametrize(("transport", "library"), [("verbs", "ibverbs"), ("rdma", "ibverbs"), ("ucx", "libuc")])
+@pytest.mark.parametrize(
+    ("transport", "library"), [("verbs", "ibverbs"), ("rdma", "ibverbs"), ("ucx", "libuc")]
+)
 def test_a_named_transport_says_what_is_missing(build, processes, no_libraries, transport, library):
     env = two_hosts(no_libraries | {"GRADWIRE_TRANSPORT": transport})
     for rank in processes.start_ranks(worker(build), 2, env):

@@ -37,7 +37,9 @@ def run(command):
 
 def ipv4_gids(adapter):
     gids = (Path(f"/sys/class/infiniband/{adapter}/ports/1/gids/{index}").read_text() for index in range(8))
-    return [socket.inet_ntoa(bytes.fromhex(gid[30:].replace(":", ""))) for gid in gids if ":ffff:" in gid[24:30]]
+    return [
+        socket.inet_ntoa(bytes.fromhex(gid[30:].replace(":", ""))) for gid in gids if ":ffff:" in gid[24:30]
+    ]
 
 
 def is_active(adapter):
@@ -63,7 +65,8 @@ class Fabric(contextlib.ExitStack):
     def _add_rule(self, rule):
         table = f"rule{next(self._numbers)}"
         self.change(
-            f"nft add table inet {table} ; add chain inet {table} input {{ type filter hook input priority 0 ; }} ;"
+            f"nft add table inet {table} ;"
+            f" add chain inet {table} input {{ type filter hook input priority 0 ; }} ;"
             f" add rule inet {table} input udp dport 4791 {rule}",
             undo=f"nft delete table inet {table}",
         )
@@ -95,10 +98,14 @@ class Fabric(contextlib.ExitStack):
 
     def add_adapter_pair(self):
         """rxe3 and rxe4, on a link and subnet of their own."""
-        self.change("ip link add veth3 mtu 9000 type veth peer name veth4 mtu 9000", undo="ip link delete veth3")
+        self.change(
+            "ip link add veth3 mtu 9000 type veth peer name veth4 mtu 9000", undo="ip link delete veth3"
+        )
         for end in (3, 4):
             run(f"ip link set veth{end} up")
-            self.change(f"rdma link add rxe{end} type rxe netdev veth{end}", undo=f"rdma link delete rxe{end}")
+            self.change(
+                f"rdma link add rxe{end} type rxe netdev veth{end}", undo=f"rdma link delete rxe{end}"
+            )
             self._set_addresses(f"veth{end}", [f"203.0.113.{end}/24"])
         wait_until(lambda: is_active("rxe3") and is_active("rxe4"), "the new ports")
 

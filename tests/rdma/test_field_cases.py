@@ -110,7 +110,9 @@ def test_gids_are_chosen_by_address_on_each_host(build, processes, fabric):
     fabric.readdress("veth1", ["203.0.113.2/25"])
     fabric.readdress("veth0", ["192.0.2.1/26", "192.0.2.65/26", "192.0.2.129/26", "203.0.113.1/25"], gap=1)
     before = fabric.sent_bytes("veth0")
-    ranks = processes.start_ranks(worker(build, "allreduce:300000", "stats"), 2, apart("auto", GRADWIRE_LOG="debug"))
+    ranks = processes.start_ranks(
+        worker(build, "allreduce:300000", "stats"), 2, apart("auto", GRADWIRE_LOG="debug")
+    )
     assert_all_use("verbs", ranks)
     assert re.search(r"rxe0:1, GID 4 \(203.0.113.1, RoCE v2\) and localhost rxe1:1, GID 1 ", ranks[0].stderr)
     assert fabric.sent_bytes("veth0") - before > 1_200_000

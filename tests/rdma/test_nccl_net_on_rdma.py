@@ -9,14 +9,17 @@ from nccl_net import REMOTE_ERROR, Ends
 # What the nvidia-peermem module shows in sysfs, in a mount namespace of the driver's own.
 WITH_PEER_MEMORY = [
     *["unshare", "--mount", "sh", "-c"],
-    'mount -t tmpfs none /sys/kernel/mm && cd /sys/kernel/mm && mkdir -p memory_peers/nv_mem && touch memory_peers/nv_mem/version && exec "$@"',
+    "mount -t tmpfs none /sys/kernel/mm && cd /sys/kernel/mm && mkdir -p memory_peers/nv_mem"
+    ' && touch memory_peers/nv_mem/version && exec "$@"',
     "sh",
 ]
 
 
 @pytest.fixture
 def over(build, processes, tmp_path):
-    return lambda transport, prefix=(), **env: Ends(build, processes, tmp_path, apart(transport, **env), prefix)
+    return lambda transport, prefix=(), **env: Ends(
+        build, processes, tmp_path, apart(transport, **env), prefix
+    )
 
 
 @pytest.mark.parametrize("transport", ["auto", "ucx"])
@@ -27,7 +30,9 @@ def test_host_memory(over, fabric, transport):
     assert fabric.sent_bytes("veth1") - before > 2e6
 
 
-@pytest.mark.parametrize("memories", [("cuda", "cuda"), ("dmabuf", "dmabuf"), ("dmabuf", "host"), ("host", "cuda")], ids="-".join)
+@pytest.mark.parametrize(
+    "memories", [("cuda", "cuda"), ("dmabuf", "dmabuf"), ("dmabuf", "host"), ("host", "cuda")], ids="-".join
+)
 def test_gpu_memory_moves_in_place_and_is_flushed(over, memories):
     receiver, _ = over("verbs", WITH_PEER_MEMORY).assert_moves(*memories)
     if memories[0] != "host":

@@ -18,11 +18,15 @@ def test_conformance(build, processes, fabric, transport, adapters):
 
 
 # A UCX link takes long to make here, and one of the cases makes hundreds.
-@pytest.mark.parametrize(("transport", "left_out"), [("verbs", ""), ("ucx", "~ranks that leave*")], ids=["verbs", "ucx"])
+@pytest.mark.parametrize(
+    ("transport", "left_out"), [("verbs", ""), ("ucx", "~ranks that leave*")], ids=["verbs", "ucx"]
+)
 def test_collectives(build, processes, fabric, transport, left_out):
     before = fabric.sent_bytes("veth0")
     variables = UCX_ON_SOFT_ROCE | {"GW_TEST_TRANSPORT": transport, "GW_TEST_HCAS": "rxe0 rxe1"}
-    result = processes.run([build / "tests/test_collectives", "[each transport]" + left_out], variables, timeout=900)
+    result = processes.run(
+        [build / "tests/test_collectives", "[each transport]" + left_out], variables, timeout=900
+    )
     assert result.returncode == 0, result
     assert fabric.sent_bytes("veth0") - before > 20e6
 

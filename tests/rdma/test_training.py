@@ -17,10 +17,12 @@ def write_idx(path, shape, values):
 
 @pytest.fixture(scope="module")
 def train(build, tmp_path_factory):
-    """Trains over a transport, once, and gives the model's file. NumPy would take long to load in the guest."""
+    """Trains over a transport, once, and gives the model's file. NumPy is slow to load in the guest."""
     data = tmp_path_factory.mktemp("data")
     for split, count in (("train", 40), ("t10k", 10)):
-        write_idx(data / f"{split}-images-idx3-ubyte", (count, 28, 28), random.Random(0).randbytes(count * 784))
+        write_idx(
+            data / f"{split}-images-idx3-ubyte", (count, 28, 28), random.Random(0).randbytes(count * 784)
+        )
         write_idx(data / f"{split}-labels-idx1-ubyte", (count,), bytes(label % 10 for label in range(count)))
     models = {}
 

@@ -45,7 +45,9 @@ def crossed(rank):
 @pytest.mark.parametrize("memory", ["plain", "registered"])
 def test_large_messages_are_striped_over_the_adapters(build, processes, memory):
     before = [packets_of("rxe0"), packets_of("rxe1")]
-    assert_all_succeed(processes.start_ranks(worker(build, f"broadcast:{4 * MEGABYTE}:0:{memory}"), 2, crossed))
+    assert_all_succeed(
+        processes.start_ranks(worker(build, f"broadcast:{4 * MEGABYTE}:0:{memory}"), 2, crossed)
+    )
     for adapter, start in zip(["rxe0", "rxe1"], before, strict=True):
         assert packets_of(adapter) - start > 0.45 * 4e6 / 4096
 
@@ -54,7 +56,9 @@ def test_a_path_that_fails_its_probe_is_left_out(build, processes, fabric):
     fabric.add_adapter_pair()
     fabric.drop_packets("iifname veth1")
     command = worker(build, "allreduce:300000:registered", "duplicate", "stats")
-    ranks = processes.start_ranks(command, 2, lambda rank: apart("verbs", GRADWIRE_HCA=f"rxe{rank},rxe{3 + rank}")(rank))
+    ranks = processes.start_ranks(
+        command, 2, lambda rank: apart("verbs", GRADWIRE_HCA=f"rxe{rank},rxe{3 + rank}")(rank)
+    )
     assert_all_succeed(ranks)
     [warning] = (ranks[0].stderr + ranks[1].stderr).splitlines()
     assert re.search("fewer RDMA adapters.*rxe1:1.*rxe0:1.*do not pass", warning), warning
@@ -101,7 +105,9 @@ def test_a_port_without_an_ip_address_works_without_librdmacm(build, processes, 
 
 def test_the_operators_settings_reach_the_packets(build, processes, fabric):
     everything = fabric.count_packets("")
-    marked = fabric.count_packets("ip dscp 26 @th,80,16 0xffff")  # the partition key is in the transport header
+    marked = fabric.count_packets(
+        "ip dscp 26 @th,80,16 0xffff"
+    )  # the partition key is in the transport header
     settings = {"TRAFFIC_CLASS": 4 * 26, "SERVICE_LEVEL": 3, "PARTITION_KEY": "0x7fff", "GID_INDEX": 1}
     env = apart("verbs", **{f"GRADWIRE_{name}": value for name, value in settings.items()})
     assert_all_succeed(processes.start_ranks(worker(build, "allreduce:100000"), 2, env))
@@ -137,3 +143,10 @@ def test_a_lost_last_acknowledgement_fails_nobody(build, processes, fabric):
 
 def test_a_rank_that_exits_right_after_its_last_call_fails_nobody(build, processes):
     assert_all_succeed(processes.start_ranks(worker(build, "broadcast:100000:0", "exit"), 3, apart("verbs")))
+
+
+def test_the_other_tests_can_be_kept_from_a_machines_adapters(build, processes):
+    command = [Path(__file__).parents[2] / "scripts/without-adapters", *worker(build, "barrier", "stats")]
+    for rank in processes.run_ranks(command, 2, lambda rank: {"GRADWIRE_HOST_ID": rank}):
+        assert "over tcp," in rank.stdout, rank
+        assert rank.stderr == ""

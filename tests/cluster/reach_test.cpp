@@ -8,9 +8,11 @@ namespace {
 const Omission no_adapter{"verbs", "this host has no RDMA adapter", true};
 const Omission small_limit{"verbs", "the limit is 64 KiB"};
 
-Member on(const std::string& host, const std::vector<std::string>& transports, std::vector<Omission> omissions = {}) {
+Member on(const std::string& host, const std::vector<std::string>& transports,
+          std::vector<Omission> omissions = {}) {
   Member member{.process = host, .host_id = host, .omissions = std::move(omissions)};
-  for (const std::string& transport : transports) member.endpoints.push_back({transport, "", transport == "shm"});
+  for (const std::string& transport : transports)
+    member.endpoints.push_back({transport, "", transport == "shm"});
   return member;
 }
 

@@ -57,9 +57,10 @@ function(gradwire_add_module name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
   add_library(${name} MODULE ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE gradwire_internal gradwire_comm ${arg_LINK})
-  target_link_options(${name} PRIVATE
-    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/module_exports.map
-    $<$<NOT:$<BOOL:${GRADWIRE_SANITIZE}>>:LINKER:--no-undefined>)
+  target_link_options(${name} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/module_exports.map)
+  if(NOT GRADWIRE_SANITIZE)  # Clang leaves a sanitizer's runtime to the program
+    target_link_options(${name} PRIVATE LINKER:--no-undefined)
+  endif()
   set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
   add_dependencies(gradwire_modules ${name})
   install(TARGETS ${name} DESTINATION ${CMAKE_INSTALL_LIBDIR})

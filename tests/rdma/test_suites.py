@@ -35,3 +35,14 @@ def test_the_parts_of_verbs(build, processes):
     result = processes.run([build / "tests/test_verbs", "[.adapters]"], {"GW_TEST_HCAS": "rxe0 rxe1"})
     assert result.returncode == 0, result
     assert "3 test cases" in result.stdout
+
+
+@pytest.mark.tsan
+@pytest.mark.parametrize(
+    ("suite", "case"), [("conformance", "two threads*"), ("collectives", "blocking and*")]
+)
+def test_threads_over_verbs(build, processes, suite, case):
+    variables = {"GW_TEST_TRANSPORT": "verbs", "GW_TEST_HCAS": "rxe0 rxe1"}
+    result = processes.run([build / f"tests/test_{suite}", case], variables, timeout=900)
+    assert result.returncode == 0, result
+    assert "1 test case" in result.stdout

@@ -5,7 +5,7 @@ import random
 import struct
 
 import pytest
-from fabric import apart
+from fabric import apart, each_rdma_transport
 from processes import Processes
 
 STEPS = 3
@@ -42,7 +42,7 @@ def train(build, tmp_path_factory):
     return over
 
 
-@pytest.mark.parametrize("transport", ["verbs", "ucx"])
+@each_rdma_transport
 def test_the_weights_are_those_of_tcp(train, fabric, transport):
     before = [fabric.sent_bytes("veth0"), fabric.sent_bytes("veth1")]
     model = train(transport)

@@ -128,7 +128,6 @@ std::vector<Port> ports_of(const Adapter& adapter) {
       adapter.fail_to("describe a port");
     ports.push_back(to_port(*adapter.context()->device, number, attributes));
     ports.back().adapter_guid = be64toh(device.sys_image_guid);
-    ports.back().takes_dma_bufs = adapter.takes_dma_bufs();
     table_size += attributes.gid_tbl_len;
   }
 
@@ -163,7 +162,11 @@ Inventory take_inventory() {
     try {
       if (device->transport_type != IBV_TRANSPORT_IB) throw Error("it is neither InfiniBand nor RoCE");
       auto adapter = std::make_shared<Adapter>(*device);
-      std::ranges::move(ports_of(*adapter), std::back_inserter(inventory.ports));
+      const bool takes_dma_bufs = adapter->takes_dma_bufs();
+      for (Port& port : ports_of(*adapter)) {
+        port.takes_dma_bufs = takes_dma_bufs;
+        inventory.ports.push_back(std::move(port));
+      }
       inventory.adapters.push_back(std::move(adapter));
     } catch (const Error& error) {
       inventory.ports.push_back(unusable_port(device->name, error.what()));

@@ -17,7 +17,7 @@ struct Inventory {
 /// Opens all adapters of this host.
 Inventory take_inventory();
 
-/// The adapter's ports as they are now. Throws Error.
+/// The adapter's ports as they are now, but without `takes_dma_bufs`. Throws Error.
 std::vector<rdma::Port> ports_of(const Adapter& adapter);
 
 }  // namespace gradwire::verbs

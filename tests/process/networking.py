@@ -38,9 +38,10 @@ def start_looping(build, processes, size, env, *first_actions, seconds=600):
     return ranks
 
 
-def suspend(ranks, seconds):
+def suspend(ranks, seconds, meanwhile=lambda: None):
     for rank in ranks:
         rank.send_signal(signal.SIGSTOP)
+    meanwhile()
     time.sleep(seconds)
     for rank in ranks:
         rank.send_signal(signal.SIGCONT)

@@ -113,6 +113,7 @@ class Fabric(contextlib.ExitStack):
         """Takes veth1 down, and with it the ports at both ends."""
         self.callback(wait_until, lambda: is_active("rxe0") and is_active("rxe1"), "the ports")
         self.change("ip link set veth1 down", undo="ip link set veth1 up")
+        wait_until(lambda: not is_active("rxe0") and not is_active("rxe1"), "the ports to go down")
 
     def heal(self):
         self.close()

@@ -8,6 +8,7 @@ set(GRADWIRE_SANITIZE "" CACHE STRING "Value of -fsanitize=, such as address,und
 
 include(GNUInstallDirs)
 include(cmake/Targets.cmake)
+include(cmake/Cuda.cmake)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)

@@ -14,14 +14,15 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 # Option structs are filled by designated initializers, which leave fields out on purpose.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+set(cxx_options -Wall -Wextra -Wno-missing-field-initializers)
 if(GRADWIRE_WARNINGS_AS_ERRORS)
-  add_compile_options(-Werror)
+  list(APPEND cxx_options -Werror)
 endif()
 if(GRADWIRE_SANITIZE)
-  add_compile_options(-fsanitize=${GRADWIRE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  list(APPEND cxx_options -fsanitize=${GRADWIRE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${GRADWIRE_SANITIZE})
 endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
 
 # What the project's own sources see: "base/log.hpp", "transport/transport.hpp", <gradwire/error.hpp>.
 add_library(gradwire_internal INTERFACE)

@@ -30,7 +30,7 @@ LAYERS = (
     Layer("src/train", 7, public_headers="gradwire trainer"),
     Layer("src/nn", 6, "compute", "layers models module optimizer"),
     Layer("src/data", 6, "compute", "data"),
-    Layer("src/tensor", 5, "compute", "context eigen ops tensor"),
+    Layer("src/tensor", 5, "compute", "context cuda eigen ops tensor"),
     Layer("kernels", 4, "compute", "shape"),
     Layer("src/collective", 3, "network", "communicator"),
     Layer("src/cluster", 2, "network", "connect_options"),

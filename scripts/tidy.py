@@ -33,7 +33,8 @@ def list_sources(build: Path) -> list[Source]:
     sources = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         path, words = Path(entry["file"]).resolve(), shlex.split(entry["command"])
-        if not path.is_relative_to(build):
+        # clang-tidy cannot read nvcc's flags. It sees kernels where the tests compile them for the CPU.
+        if not path.is_relative_to(build) and Path(words[0]).name != "nvcc":
             sources[path] = Source(path, Path(entry["directory"]), tuple(words[: words.index("-o")]))
     return list(sources.values())
 

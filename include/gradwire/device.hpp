@@ -7,9 +7,14 @@
 
 namespace gradwire {
 
-/// Where memory lives. Only the CPU has a back end; memory on any other device is refused.
+/// Where memory lives: the CPU, which is the default, or a GPU by CUDA's number for it.
 struct Device {
   enum class Kind : std::uint8_t { cpu, cuda };
+
+  static constexpr Device cpu() { return {}; }
+  static constexpr Device cuda(int index = 0) { return {Kind::cuda, index}; }
+
+  [[nodiscard]] constexpr bool is_cpu() const { return kind == Kind::cpu; }
 
   Kind kind = Kind::cpu;
   int index = 0;
@@ -20,9 +25,12 @@ struct Device {
 /// "cpu" or "cuda:0".
 GRADWIRE_API std::string to_string(Device device);
 
-/// The device queue on which a call is ordered. The CPU has none and ignores it.
+/// The queue of a device on which work is ordered: a cudaStream_t, where null is the default stream. The CPU
+/// has none and ignores it.
 struct Stream {
   void* handle = nullptr;
+
+  bool operator==(const Stream&) const = default;
 };
 
 }  // namespace gradwire

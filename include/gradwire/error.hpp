@@ -25,6 +25,12 @@ class GRADWIRE_API IoError : public Error {
   using Error::Error;
 };
 
+/// A device has too little free memory. The message has the sizes, and the device remains usable.
+class GRADWIRE_API OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Ranks disagree about something that must be the same on all of them.
 class GRADWIRE_API Mismatch : public Error {
  public:

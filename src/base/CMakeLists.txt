@@ -1,7 +1,9 @@
 gradwire_add_layer(gradwire_base INTO gradwire_comm SOURCES
+  block_cache.cpp
   descriptor.cpp
   device.cpp
   dtype.cpp
+  gpu.cpp
   host.cpp
   log.cpp
   mapping.cpp
@@ -16,3 +18,7 @@ gradwire_add_layer(gradwire_version INTO gradwire SOURCES version.cpp)
 target_compile_definitions(gradwire_version PRIVATE GRADWIRE_VERSION="${PROJECT_VERSION}")
 
 gradwire_add_layer(gradwire_storage INTO gradwire SOURCES storage.cpp)
+
+if(GRADWIRE_CUDA)
+  add_subdirectory(cuda)
+endif()

@@ -2,7 +2,11 @@
 
 #include <array>
 
+#include "base/fail.hpp"
+
 namespace gradwire {
+
+void refuse_dtype(DType dtype) { fail("{} is not a dtype", static_cast<int>(dtype)); }
 
 std::size_t size_of(DType dtype) {
   return visit_dtype(dtype, []<class T>() { return sizeof(T); });

@@ -4,9 +4,10 @@
 
 #include <gradwire/dtype.hpp>
 
-#include "base/fail.hpp"
-
 namespace gradwire {
+
+/// Apart from the template, since nvcc cannot compile fmt.
+[[noreturn]] GRADWIRE_API void refuse_dtype(DType dtype);
 
 /// Calls `visitor.template operator()<T>()` with the C++ type of `dtype`.
 template <class Visitor>
@@ -23,7 +24,7 @@ decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
     case DType::float64: return visitor.template operator()<double>();
   }
   // clang-format on
-  fail("{} is not a dtype", static_cast<int>(dtype));
+  refuse_dtype(dtype);
 }
 
 }  // namespace gradwire

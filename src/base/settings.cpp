@@ -30,6 +30,11 @@ constexpr std::array table{
     SettingInfo{Setting::service_level, "GRADWIRE_SERVICE_LEVEL", ""},
     SettingInfo{Setting::partition_key, "GRADWIRE_PARTITION_KEY", ""},
     SettingInfo{Setting::retry_timeout, "GRADWIRE_RETRY_TIMEOUT", "15s"},
+    SettingInfo{Setting::gpu_backend, "GRADWIRE_GPU_BACKEND", "auto"},
+    SettingInfo{Setting::nccl_algorithm, "GRADWIRE_NCCL_ALGORITHM", "auto"},
+    SettingInfo{Setting::gpu_direct, "GRADWIRE_GPU_DIRECT", "auto"},
+    SettingInfo{Setting::gpu_cache, "GRADWIRE_GPU_CACHE", "on"},
+    SettingInfo{Setting::tf32, "GRADWIRE_TF32", "off"},
     SettingInfo{Setting::log, "GRADWIRE_LOG", "warning"},
 };
 
@@ -82,6 +87,13 @@ std::optional<int> environment_integer(const char* name) {
 
 std::string read_setting(Setting setting) {
   return environment(name_of(setting)).value_or(std::string(info(setting).fallback));
+}
+
+bool read_switch(Setting setting) {
+  const std::string text = read_setting(setting);
+  if (text == "on" || text == "1") return true;
+  if (text == "off" || text == "0") return false;
+  fail("{} is \"{}\", and must be on or off", name_of(setting), text);
 }
 
 std::chrono::duration<double> read_seconds(Setting setting) {

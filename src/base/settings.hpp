@@ -28,6 +28,11 @@ enum class Setting : std::uint8_t {
   service_level,
   partition_key,
   retry_timeout,
+  gpu_backend,
+  nccl_algorithm,
+  gpu_direct,
+  gpu_cache,
+  tf32,
   log,
 };
 
@@ -51,6 +56,9 @@ GRADWIRE_API std::optional<int> environment_integer(const char* name);
 
 /// The variable's value, or the table's default.
 GRADWIRE_API std::string read_setting(Setting setting);
+
+/// "on" or "off", also as 1 or 0. Throws InvalidArgument for anything else.
+GRADWIRE_API bool read_switch(Setting setting);
 
 /// A time such as "20", "0.5s", "200ms", "30min" or "2h". Throws InvalidArgument unless it is above zero.
 GRADWIRE_API std::chrono::duration<double> read_seconds(Setting setting);

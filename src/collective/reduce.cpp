@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "base/dtype.hpp"
+#include "base/fail.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "collective/reduce.cpp"

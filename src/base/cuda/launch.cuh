@@ -1,0 +1,34 @@
+#pragma once
+
+// The one way to start a kernel. A kernel is a struct of its arguments with a size of block and a body:
+//
+//     struct Scale {
+//       static constexpr int threads = 256;
+//       __device__ void operator()() const;
+//       float* values;
+//     };
+
+#include <cuda_runtime.h>
+
+#include <type_traits>
+
+#include "base/cuda/status.hpp"
+
+namespace gradwire::cuda {
+
+template <class Kernel>
+__global__ void __launch_bounds__(Kernel::threads) run_kernel(const __grid_constant__ Kernel kernel) {
+  kernel();
+}
+
+/// Queues it on the current GPU. An empty grid does nothing.
+template <class Kernel>
+void launch(Kernel kernel, dim3 blocks, Stream stream) {
+  static_assert(std::is_trivially_copyable_v<Kernel> && sizeof(Kernel) <= 4096);
+  if (blocks.x == 0 || blocks.y == 0 || blocks.z == 0) return;
+  void* argument = &kernel;
+  check(cudaLaunchKernel(&run_kernel<Kernel>, blocks, dim3(Kernel::threads), &argument, 0, native(stream)),
+        "launch a kernel");
+}
+
+}  // namespace gradwire::cuda

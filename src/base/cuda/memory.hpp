@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+
+#include "base/block_cache.hpp"
+#include "base/cuda/context.hpp"
+#include "base/gpu.hpp"
+
+namespace gradwire::cuda {
+
+/// The three kinds of memory that Gpu gives out. It must outlive them.
+class Memory {
+ public:
+  Memory(const Context& context, const GpuInfo& info);
+
+  std::shared_ptr<std::byte> allocate(std::size_t bytes, Stream stream);
+  std::shared_ptr<std::byte> allocate_for_adapters(std::size_t bytes);
+  std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes);
+
+ private:
+  std::shared_ptr<std::byte> allocate_uncached(BlockCache::Kind kind);
+
+  const Context& context_;
+  bool caches_;
+  BlockCache device_;
+  BlockCache pinned_;
+};
+
+}  // namespace gradwire::cuda

@@ -1,0 +1,76 @@
+#include <algorithm>
+#include <charconv>
+
+#include <gradwire/trainer.hpp>
+
+#include "base/fail.hpp"
+#include "base/gpu.hpp"
+#include "base/log.hpp"
+#include "base/module.hpp"
+#include "kernels/backend.hpp"
+#include "train/agreement.hpp"
+
+namespace gradwire {
+namespace {
+
+struct Wish {
+  bool wants_gpu = true;
+  bool insists = true;
+  std::optional<int> index;
+};
+
+std::optional<Wish> parse(std::string_view text) {
+  if (text == "auto") return Wish{.insists = false};
+  if (text == "cpu") return Wish{.wants_gpu = false};
+  if (text == "cuda") return Wish{};
+  if (!text.starts_with("cuda:")) return std::nullopt;
+  int index = 0;
+  const auto [end, error] = std::from_chars(text.data() + 5, text.data() + text.size(), index);
+  if (error != std::errc{} || end != text.data() + text.size() || index < 0) return std::nullopt;
+  return Wish{.index = index};
+}
+
+/// What a rank tells the others. Numbers mean nothing across containers, so GPUs go by their UUIDs.
+struct Outlook {
+  std::string obstacle;
+  std::string uuids;
+  int gpus = 0;
+};
+
+Outlook look_for_gpus(const Wish& wish) {
+  Outlook outlook;
+  try {
+    for (const GpuInfo& gpu : list_gpus()) outlook.uuids += gpu.uuid;
+    outlook.gpus = static_cast<int>(list_gpus().size());
+    kernels::require_cuda_kernels();
+    if (wish.index >= outlook.gpus) fail("there is no cuda:{} among its {} GPUs", *wish.index, outlook.gpus);
+  } catch (const Error& error) {
+    outlook.obstacle = error.what();
+  }
+  return outlook;
+}
+
+}  // namespace
+
+DeviceChoice choose_device(Communicator& world, std::string_view wanted) {
+  const std::optional<Wish> wish = parse(wanted);
+  const train::Statement misspelt = train::first_statement(
+      world, wish ? "" : fmt::format("\"{}\" is not auto, cpu, cuda or cuda:N", wanted));
+  if (misspelt.rank >= 0) fail("choose_device: {}", misspelt.text);
+  train::require_agreement(world, "choose_device", {fmt::format("\"{}\"", wish->index ? "cuda" : wanted)});
+  if (!wish->wants_gpu) return {};
+
+  const Outlook own = look_for_gpus(*wish);
+  if (const train::Statement lack = train::first_statement(world, own.obstacle); lack.rank >= 0) {
+    const std::string reason =
+        world.size() == 1 ? lack.text : fmt::format("on {}, {}", world.describe(lack.rank), lack.text);
+    if (wish->insists) fail("cannot use {}: {}", wanted, reason);
+    log(LogLevel::info, "using the CPU: {}", reason);
+    return {.why_cpu = reason};
+  }
+  const std::vector<train::Texts> all = train::gather_texts(world, {own.uuids});
+  const auto turn = std::count(all.begin(), all.begin() + world.rank(), train::Texts{own.uuids});
+  return {Device::cuda(wish->index.value_or(static_cast<int>(turn % own.gpus)))};
+}
+
+}  // namespace gradwire

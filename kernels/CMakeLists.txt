@@ -8,6 +8,7 @@ find_library(GRADWIRE_DNNL_LIBRARY dnnl REQUIRED)
 gradwire_add_layer(gradwire_kernels INTO gradwire SOURCES
   backend.cpp
   cpu/backend.cpp
+  cpu/check.cpp
   cpu/conv.cpp
   cpu/conv_direct.cpp
   cpu/conv_onednn.cpp

@@ -14,6 +14,7 @@ struct Queue {
   /// Zero means all usable cores.
   int threads = 0;
   Stream stream;
+  bool tf32 = false;
 };
 
 /// One device's memory and kernels.
@@ -21,8 +22,9 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  /// Uninitialised memory, aligned to 64 bytes. Freed blocks are kept for the next step.
-  [[nodiscard]] virtual std::shared_ptr<std::byte> allocate(std::size_t bytes) = 0;
+  /// Uninitialised memory for launches on `stream`, aligned to 64 bytes. Freed blocks are kept for the next
+  /// step.
+  [[nodiscard]] virtual std::shared_ptr<std::byte> allocate(std::size_t bytes, Stream stream) = 0;
 
   virtual void launch(const Kernel& kernel, const Queue& queue) = 0;
 
@@ -30,7 +32,10 @@ class Backend {
   [[nodiscard]] virtual bool fuses_pooling(const ConvShape& shape, bool needs_dx) const = 0;
 };
 
-/// Throws if the device has no back end.
+/// Throws if the device has no back end, or if a GPU fails the check on its first use.
 Backend& backend_for(Device device);
+
+/// Loads the GPUs' kernels, but opens no GPU. Throws Absent with the reason.
+void require_cuda_kernels();
 
 }  // namespace gradwire::kernels

@@ -6,12 +6,14 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <variant>
 
 #include <gradwire/dtype.hpp>
 #include <gradwire/shape.hpp>
 
 #include "kernels/elementwise.hpp"
+#include "kernels/requirement.hpp"
 
 namespace gradwire::kernels {
 
@@ -34,6 +36,14 @@ struct AroundAxis {
 };
 
 // Moving elements.
+
+/// Each element gets the first `element_size` bytes of `bits`.
+struct Fill {
+  Index count;
+  std::size_t element_size;
+  std::uint64_t bits;
+  void* to;
+};
 
 struct Copy {
   Shape shape;
@@ -117,6 +127,17 @@ struct Dropout {
   float* y;
 };
 
+/// Files an objection if an element breaks the requirement and none is filed yet. Which of several elements
+/// it names is open. A GPU's kernels that follow are queued before anybody reads it, so they must stay in
+/// bounds whatever their indices are.
+struct Check {
+  Requirement requirement;
+  Index count;
+  DType dtype;
+  const void* x;
+  Objection* objection;
+};
+
 // Reductions. Their bits do not depend on the number of threads.
 
 struct Sum {
@@ -126,10 +147,17 @@ struct Sum {
   float* y;
 };
 
-struct SumOfSquares {
+struct Segment {
+  Index offset;
   Index count;
+};
+
+/// One result for each segment of x, which is not finite only if some element is not. The list itself is in
+/// host memory, and is read during the launch.
+struct SumsOfSquares {
+  std::span<const Segment> segments;
   const float* x;
-  double* result;
+  double* results;
 };
 
 struct ArgMax {
@@ -292,8 +320,9 @@ struct AdamWUpdate {
   float eps;
 };
 
-using Kernel = std::variant<Copy, Cast, Gather, GatherBackward, Unary, UnaryBackward, Binary, Compare,
-                            Dropout, Sum, SumOfSquares, ArgMax, Softmax, CrossEntropy, CrossEntropyBackward,
-                            MatMul, Conv, ConvBackward, Pool, PoolBackward, SgdUpdate, AdamWUpdate>;
+using Kernel =
+    std::variant<Fill, Copy, Cast, Gather, GatherBackward, Unary, UnaryBackward, Binary, Compare, Dropout,
+                 Check, Sum, SumsOfSquares, ArgMax, Softmax, CrossEntropy, CrossEntropyBackward, MatMul, Conv,
+                 ConvBackward, Pool, PoolBackward, SgdUpdate, AdamWUpdate>;
 
 }  // namespace gradwire::kernels

@@ -24,7 +24,8 @@ struct Buffer {
       : data(data), count(count), dtype(dtype), device(device) {}
 
   template <Element T, std::size_t Extent>
-  Buffer(std::span<T, Extent> values) : Buffer(values.data(), values.size(), dtype_of<T>) {}
+  Buffer(std::span<T, Extent> values, Device device = {})
+      : Buffer(values.data(), values.size(), dtype_of<T>, device) {}
 
   void* data;
   std::size_t count;
@@ -62,7 +63,7 @@ class GRADWIRE_API RegisteredMemory {
  public:
   RegisteredMemory() = default;
 
-  /// The memory as elements of type T.
+  /// The memory as elements of type T. On a GPU, only its kernels can reach them.
   template <Element T>
   [[nodiscard]] std::span<T> as() const& {
     return {reinterpret_cast<T*>(data_.get()), size_ / sizeof(T)};
@@ -91,6 +92,8 @@ struct TrafficStats {
 ///
 /// All ranks make the same calls in the same order; a difference throws Mismatch on each of them. After an
 /// error that involves other ranks, the call's buffer is unspecified and every later call throws that error.
+/// A call on a GPU's memory starts after the work that is queued on `stream` so far, and has ended, for every
+/// stream, when it or its Work's `wait` returns. A communicator serves one GPU on each rank.
 /// One thread at a time may start calls; `abort` and `close` are safe from any thread.
 class GRADWIRE_API Communicator {
  public:
@@ -105,7 +108,8 @@ class GRADWIRE_API Communicator {
   [[nodiscard]] int size() const;
 
   /// What carries this job's payloads: "shm", "tcp", "shm+verbs" and so on, or "none" for a single rank.
-  [[nodiscard]] std::string transport() const;
+  /// For a GPU that a call has used, it starts with the way there: "nccl", "gpudirect/verbs" or "pinned/tcp".
+  [[nodiscard]] std::string transport(Device device = {}) const;
 
   /// A rank as messages name it: "rank 3 (gpu-07, pid 4411)".
   [[nodiscard]] std::string describe(int rank) const;
@@ -136,7 +140,7 @@ class GRADWIRE_API Communicator {
 
   /// Memory that peers and adapters reach directly in this communicator's collectives. All ranks call it
   /// together.
-  [[nodiscard]] RegisteredMemory allocate(std::size_t bytes);
+  [[nodiscard]] RegisteredMemory allocate(std::size_t bytes, Device device = {});
 
   /// The same ranks with a call order of their own. All ranks call it together.
   [[nodiscard]] Communicator duplicate();

@@ -12,6 +12,16 @@ namespace gradwire {
 /// A length of time. Any std::chrono duration converts to it.
 using Seconds = std::chrono::duration<double>;
 
+/// How collectives move a GPU's memory. The same on all ranks.
+struct GpuOptions {
+  /// "nccl", "engine" (gradwire's own), or "auto": NCCL if all ranks have it and no two share a GPU.
+  std::optional<std::string> backend;
+  /// NCCL's algorithm: "auto", "ring" or "tree".
+  std::optional<std::string> nccl_algorithm;
+  /// How the engine lets adapters reach the GPU: "auto", "dma-buf", "peermem", or "off" for pinned buffers.
+  std::optional<std::string> direct;
+};
+
 /// How to join a job. The environment fills in what is left unset; docs/settings.md has the variables.
 struct ConnectOptions {
   std::optional<int> rank;
@@ -37,6 +47,7 @@ struct ConnectOptions {
   /// Polled about ten times a second by a thread that blocks. True aborts the communicator.
   std::function<bool()> interrupted;
   RdmaOptions rdma;
+  GpuOptions gpu;
 };
 
 }  // namespace gradwire

@@ -44,6 +44,9 @@ class GRADWIRE_API Batch {
   /// Samples `begin` to `end`, exclusive, without a copy.
   [[nodiscard]] Batch slice(std::int64_t begin, std::int64_t end) const;
 
+  /// The same fields on `device`.
+  [[nodiscard]] Batch to(Device device) const;
+
   /// All fields, in the order of adding.
   [[nodiscard]] const std::vector<Field>& fields() const { return fields_; }
 
@@ -64,7 +67,7 @@ class GRADWIRE_API Dataset {
   [[nodiscard]] virtual Batch get(std::span<const std::int64_t> indices) const = 0;
 };
 
-/// The samples of one large batch, which it shares and does not copy.
+/// The samples of one large batch, which it shares and does not copy, unless it is on a GPU.
 class GRADWIRE_API MemoryDataset final : public Dataset {
  public:
   explicit MemoryDataset(const Batch& samples);

@@ -37,7 +37,7 @@ Eigen::Map<RowMajorMatrix<T>> eigen_view(const Tensor& tensor) {
 template <class Derived>
 Tensor from_eigen(const Eigen::DenseBase<Derived>& matrix) {
   using Scalar = typename Derived::Scalar;
-  Tensor tensor = Tensor::empty(shape_of(matrix), dtype_of<Scalar>);
+  Tensor tensor = Tensor::empty(shape_of(matrix), dtype_of<Scalar>, Device::cpu());
   eigen_view<Scalar>(tensor) = matrix.derived().matrix();
   return tensor;
 }

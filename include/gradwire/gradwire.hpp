@@ -1,6 +1,6 @@
 #pragma once
 
-// All of gradwire, but for the opt-in <gradwire/eigen.hpp>.
+// All of gradwire, but for the opt-in <gradwire/cuda.hpp> and <gradwire/eigen.hpp>.
 
 #include <gradwire/communicator.hpp>
 #include <gradwire/context.hpp>

@@ -47,6 +47,9 @@ class GRADWIRE_API Module {
   void freeze(std::string_view pattern = "*");
   void unfreeze(std::string_view pattern = "*");
 
+  /// Moves the parameters to `device`, and drops their gradients. Handles to them follow.
+  void move_to(Device device);
+
  protected:
   /// Makes a sub-module that this one owns. A name is unique in its module, not empty, and has no dot.
   template <std::derived_from<Module> M, class... Args>

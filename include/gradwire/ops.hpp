@@ -21,8 +21,8 @@ class GRADWIRE_API Operand {
   Operand(Tensor tensor) : tensor_(std::move(tensor)) {}
   Operand(double number) : number_(number) {}
 
-  /// The tensor as it is, or the number as a scalar of this dtype.
-  [[nodiscard]] Tensor tensor(DType number_dtype = DType::float32) const;
+  /// The tensor as it is, or the number as a scalar of this dtype on the device of `other`.
+  [[nodiscard]] Tensor beside(const Operand& other, DType number_dtype = DType::float32) const;
 
  private:
   Tensor tensor_;
@@ -171,7 +171,7 @@ using CustomBackward = std::function<std::vector<Tensor>(std::span<const Tensor>
                                                          const Tensor& output_grad)>;
 
 /// Applies an op of your own. Both functions get row-major tensors, which they must not change, and run
-/// with recording off. `name` appears in error messages.
+/// with recording off and the first input's device as the current one. `name` appears in error messages.
 GRADWIRE_API Tensor custom_op(std::string_view name, const std::vector<Tensor>& inputs,
                               const CustomForward& forward, CustomBackward backward);
 

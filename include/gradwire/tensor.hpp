@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include <gradwire/context.hpp>
 #include <gradwire/device.hpp>
 #include <gradwire/dtype.hpp>
 #include <gradwire/export.hpp>
@@ -22,6 +23,7 @@ concept ElementRange = std::ranges::contiguous_range<Range> && Element<std::rang
 /// A handle to an array of numbers, and to the record of how it was computed. Copies share the array.
 ///
 /// Arithmetic is in float32. A tensor can hold any other dtype, for labels and raw data; see `cast`.
+/// New tensors are made on the current device; an op's arguments and result all share one device.
 class GRADWIRE_API Tensor {
  public:
   struct Impl;
@@ -31,32 +33,41 @@ class GRADWIRE_API Tensor {
   explicit Tensor(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
   /// A tensor whose elements the caller will write.
-  static Tensor empty(const Shape& shape, DType dtype = DType::float32);
-  static Tensor zeros(const Shape& shape, DType dtype = DType::float32);
-  static Tensor full(const Shape& shape, float value);
+  static Tensor empty(const Shape& shape, DType dtype = DType::float32, Device device = current_device());
+  static Tensor zeros(const Shape& shape, DType dtype = DType::float32, Device device = current_device());
+  static Tensor full(const Shape& shape, float value, Device device = current_device());
 
   /// Random values from the calling thread's generator; see `set_seed`. In a Trainer's loss or dataset they
-  /// follow from its seed, the step, and the sample along the first axis.
+  /// follow from its seed, the step, and the sample along the first axis. They are the same on any device.
   static Tensor uniform(const Shape& shape, float low = 0, float high = 1);
   static Tensor normal(const Shape& shape, float mean = 0, float deviation = 1);
 
   /// A copy of row-major `values`.
   template <ElementRange Range>
-  static Tensor copy_of(const Range& values, const Shape& shape) {
-    return borrow(values, shape).clone();
+  static Tensor copy_of(const Range& values, const Shape& shape, Device device = current_device()) {
+    return borrow(values, shape).copy_to(device);
   }
   template <Element T>
-  static Tensor copy_of(std::initializer_list<T> values, const Shape& shape) {
-    return borrow(values, shape).clone();
+  static Tensor copy_of(std::initializer_list<T> values, const Shape& shape,
+                        Device device = current_device()) {
+    return borrow(values, shape).copy_to(device);
   }
 
-  /// Row-major `values` as a tensor, without a copy. No op writes to them. They must outlive the tensor, its
-  /// views and any backward pass through it; `owner`, if given, is held for that long.
+  /// Row-major `values` as a tensor on the CPU, without a copy. No op writes to them. They must outlive the
+  /// tensor, its views and any backward pass through it; `owner`, if given, is held for that long.
   template <ElementRange Range>
   requires std::ranges::borrowed_range<Range>
   static Tensor borrow(Range&& values, const Shape& shape, std::shared_ptr<const void> owner = {}) {
-    return borrow_elements(std::ranges::data(values), std::ranges::size(values),
+    return borrow_elements(Device::cpu(), std::ranges::data(values), std::ranges::size(values),
                            dtype_of<std::ranges::range_value_t<Range>>, shape, std::move(owner));
+  }
+
+  /// The same for any device's memory. Ops read it in the order of their stream, and so may still do so after
+  /// `owner` is let go.
+  template <Element T>
+  static Tensor borrow(Device device, T* first, const Shape& shape, std::shared_ptr<const void> owner = {}) {
+    return borrow_elements(device, first, static_cast<std::size_t>(shape.elements()), dtype_of<T>, shape,
+                           std::move(owner));
   }
 
   [[nodiscard]] bool defined() const { return impl_ != nullptr; }
@@ -64,8 +75,8 @@ class GRADWIRE_API Tensor {
   [[nodiscard]] DType dtype() const;
   [[nodiscard]] Device device() const;
 
-  /// The elements themselves, in row-major order. Throws if T is not the dtype, or if they are stored in
-  /// another order, as a convolution's result is: `contiguous` cures the second.
+  /// The elements themselves, in row-major order. Throws if T is not the dtype, if they are on a GPU, or if
+  /// they are stored in another order, as a convolution's result is: `contiguous` cures the last.
   /// A Trainer moves its parameters, so take their values anew after making one.
   template <Element T = float>
   [[nodiscard]] std::span<T> values() const {
@@ -76,16 +87,25 @@ class GRADWIRE_API Tensor {
   /// The same as `values`, for any dtype.
   [[nodiscard]] std::span<std::byte> bytes() const { return bytes_of(dtype()); }
 
-  /// A copy of the elements in row-major order, however they are stored.
+  /// The address of the first of `values` in its device's memory, for a kernel of your own.
+  template <Element T = float>
+  [[nodiscard]] T* data() const {
+    return static_cast<T*>(address_of(dtype_of<T>));
+  }
+
+  /// A copy of the elements in row-major order, however and wherever they are stored.
   template <Element T = float>
   [[nodiscard]] std::vector<T> to_vector() const {
-    const Tensor ordered = contiguous();
+    const Tensor ordered = detach().contiguous().to(Device::cpu());
     const std::span<T> elements = ordered.values<T>();
     return {elements.begin(), elements.end()};
   }
 
   /// The only element.
   [[nodiscard]] double item() const;
+
+  /// This tensor if it is on `device`, and otherwise a copy that is. Gradients pass through.
+  [[nodiscard]] Tensor to(Device device) const;
 
   /// This tensor if it is stored in row-major order, and otherwise a copy that is. Gradients pass through.
   [[nodiscard]] Tensor contiguous() const;
@@ -114,8 +134,10 @@ class GRADWIRE_API Tensor {
   [[nodiscard]] Impl& impl() const;
 
  private:
-  static Tensor borrow_elements(const void* data, std::size_t count, DType dtype, const Shape& shape,
-                                std::shared_ptr<const void> owner);
+  static Tensor borrow_elements(Device device, const void* data, std::size_t count, DType dtype,
+                                const Shape& shape, std::shared_ptr<const void> owner);
+  [[nodiscard]] Tensor copy_to(Device device) const;
+  [[nodiscard]] void* address_of(DType dtype) const;
   [[nodiscard]] std::span<std::byte> bytes_of(DType dtype) const;
 
   std::shared_ptr<Impl> impl_;

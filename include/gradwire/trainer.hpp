@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include <gradwire/communicator.hpp>
@@ -45,8 +46,9 @@ struct Schedule {
   std::optional<std::int64_t> total_steps;
 };
 
-/// How to train. Rank 0's `out` and `resume` count for all, and `micro_batch` and `threads` are
-/// each rank's own. The rest must be the same on all ranks.
+/// How to train. Rank 0's `out` and `resume` count for all, and `micro_batch`, `threads`, `device` and
+/// `tf32` are each rank's own, though all devices must be of one kind. The rest must be the same on all
+/// ranks.
 struct TrainerOptions {
   /// The folder for weights, metrics and checkpoints. With none, nothing is written.
   std::filesystem::path out;
@@ -69,7 +71,23 @@ struct TrainerOptions {
   std::int64_t max_skipped_steps = 10;
   /// Gradients leave for the other ranks as soon as this many bytes of them are finished.
   std::size_t bucket_bytes = std::size_t{1} << 20U;
+  /// Where to train. The model moves there for good, and each batch for its step. Unset, it is where the
+  /// model is. Work is queued on the stream of the caller's `DeviceScope`, if there is one.
+  std::optional<Device> device;
+  /// See `set_tf32`. Unset, the calling thread's setting counts.
+  std::optional<bool> tf32;
 };
+
+/// A rank's device.
+struct DeviceChoice {
+  Device device;
+  /// Why "auto" gave the CPU. Empty otherwise.
+  std::string why_cpu;
+};
+
+/// Finds this rank's device for "auto", "cpu", "cuda" or "cuda:N". Ranks that see the same GPUs take them in
+/// turn. Unless all ranks have one, "auto" gives all the CPU and "cuda" throws. All ranks call it together.
+GRADWIRE_API DeviceChoice choose_device(Communicator& world, std::string_view wanted = "auto");
 
 /// Means over all ranks' samples. The same on every rank.
 struct Evaluation {
@@ -180,6 +198,12 @@ class GRADWIRE_API Trainer {
 
   /// The number of threads that this rank's ops use.
   [[nodiscard]] int threads() const;
+
+  /// Where this rank trains.
+  [[nodiscard]] Device device() const;
+
+  /// What carries its gradients; see `Communicator::transport`.
+  [[nodiscard]] std::string transport() const;
 
   /// What this rank has sent and received for this Trainer.
   [[nodiscard]] TrafficStats traffic() const;

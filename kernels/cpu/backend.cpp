@@ -10,7 +10,9 @@ namespace {
 
 class CpuBackend final : public Backend {
  public:
-  std::shared_ptr<std::byte> allocate(std::size_t bytes) override { return allocate_block(bytes); }
+  std::shared_ptr<std::byte> allocate(std::size_t bytes, Stream /*stream*/) override {
+    return allocate_block(bytes);
+  }
 
   void launch(const Kernel& kernel, const Queue& queue) override {
     const ThreadLimit limit(queue.threads > 0 ? queue.threads : all_cores_);

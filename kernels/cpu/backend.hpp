@@ -8,6 +8,7 @@ Backend& backend();
 
 // The kernels, on as many threads as the launch allows.
 
+void run(const Fill& fill);
 void run(const Copy& copy);
 void run(const Cast& cast);
 void run(const Gather& gather);
@@ -17,8 +18,9 @@ void run(const UnaryBackward& unary);
 void run(const Binary& binary);
 void run(const Compare& compare);
 void run(const Dropout& dropout);
+void run(const Check& check);
 void run(const Sum& sum);
-void run(const SumOfSquares& sum);
+void run(const SumsOfSquares& sums);
 void run(const ArgMax& search);
 void run(const Softmax& softmax);
 void run(const CrossEntropy& loss);

@@ -56,6 +56,14 @@ void for_each_pick(const AroundAxis& source, Index picks, const Index* index, co
 
 }  // namespace
 
+void run(const Fill& fill) {
+  visit_size(fill.element_size, [&]<class T>() {
+    T element{};
+    std::memcpy(&element, &fill.bits, sizeof element);
+    std::fill_n(static_cast<T*>(fill.to), fill.count, element);
+  });
+}
+
 void run(const Copy& copy) {
   visit_size(copy.element_size, [&]<class T>() {
     for_each_row(copy.shape, {copy.to.strides, copy.from.strides},

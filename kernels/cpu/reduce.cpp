@@ -77,17 +77,22 @@ void run_sum(const Sum& sum) {
   });
 }
 
-void run_sum_of_squares(const SumOfSquares& sum) {
+double sum_of_squares(const float* x, Index total) {
   constexpr Index block = 1 << 16;
-  std::vector<double> sums(static_cast<std::size_t>(divide_up(sum.count, block)));
+  std::vector<double> sums(static_cast<std::size_t>(divide_up(total, block)));
   parallel_for(std::ssize(sums), block / 4, [&](Index begin, Index end) {
     for (Index i = begin; i < end; ++i) {
-      const Index count = std::min(block, sum.count - i * block);
-      sums[i] = sum_row<true>(sum.x + i * block, count);
-      if (std::isinf(sums[i])) sums[i] = wide_sum_of_squares(sum.x + i * block, count);
+      const Index count = std::min(block, total - i * block);
+      sums[i] = sum_row<true>(x + i * block, count);
+      if (std::isinf(sums[i])) sums[i] = wide_sum_of_squares(x + i * block, count);
     }
   });
-  *sum.result = std::accumulate(sums.begin(), sums.end(), 0.0);
+  return std::accumulate(sums.begin(), sums.end(), 0.0);
+}
+
+void run_sums_of_squares(const SumsOfSquares& sums) {
+  double* result = sums.results;
+  for (const auto [offset, count] : sums.segments) *result++ = sum_of_squares(sums.x + offset, count);
 }
 
 }  // namespace gradwire::kernels::cpu::HWY_NAMESPACE
@@ -97,7 +102,7 @@ HWY_AFTER_NAMESPACE();
 namespace gradwire::kernels::cpu {
 
 GRADWIRE_DISPATCH(Sum, run_sum)
-GRADWIRE_DISPATCH(SumOfSquares, run_sum_of_squares)
+GRADWIRE_DISPATCH(SumsOfSquares, run_sums_of_squares)
 
 void run(const ArgMax& search) {
   const Index extent = search.shape.extent;

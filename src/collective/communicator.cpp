@@ -225,7 +225,7 @@ const Roster& Backstage::roster(const Communicator& world) { return world.impl()
 
 int Communicator::rank() const { return impl().session().config().identity.rank; }
 int Communicator::size() const { return impl().session().roster().size(); }
-std::string Communicator::transport() const { return impl().transport(); }
+std::string Communicator::transport(Device /*device*/) const { return impl().transport(); }
 TrafficStats Communicator::stats() const { return impl().stats(); }
 
 std::string Communicator::describe(int rank) const {
@@ -271,7 +271,11 @@ Work Communicator::broadcast_async(Buffer values, int root, Stream stream) {
 
 Work Communicator::barrier_async() { return impl().start({Collective::barrier}); }
 
-RegisteredMemory Communicator::allocate(std::size_t bytes) { return impl().allocate(bytes); }
+RegisteredMemory Communicator::allocate(std::size_t bytes, Device device) {
+  if (!device.is_cpu()) fail("allocate: there is no back end for memory on {}", to_string(device));
+  return impl().allocate(bytes);
+}
+
 Communicator Communicator::duplicate() { return Communicator(impl().duplicate()); }
 void Communicator::abort(std::string_view reason) { impl().abort(reason); }
 

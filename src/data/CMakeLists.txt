@@ -9,4 +9,5 @@ gradwire_add_layer(gradwire_data INTO gradwire LINK ZLIB::ZLIB SOURCES
   order.cpp
   pixels.cpp
   stored_array.cpp
+  uploader.cpp
 )

@@ -36,6 +36,12 @@ bool Batch::contains(std::string_view name) const {
 
 std::int64_t Batch::size() const { return fields_.empty() ? 0 : fields_[0].tensor.shape()[0]; }
 
+Batch Batch::to(Device device) const {
+  Batch moved;
+  for (const auto& [name, tensor] : fields_) moved.fields_.push_back({name, tensor.to(device)});
+  return moved;
+}
+
 Batch Batch::slice(std::int64_t begin, std::int64_t end) const {
   if (begin < 0 || begin > end || end > size()) {
     fail("Batch: samples {} to {} are not among its {}", begin, end, size());

@@ -6,6 +6,8 @@
 
 #include "base/fail.hpp"
 #include "tensor/context.hpp"
+#include "tensor/objections.hpp"
+#include "tensor/placement.hpp"
 
 namespace gradwire {
 namespace {
@@ -20,13 +22,18 @@ std::size_t bytes_in(const Batch& batch) {
 }  // namespace
 
 Loader::Loader(const Dataset& dataset, const LoaderOptions& options)
-    : dataset_(dataset), options_(options), samples_(dataset.size()), next_step_(options.steps.begin) {
+    : dataset_(dataset),
+      options_(options),
+      samples_(dataset.size()),
+      stream_(stream_of(options.device)),
+      next_step_(options.steps.begin) {
   if (options.batch < 1) fail("a batch needs at least one sample, not {}", options.batch);
   if (options.rank < 0 || options.rank >= options.ranks) {
     fail("there is no rank {} among {}", options.rank, options.ranks);
   }
   if (options.steps.begin < 0) fail("there is no step {}", options.steps.begin);
   if (samples_ < 1 && options.steps.size() > 0) fail("the dataset has no samples: its size is {}", samples_);
+  if (!options.device.is_cpu()) uploader_.emplace(options.device, stream_);
   thread_ = std::thread([this] { read_ahead(); });
 }
 
@@ -53,12 +60,16 @@ std::optional<Share> Loader::next() {
 
   if (refill) drained_.notify_one();
   if (slot.error) std::rethrow_exception(slot.error);
+  if (slot.arrived) slot.arrived->hold_back(stream_);
   return std::move(slot.share);
 }
 
 // Each wake-up takes a core from the computation. So the thread fills the queue in one go, and then sleeps
 // until half of it is gone.
 void Loader::read_ahead() {
+  // A dataset makes its tensors on the CPU. If it turns to the GPU, it does so on the consumer's stream.
+  const Placement on_device(options_.device, stream_);
+  const Placement on_host(Device::cpu(), {});
   for (std::int64_t step = options_.steps.begin; step < options_.steps.end; ++step) {
     Slot slot = load(step);
     std::unique_lock lock(mutex_);
@@ -87,9 +98,13 @@ Loader::Slot Loader::load(std::int64_t step) try {
   if (batch.size() != mine.size()) {
     fail("Dataset::get was asked for {} samples and returned {}", mine.size(), batch.size());
   }
-  const std::size_t bytes = bytes_in(batch);
-  return {.share = {std::move(batch), mine.begin, global_samples}, .bytes = bytes};
+  raise_objections();
+  Slot slot{.bytes = bytes_in(batch)};
+  if (uploader_) slot.arrived = uploader_->start(batch);
+  slot.share = {uploader_ ? std::move(batch) : batch.to(Device::cpu()), mine.begin, global_samples};
+  return slot;
 } catch (...) {
+  forget_objections();
   return {.error = std::current_exception()};
 }
 

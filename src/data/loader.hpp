@@ -13,6 +13,7 @@
 #include <gradwire/data.hpp>
 
 #include "data/order.hpp"
+#include "data/uploader.hpp"
 
 namespace gradwire {
 
@@ -25,6 +26,8 @@ struct LoaderOptions {
   std::optional<std::uint64_t> seed;
   /// The steps to load, counted from zero and on through the epochs.
   Range steps;
+  /// Where batches arrive, for the stream that the loader's maker has there.
+  Device device;
 };
 
 /// This rank's part of one step's global batch.
@@ -37,7 +40,7 @@ struct Share {
   std::int64_t global_samples = 0;
 };
 
-/// Reads a dataset ahead of its consumer, on one background thread.
+/// Reads a dataset ahead of its consumer, on one background thread, and sends it on to the device.
 class Loader {
  public:
   /// It stops reading ahead at either bound, but always keeps two batches ready.
@@ -60,6 +63,8 @@ class Loader {
     Share share;
     std::exception_ptr error;
     std::size_t bytes = 0;
+    /// Null on the CPU.
+    std::unique_ptr<GpuEvent> arrived;
   };
 
   void read_ahead();
@@ -71,6 +76,7 @@ class Loader {
   const Dataset& dataset_;
   const LoaderOptions options_;
   const std::int64_t samples_;
+  const Stream stream_;
 
   // The consumer's alone.
   std::int64_t next_step_;
@@ -86,6 +92,7 @@ class Loader {
   std::size_t ready_bytes_ = 0;
   bool closing_ = false;
 
+  std::optional<Uploader> uploader_;  // goes before the batches that it may still be copying
   std::thread thread_;
 };
 

@@ -8,7 +8,7 @@ namespace gradwire {
 namespace {
 
 Tensor rows_of(const Tensor& table, std::span<const std::int64_t> indices) {
-  Tensor rows = Tensor::empty(table.shape().with(0, std::ssize(indices)), table.dtype());
+  Tensor rows = Tensor::empty(table.shape().with(0, std::ssize(indices)), table.dtype(), Device::cpu());
   const std::size_t row_bytes = table.shape().with(0, 1).elements() * size_of(table.dtype());
   const std::byte* from = table.bytes().data();
   std::byte* to = rows.bytes().data();
@@ -19,7 +19,8 @@ Tensor rows_of(const Tensor& table, std::span<const std::int64_t> indices) {
 }  // namespace
 
 MemoryDataset::MemoryDataset(const Batch& samples) {
-  for (const auto& [name, tensor] : samples.fields()) samples_.add(name, tensor.detach().contiguous());
+  for (const auto& [name, tensor] : samples.fields())
+    samples_.add(name, tensor.detach().contiguous().to(Device::cpu()));
 }
 
 std::int64_t MemoryDataset::size() const { return samples_.size(); }

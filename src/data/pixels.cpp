@@ -27,7 +27,7 @@ PixelDataset::PixelDataset(const Tensor& pixels, const Tensor& targets, const Pr
 
 Batch PixelDataset::get(std::span<const std::int64_t> indices) const {
   const Batch stored = stored_.get(indices);
-  const Tensor inputs = Tensor::empty(stored["x"].shape());
+  const Tensor inputs = Tensor::empty(stored["x"].shape(), DType::float32, Device::cpu());
   std::ranges::transform(
       stored["x"].values<std::uint8_t>(), inputs.values().begin(),
       [factor = factor_, offset = offset_](float pixel) { return pixel * factor + offset; });

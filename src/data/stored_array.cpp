@@ -76,7 +76,7 @@ void StoredArray::require_bytes(std::uint64_t available) const {
 
 Tensor StoredArray::read(const std::function<void(std::span<std::byte>)>& fill) const {
   const std::uint64_t size = bytes();
-  Tensor tensor = Tensor::empty(shape, dtype_for(kind, width));
+  Tensor tensor = Tensor::empty(shape, dtype_for(kind, width), Device::cpu());
   const std::span<std::byte> stored = tensor.bytes().first(size);
   fill(stored);
   if (byte_order != std::endian::native && width > 1) {

@@ -4,6 +4,7 @@
 
 #include <gradwire/module.hpp>
 
+#include "tensor/backward.hpp"
 #include "tensor/checks.hpp"
 
 namespace gradwire {
@@ -62,6 +63,12 @@ std::vector<NamedTensor> Module::parameters() const {
 
 void Module::freeze(std::string_view pattern) { set_trainable("freeze", *this, pattern, false); }
 void Module::unfreeze(std::string_view pattern) { set_trainable("unfreeze", *this, pattern, true); }
+
+void Module::move_to(Device device) {
+  for (const auto& [name, tensor] : parameters()) {
+    if (tensor.device() != device) move_values(tensor, Tensor::empty(tensor.shape(), tensor.dtype(), device));
+  }
+}
 
 Module& Module::add_module(std::string name, std::unique_ptr<Module> module) {
   members_->require_free("add_module", name);

@@ -78,14 +78,8 @@ std::vector<std::string_view> state_names(const Optimizer& optimizer) {
 }
 
 void apply(const Optimizer& optimizer, const ParameterUpdate& update) {
-  if (const auto* sgd = optimizer.get_if<SGD>()) launch({}, kernel_for(*sgd, update));
-  if (const auto* adam = optimizer.get_if<AdamW>()) launch({}, kernel_for(*adam, update));
-}
-
-double sum_of_squares(std::span<const float> values) {
-  double sum = 0;
-  launch({}, kernels::SumOfSquares{std::ssize(values), values.data(), &sum});
-  return sum;
+  if (const auto* sgd = optimizer.get_if<SGD>()) launch(update.device, kernel_for(*sgd, update));
+  if (const auto* adam = optimizer.get_if<AdamW>()) launch(update.device, kernel_for(*adam, update));
 }
 
 }  // namespace gradwire

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include <gradwire/device.hpp>
 #include <gradwire/optimizer.hpp>
 
 namespace gradwire {
@@ -31,11 +32,9 @@ struct ParameterUpdate {
   double lr;
   /// How often these weights have been updated, this time included.
   std::int64_t updates;
+  Device device;
 };
 
 void apply(const Optimizer& optimizer, const ParameterUpdate& update);
-
-/// Not finite if any value is not. The same bits for any number of threads.
-double sum_of_squares(std::span<const float> values);
 
 }  // namespace gradwire

@@ -6,6 +6,7 @@
 
 #include "base/fail.hpp"
 #include "tensor/safetensors.hpp"
+#include "tensor/transfer.hpp"
 
 namespace gradwire {
 namespace {
@@ -52,9 +53,7 @@ void load_weights(Module& model, const std::filesystem::path& file) {
   if (const auto found = differences(parameters, content.tensors); !found.empty()) {
     fail("load_weights: {} does not fit the model: {}", file.string(), summary(found));
   }
-  for (const auto& [name, parameter] : parameters) {
-    std::ranges::copy(content.tensors.at(name).bytes(), parameter.bytes().begin());
-  }
+  for (const auto& [name, parameter] : parameters) overwrite(parameter, content.tensors.at(name));
 }
 
 }  // namespace gradwire

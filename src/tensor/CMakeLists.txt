@@ -3,6 +3,7 @@ gradwire_add_layer(gradwire_tensor INTO gradwire SOURCES
   checks.cpp
   context.cpp
   impl.cpp
+  objections.cpp
   ops/binary.cpp
   ops/broadcast.cpp
   ops/conv.cpp
@@ -12,9 +13,11 @@ gradwire_add_layer(gradwire_tensor INTO gradwire SOURCES
   ops/movement.cpp
   ops/reduce.cpp
   ops/unary.cpp
+  placement.cpp
   shape.cpp
   tape.cpp
   tensor.cpp
+  transfer.cpp
 )
 
 find_package(nlohmann_json REQUIRED)

@@ -6,13 +6,10 @@
 #include "tensor/checks.hpp"
 #include "tensor/context.hpp"
 #include "tensor/tape.hpp"
+#include "tensor/transfer.hpp"
 
 namespace gradwire {
 namespace {
-
-std::shared_ptr<std::byte> as_bytes(const std::shared_ptr<float>& place) {
-  return {place, reinterpret_cast<std::byte*>(place.get())};
-}
 
 /// The ops behind `root`, in the order in which they ran.
 std::vector<std::shared_ptr<Node>> history_of(const std::shared_ptr<Node>& root) {
@@ -35,15 +32,19 @@ std::vector<std::shared_ptr<Node>> history_of(const std::shared_ptr<Node>& root)
 
 }  // namespace
 
-void move_values(const Tensor& parameter, const std::shared_ptr<float>& place) {
-  std::ranges::copy(parameter.values(), place.get());
-  parameter.impl().storage->memory = as_bytes(place);
+void move_values(const Tensor& parameter, const Tensor& place) {
+  overwrite(place, parameter);
+  if (place.device() != parameter.device()) {
+    place_gradient(parameter, {});
+    parameter.impl().node->device = place.device();
+  }
+  *parameter.impl().storage = {{place.impl().storage->memory, data_of<std::byte>(place)}, place.device()};
 }
 
-void place_gradient(const Tensor& parameter, const std::shared_ptr<float>& place) {
+void place_gradient(const Tensor& parameter, const Tensor& place) {
   Node& leaf = leaf_of("place_gradient", parameter);
   leaf.take_gradient();
-  leaf.place = place ? make_tensor_at(as_bytes(place), parameter.shape(), DType::float32) : Tensor{};
+  leaf.place = place;
 }
 
 BackwardPass::BackwardPass(const Tensor& loss) : loss_(loss) {
@@ -93,7 +94,7 @@ void BackwardPass::plan(bool all_leaves) {
 void BackwardPass::run(float scale, const std::function<void(std::size_t)>& on_ready) {
   if (ops_.empty()) return;
   const NoGrad no_grad;
-  ops_.back()->add(Tensor::full(loss_.shape(), scale));
+  ops_.back()->add(Tensor::full(loss_.shape(), scale, loss_.device()));
   std::vector<Node*> targets;
   for (; !ops_.empty(); ops_.pop_back()) {
     Node& op = *ops_.back();
@@ -110,7 +111,7 @@ void BackwardPass::run(float scale, const std::function<void(std::size_t)>& on_r
       if (target == nullptr) continue;
       Stop& stop = stops_.at(target);
       if (--stop.uses_left > 0) continue;
-      if (!target->gradient().defined()) target->add(Tensor::zeros({}));
+      if (!target->gradient().defined()) fill(target->blank());
       if (stop.index != not_a_parameter) on_ready(stop.index);
     }
     op.inputs.clear();

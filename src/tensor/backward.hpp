@@ -15,11 +15,13 @@
 namespace gradwire {
 
 /// Copies a parameter's values to `place` and keeps them there. Its handles and views all follow.
-void move_values(const Tensor& parameter, const std::shared_ptr<float>& place);
+/// On another device it also loses its gradient.
+void move_values(const Tensor& parameter, const Tensor& place);
 
 /// Makes backward kernels write this parameter's gradient at `place`: the first write after `clear_grad`
-/// overwrites, and later ones add. Null gives the parameter memory of its own again. Clears the gradient.
-void place_gradient(const Tensor& parameter, const std::shared_ptr<float>& place);
+/// overwrites, and later ones add. No tensor gives the parameter memory of its own again. Clears the
+/// gradient.
+void place_gradient(const Tensor& parameter, const Tensor& place);
 
 class Node;
 

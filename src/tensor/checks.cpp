@@ -2,6 +2,8 @@
 
 #include <gradwire/ops.hpp>
 
+#include "tensor/objections.hpp"
+
 namespace gradwire {
 
 int resolve_axis(std::string_view op, const Shape& shape, int axis) {
@@ -28,23 +30,30 @@ void require_axes(std::string_view op, const Tensor& x, int count, std::string_v
   if (x.shape().axes() != count) fail("{}: {} must be {}, not {}", op, role, axes, to_string(x.shape()));
 }
 
-void require_bias(std::string_view op, const Tensor& bias, std::int64_t outputs) {
+void require_same_device(std::string_view op, const Tensor& a, const Tensor& b) {
+  if (a.device() != b.device()) {
+    fail("{}: one tensor is on {} and another on {}; move one with to()", op, to_string(a.device()),
+         to_string(b.device()));
+  }
+}
+
+void require_bias(std::string_view op, const Tensor& bias, const Tensor& weight) {
   if (!bias.defined()) return;
   require_float(op, bias);
-  if (bias.shape() != Shape{outputs}) {
+  require_same_device(op, weight, bias);
+  if (const std::int64_t outputs = weight.shape()[0]; bias.shape() != Shape{outputs}) {
     fail("{}: the bias must be [{}], not {}", op, outputs, to_string(bias.shape()));
   }
 }
 
-Tensor checked_indices(std::string_view op, const Tensor& indices, std::int64_t limit,
-                       std::string_view role) {
-  if (!is_integer(indices.dtype()))
-    fail("{}: each {} must be an integer, not {}", op, role, to_string(indices.dtype()));
-  Tensor wide = cast(indices, DType::int64).contiguous();
-  for (const std::int64_t index : wide.values<std::int64_t>()) {
-    if (index < 0 || index >= limit)
-      fail("{}: {} {} is out of range: it must be from 0 to {}", op, role, index, limit - 1);
+Tensor checked_indices(const char* op, const Tensor& indices, std::int64_t limit,
+                       kernels::Requirement::Kind role) {
+  if (!is_integer(indices.dtype())) {
+    fail("{}: each {} must be an integer, not {}", op,
+         role == kernels::Requirement::Kind::label ? "label" : "index", to_string(indices.dtype()));
   }
+  Tensor wide = cast(indices, DType::int64).contiguous();
+  require_values(wide, kernels::Requirement::below(op, role, limit));
   return wide;
 }
 

@@ -8,6 +8,7 @@
 #include <gradwire/tensor.hpp>
 
 #include "base/fail.hpp"
+#include "kernels/requirement.hpp"
 
 namespace gradwire {
 
@@ -21,11 +22,14 @@ void require_float(std::string_view op, const Tensor& x);
 void require_axes(std::string_view op, const Tensor& x, int count, std::string_view role,
                   std::string_view axes);
 
-/// A bias is absent, or float32 with one element for each output.
-void require_bias(std::string_view op, const Tensor& bias, std::int64_t outputs);
+void require_same_device(std::string_view op, const Tensor& a, const Tensor& b);
 
-/// Integers from 0 to `limit`, exclusive, as a row-major int64 tensor. `role` is "label" or "index".
-Tensor checked_indices(std::string_view op, const Tensor& indices, std::int64_t limit, std::string_view role);
+/// A bias is absent, or float32 with one element for each of the weight's outputs.
+void require_bias(std::string_view op, const Tensor& bias, const Tensor& weight);
+
+/// Integers from 0 to `limit`, exclusive, as a row-major int64 tensor. `role` is a label or an index.
+Tensor checked_indices(const char* op, const Tensor& indices, std::int64_t limit,
+                       kernels::Requirement::Kind role);
 
 inline bool is_integer(DType dtype) { return dtype != DType::float32 && dtype != DType::float64; }
 

@@ -40,6 +40,8 @@ void set_threads(int threads) {
   current.threads = threads;
 }
 
+void set_tf32(bool allowed) { current.tf32 = allowed; }
+
 bool is_training() { return current.training; }
 
 NoGrad::NoGrad() : was_recording_(std::exchange(current.recording, false)) {}

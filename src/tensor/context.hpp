@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include <gradwire/context.hpp>
 
@@ -23,6 +24,8 @@ struct SamplePosition {
 struct Context {
   /// Zero means all cores.
   int threads = 0;
+  /// Unset, the variable decides.
+  std::optional<bool> tf32;
   bool recording = true;
   bool training = false;
   SamplePosition position;

@@ -3,8 +3,10 @@
 #include <functional>
 #include <numeric>
 
+#include "base/settings.hpp"
 #include "kernels/backend.hpp"
 #include "tensor/context.hpp"
+#include "tensor/placement.hpp"
 #include "tensor/tape.hpp"
 
 namespace gradwire {
@@ -18,17 +20,17 @@ Layout simplest(const Shape& shape, Layout layout) {
 
 }  // namespace
 
-Tensor make_tensor(const Shape& shape, Layout layout, DType dtype) {
+Tensor make_tensor(Device device, const Shape& shape, Layout layout, DType dtype) {
   const std::size_t bytes = static_cast<std::size_t>(shape.elements()) * size_of(dtype);
-  Tensor tensor = make_tensor_at(kernels::backend_for({}).allocate(bytes), shape, dtype);
+  Tensor tensor =
+      make_tensor_at({kernels::backend_for(device).allocate(bytes, stream_of(device)), device}, shape, dtype);
   tensor.impl().layout = simplest(shape, layout);
   return tensor;
 }
 
-Tensor make_tensor_at(std::shared_ptr<std::byte> memory, const Shape& shape, DType dtype) {
-  auto storage = std::make_shared<Storage>(Storage{std::move(memory)});
-  return Tensor(
-      std::make_shared<Tensor::Impl>(Tensor::Impl{shape, dtype, Layout::row_major, std::move(storage)}));
+Tensor make_tensor_at(Storage storage, const Shape& shape, DType dtype) {
+  return Tensor(std::make_shared<Tensor::Impl>(
+      Tensor::Impl{shape, dtype, Layout::row_major, std::make_shared<Storage>(std::move(storage))}));
 }
 
 Tensor view_of(const Tensor& x, const Shape& shape, std::int64_t first_element) {
@@ -40,7 +42,7 @@ Tensor view_of(const Tensor& x, const Shape& shape, std::int64_t first_element) 
 
 Tensor in_layout(const Tensor& x, Layout layout) {
   if (layout_of(x) == simplest(x.shape(), layout)) return x;
-  const Tensor y = make_tensor(x.shape(), layout, x.dtype());
+  const Tensor y = make_tensor(x.device(), x.shape(), layout, x.dtype());
   copy_into(y, x);
   return record(y, {x}, [](const Tensor& dy, Gradients& inputs) { inputs.add(0, dy); });
 }
@@ -68,7 +70,16 @@ kernels::AroundAxis around(const Shape& shape, int axis) {
 }
 
 void launch(Device device, const kernels::Kernel& kernel) {
-  kernels::backend_for(device).launch(kernel, {.threads = context().threads});
+  kernels::Queue queue{.threads = context().threads};
+  if (!device.is_cpu()) {
+    static const bool tf32_by_default = read_switch(Setting::tf32);
+    queue = {.stream = stream_of(device), .tf32 = context().tf32.value_or(tf32_by_default)};
+  }
+  kernels::backend_for(device).launch(kernel, queue);
+}
+
+void fill(const Tensor& to, std::uint64_t bits) {
+  launch(to.device(), kernels::Fill{to.shape().elements(), size_of(to.dtype()), bits, data_of<void>(to)});
 }
 
 void copy_into(const Tensor& to, const Tensor& from) {

@@ -34,17 +34,21 @@ struct Tensor::Impl {
   std::shared_ptr<Node> node;
 };
 
-Tensor make_tensor(const Shape& shape, Layout layout = Layout::row_major, DType dtype = DType::float32);
+Tensor make_tensor(Device device, const Shape& shape, Layout layout = Layout::row_major,
+                   DType dtype = DType::float32);
 
 /// A row-major tensor in the given memory.
-Tensor make_tensor_at(std::shared_ptr<std::byte> memory, const Shape& shape, DType dtype);
+Tensor make_tensor_at(Storage storage, const Shape& shape, DType dtype);
 
 /// Some of a row-major tensor's elements in another shape, with no history.
 Tensor view_of(const Tensor& x, const Shape& shape, std::int64_t first_element = 0);
 
 inline Layout layout_of(const Tensor& x) { return x.impl().layout; }
 
-inline Tensor make_like(const Tensor& x) { return make_tensor(x.shape(), layout_of(x), x.dtype()); }
+inline Tensor make_like(const Tensor& x, Device device) {
+  return make_tensor(device, x.shape(), layout_of(x), x.dtype());
+}
+inline Tensor make_like(const Tensor& x) { return make_like(x, x.device()); }
 
 /// `x` itself or a copy, through which gradients pass.
 Tensor in_layout(const Tensor& x, Layout layout);
@@ -54,6 +58,11 @@ template <class T = float>
 T* data_of(const Tensor& x) {
   if (!x.defined()) return nullptr;
   return static_cast<T*>(static_cast<void*>(x.impl().storage->memory.get() + x.impl().byte_offset));
+}
+
+/// The elements in the order in which they are stored, on their device.
+inline std::span<std::byte> stored_bytes(const Tensor& x) {
+  return {data_of<std::byte>(x), static_cast<std::size_t>(x.shape().elements()) * size_of(x.dtype())};
 }
 
 /// Strides that read `x` as if it were broadcast to `shape`.
@@ -68,6 +77,9 @@ kernels::AroundAxis around(const Shape& shape, int axis);
 
 /// The one way from an op to a device.
 void launch(Device device, const kernels::Kernel& kernel);
+
+/// Gives every element of `to` the first bytes of `bits`.
+void fill(const Tensor& to, std::uint64_t bits = 0);
 
 /// Writes `from`, broadcast, over the elements of `to`.
 void copy_into(const Tensor& to, const Tensor& from);

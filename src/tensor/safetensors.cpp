@@ -206,7 +206,8 @@ Safetensors read_content(const storage::InputFile& input) {
   const std::uint64_t start = sizeof(HeaderLength) + text.size();
   require_tiling(entries, input.size() - start);
   for (const Entry& entry : entries) {
-    const Tensor& tensor = content.tensors[entry.name] = Tensor::empty(entry.shape, entry.dtype);
+    const Tensor& tensor = content.tensors[entry.name] =
+        Tensor::empty(entry.shape, entry.dtype, Device::cpu());
     input.read(start + entry.begin, tensor.bytes());
   }
   return content;
@@ -219,7 +220,7 @@ void write_safetensors(const std::filesystem::path& file, const Safetensors& con
     if (content.tensors.contains(metadata_key)) fail("the name {} is reserved", metadata_key);
     if (content.metadata.contains(checksum_key)) fail("the name {} is reserved", checksum_key);
     Safetensors stored = content;
-    for (auto& [name, tensor] : stored.tensors) tensor = tensor.detach().contiguous();
+    for (auto& [name, tensor] : stored.tensors) tensor = tensor.detach().contiguous().to(Device::cpu());
     if (checksum == Checksum::yes) stored.metadata.emplace(checksum_key, checksum_of(stored));
 
     const std::vector<Entry> entries = lay_out(stored);

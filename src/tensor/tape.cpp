@@ -16,11 +16,13 @@ bool needs_gradient(const Tensor& x) { return x.defined() && x.requires_grad(); 
 
 }  // namespace
 
-Node::Node(const Tensor& tensor) : wanted(false), shape_(tensor.shape()), layout_(layout_of(tensor)) {}
+Node::Node(const Tensor& tensor)
+    : wanted(false), device(tensor.device()), shape_(tensor.shape()), layout_(layout_of(tensor)) {}
 
 Node::Node(const Tensor& result, std::span<const Tensor> op_inputs, BackwardFunction op_backward)
     : order(++ops_recorded),
       backward(std::move(op_backward)),
+      device(result.device()),
       shape_(result.shape()),
       layout_(layout_of(result)) {
   inputs.reserve(op_inputs.size());
@@ -41,8 +43,8 @@ Node::~Node() {
 bool Node::is_reserved() const { return place.defined() && context().gathering_gradients; }
 
 Tensor Node::blank() {
-  if (gradient_.defined()) return make_tensor(shape_, layout_);
-  gradient_ = place.defined() ? place : make_tensor(shape_, layout_);
+  if (gradient_.defined()) return make_tensor(device, shape_, layout_);
+  gradient_ = place.defined() ? place : make_tensor(device, shape_, layout_);
   owns_gradient_ = true;
   return gradient_;
 }

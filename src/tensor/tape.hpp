@@ -59,6 +59,7 @@ class Node {
   bool wanted = true;
   /// Where a trainer wants this leaf's gradient.
   Tensor place;
+  Device device;
 
  private:
   Shape shape_;

@@ -7,6 +7,7 @@ gradwire_add_layer(gradwire_train INTO gradwire LINK nlohmann_json::nlohmann_jso
   buckets.cpp
   checkpoint.cpp
   core_share.cpp
+  device_choice.cpp
   failure_relay.cpp
   fit.cpp
   folder_lock.cpp

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "nn/optimizer.hpp"
+#include "tensor/placement.hpp"
 #include "train/strategy.hpp"
 
 namespace gradwire::train {
@@ -12,20 +13,23 @@ namespace {
 
 class AllreduceStrategy final : public Strategy {
  public:
-  AllreduceStrategy(Communicator& world, const Arenas& arenas, const Optimizer& optimizer)
+  AllreduceStrategy(Communicator& world, Arenas& arenas, const Optimizer& optimizer)
       : world_(world), arenas_(arenas), optimizer_(optimizer), updates_(arenas.size()) {
     for (const std::string_view name : state_names(optimizer)) {
-      state_.push_back({std::string{name}, Tensor::zeros({std::ssize(arenas.weights())})});
+      state_.push_back(
+          {std::string{name}, Tensor::zeros(arenas.weights().shape(), DType::float32, arenas.device())});
     }
   }
 
   void send(const Bucket& bucket) override {
-    const std::span<float> gradients = bucket.extent.of(arenas_.gradients());
-    // The last bucket has no work to hide behind, so handing it to another thread would only add a wake-up.
-    if (bucket.last) {
+    if (world_.size() == 1) return;
+    const Device device = arenas_.device();
+    const Buffer gradients(bucket.extent.of(arenas_.gradients()), device);
+    // On the CPU the last bucket has no work to hide behind, so another thread would only add a wake-up.
+    if (bucket.last && device.is_cpu()) {
       world_.allreduce(gradients);
     } else {
-      in_flight_.push_back(world_.allreduce_async(gradients));
+      in_flight_.push_back(world_.allreduce_async(gradients, ReduceOp::sum, stream_of(device)));
     }
   }
 
@@ -34,28 +38,28 @@ class AllreduceStrategy final : public Strategy {
   }
 
   double gradient_norm(const std::vector<bool>& used) override {
-    double squares = 0;
-    for (std::size_t index = 0; index < arenas_.size(); ++index) {
-      if (used[index]) squares += sum_of_squares(arenas_.extents()[index].of(arenas_.gradients()));
+    if (world_.size() > 1) {  // or they are what this rank measured as it sent them
+      for_each_run(used, [&](std::size_t first, std::size_t end) { arenas_.measure_gradients(first, end); });
     }
-    return std::sqrt(squares);
+    const std::vector<double> squares = arenas_.squares().to_vector<double>();
+    double sum = 0;
+    for (std::size_t index = 0; index < squares.size(); ++index) sum += used[index] ? squares[index] : 0;
+    return std::sqrt(sum);
   }
 
   void update(const Update& update) override {
-    // The first parameter arrived last, so its gradient is the likeliest to be in cache.
-    for (std::size_t index = 0; index < arenas_.size(); ++index) {
-      if (update.used[index]) update_parameter(index, update);
-    }
+    for (std::size_t index = 0; index < arenas_.size(); ++index)
+      updates_[index] += update.used[index] ? 1 : 0;
+    for_each_run(update.used, [&](std::size_t first, std::size_t end) { update_run(first, end, update); });
   }
 
   std::vector<NamedTensor> collect_state() override {
     std::vector<NamedTensor> views;
     for (std::size_t index = 0; index < arenas_.size(); ++index) {
-      const auto& [name, parameter] = arenas_.parameters()[index];
+      const std::string& name = arenas_.parameters()[index].name;
       views.push_back({name + "/step", Tensor::borrow(std::span{&updates_[index], 1}, {})});
       for (const auto& [kind, arena] : state_) {
-        views.push_back({fmt::format("{}/{}", name, kind),
-                         Tensor::borrow(arenas_.extents()[index].of(arena.values()), parameter.shape())});
+        views.push_back({fmt::format("{}/{}", name, kind), arenas_.part_of(arena, index)});
       }
     }
     return views;
@@ -63,25 +67,37 @@ class AllreduceStrategy final : public Strategy {
 
   void spread_state() override {
     world_.broadcast(std::span{updates_});
-    for (const auto& [kind, arena] : state_) world_.broadcast(arena.values());
+    for (const auto& [kind, arena] : state_) spread_arena(world_, arena);
   }
 
  private:
-  void update_parameter(std::size_t index, const Update& update) {
-    const Extent extent = arenas_.extents()[index];
+  /// Visits the ranges of used parameters that have had as many updates, each of which takes one kernel.
+  template <class Visitor>
+  void for_each_run(const std::vector<bool>& used, Visitor visit) const {
+    for (std::size_t first = 0, end = 1; first < used.size(); first = end++) {
+      if (!used[first]) continue;
+      while (end < used.size() && used[end] && updates_[end] == updates_[first]) ++end;
+      visit(first, end);
+    }
+  }
+
+  void update_run(std::size_t first, std::size_t end, const Update& update) {
+    const std::size_t offset = arenas_.extents()[end - 1].offset;
+    const Extent extent{offset, arenas_.extents()[first].end() - offset};
     ParameterUpdate change{.weights = extent.of(arenas_.weights()),
                            .gradients = extent.of(arenas_.gradients()).data(),
                            .gradient_scale = update.gradient_scale,
                            .lr = update.lr,
-                           .updates = ++updates_[index]};
+                           .updates = updates_[first],
+                           .device = arenas_.device()};
     for (std::size_t kind = 0; kind < state_.size(); ++kind) {
-      change.state.at(kind) = extent.of(state_[kind].tensor.values()).data();
+      change.state.at(kind) = extent.of(state_[kind].tensor).data();
     }
     apply(optimizer_, change);
   }
 
   Communicator& world_;
-  const Arenas& arenas_;
+  Arenas& arenas_;
   Optimizer optimizer_;
   /// One arena for each array that the optimizer keeps.
   std::vector<NamedTensor> state_;
@@ -92,7 +108,7 @@ class AllreduceStrategy final : public Strategy {
 
 }  // namespace
 
-std::unique_ptr<Strategy> make_allreduce_strategy(Communicator& world, const Arenas& arenas,
+std::unique_ptr<Strategy> make_allreduce_strategy(Communicator& world, Arenas& arenas,
                                                   const Optimizer& optimizer) {
   return std::make_unique<AllreduceStrategy>(world, arenas, optimizer);
 }

@@ -7,6 +7,8 @@
 #include <gradwire/communicator.hpp>
 #include <gradwire/module.hpp>
 
+#include "kernels/kernels.hpp"
+
 namespace gradwire::train {
 
 /// A range of an arena, in elements.
@@ -15,18 +17,20 @@ struct Extent {
   std::size_t count = 0;
 
   [[nodiscard]] std::size_t end() const { return offset + count; }
-  [[nodiscard]] std::span<float> of(std::span<float> arena) const { return arena.subspan(offset, count); }
+  /// On the arena's device.
+  [[nodiscard]] std::span<float> of(const Tensor& arena) const { return {arena.data() + offset, count}; }
   bool operator==(const Extent&) const = default;
 };
 
 /// A model's weights in one flat array and its gradients in another, at the same offsets.
 ///
-/// The last parameter comes first, since backward finishes its gradient first. Each starts on a cache line.
+/// The last parameter comes first, since backward finishes its gradient first. Each starts on a cache line,
+/// and the gaps stay zero.
 /// Parameters are numbered in the model's own order.
 class Arenas {
  public:
   /// Moves the parameters' values in. All ranks call it together.
-  Arenas(Communicator& world, std::vector<NamedTensor> parameters);
+  Arenas(Communicator& world, std::vector<NamedTensor> parameters, Device device);
 
   /// The parameters keep the weights' arena alive, and let go of the gradients'.
   ~Arenas();
@@ -42,15 +46,30 @@ class Arenas {
   [[nodiscard]] std::span<const Tensor> tensors() const { return tensors_; }
   [[nodiscard]] std::span<const Extent> extents() const { return extents_; }
 
-  [[nodiscard]] std::span<float> weights() const { return weights_->values(); }
-  [[nodiscard]] std::span<float> gradients() const { return gradients_->as<float>().first(weights().size()); }
+  [[nodiscard]] Device device() const { return weights_.device(); }
+  [[nodiscard]] const Tensor& weights() const { return weights_; }
+  [[nodiscard]] const Tensor& gradients() const { return gradients_; }
+
+  /// A parameter's part of an arena, in its shape.
+  [[nodiscard]] Tensor part_of(const Tensor& arena, std::size_t parameter) const;
+
+  /// Queues the sums of squares of the gradients of parameters `first` to `last`, exclusive, into `squares`.
+  void measure_gradients(std::size_t first, std::size_t last);
+
+  /// A float64 for each parameter, on the device.
+  [[nodiscard]] const Tensor& squares() const { return squares_; }
 
  private:
   std::vector<NamedTensor> parameters_;
   std::vector<Tensor> tensors_;
   std::vector<Extent> extents_;
-  std::shared_ptr<Tensor> weights_;
-  std::shared_ptr<RegisteredMemory> gradients_;
+  std::vector<kernels::Segment> segments_;
+  Tensor weights_;
+  Tensor gradients_;
+  Tensor squares_;
 };
+
+/// Gives every rank what rank 0 has in an arena.
+void spread_arena(Communicator& world, const Tensor& arena);
 
 }  // namespace gradwire::train

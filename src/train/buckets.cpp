@@ -1,7 +1,5 @@
 #include "train/buckets.hpp"
 
-#include <algorithm>
-
 namespace gradwire::train {
 
 BucketQueue::BucketQueue(std::span<const Extent> extents, const std::vector<bool>& trainable,
@@ -13,12 +11,13 @@ BucketQueue::BucketQueue(std::span<const Extent> extents, const std::vector<bool
       open = false;
       continue;
     }
-    if (!open) entries_.push_back({.extent = extents[index]});
-    Entry& entry = entries_.back();
-    entry.parameters.push_back(index);
-    entry.extent.count = extents[index].end() - entry.extent.offset;
-    open = entry.extent.count * sizeof(float) < min_bytes;
+    if (!open) buckets_.push_back({.extent = extents[index], .end_parameter = index + 1});
+    Bucket& bucket = buckets_.back();
+    bucket.first_parameter = index;
+    bucket.extent.count = extents[index].end() - bucket.extent.offset;
+    open = bucket.extent.count * sizeof(float) < min_bytes;
   }
+  if (!buckets_.empty()) buckets_.back().last = true;
 }
 
 void BucketQueue::restart() {
@@ -27,13 +26,11 @@ void BucketQueue::restart() {
 }
 
 std::optional<Bucket> BucketQueue::pop() {
-  if (next_ == entries_.size()) return std::nullopt;
-  const Entry& entry = entries_[next_];
-  if (std::ranges::any_of(entry.parameters, [&](std::size_t index) { return awaits(index); })) {
-    return std::nullopt;
+  if (next_ == buckets_.size()) return std::nullopt;
+  for (std::size_t index = buckets_[next_].first_parameter; index < buckets_[next_].end_parameter; ++index) {
+    if (awaits(index)) return std::nullopt;
   }
-  ++next_;
-  return Bucket{entry.extent, next_ == entries_.size()};
+  return buckets_[next_++];
 }
 
 }  // namespace gradwire::train

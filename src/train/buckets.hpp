@@ -14,6 +14,9 @@ struct Bucket {
   Extent extent;
   /// No gradient is left to compute once it is ready.
   bool last = false;
+  /// It holds the parameters from `first_parameter` to `end_parameter`, exclusive.
+  std::size_t first_parameter = 0;
+  std::size_t end_parameter = 0;
 };
 
 /// Hands out buckets as their gradients are finished, but in the arena's order alone: ranks may finish them
@@ -35,13 +38,8 @@ class BucketQueue {
   [[nodiscard]] const std::vector<bool>& trainable() const { return trainable_; }
 
  private:
-  struct Entry {
-    Extent extent;
-    std::vector<std::size_t> parameters;
-  };
-
   std::vector<bool> trainable_;
-  std::vector<Entry> entries_;
+  std::vector<Bucket> buckets_;
   std::vector<bool> awaited_;
   std::size_t next_ = 0;
 };

@@ -1,12 +1,12 @@
 #include "train/checkpoint.hpp"
 
-#include <algorithm>
 #include <charconv>
 #include <map>
 #include <optional>
 
 #include "base/fail.hpp"
 #include "tensor/safetensors.hpp"
+#include "tensor/transfer.hpp"
 #include "train/records.hpp"
 
 namespace gradwire::train {
@@ -109,8 +109,7 @@ Bookmark read_checkpoint(const std::filesystem::path& file, const RunIdentity& i
   if (change)
     fail("cannot resume from {}: {}. Change that back, or choose another folder", file.string(), *change);
 
-  for (const auto& [name, tensor] : live)
-    std::ranges::copy(content.tensors.at(name).bytes(), tensor.bytes().begin());
+  for (const auto& [name, tensor] : live) overwrite(tensor, content.tensors.at(name));
   return metadata.bookmark;
 }
 

@@ -91,7 +91,8 @@ class Fit {
                                            .rank = run_.world().rank(),
                                            .ranks = run_.world().size(),
                                            .seed = run_.options().seed,
-                                           .steps = {first, first + count}});
+                                           .steps = {first, first + count},
+                                           .device = run_.replica().device()});
     });
     for (std::int64_t taken = 0; taken < count && !stop_; ++taken) {
       Share share;

@@ -1,21 +1,13 @@
 #include "train/gradient_pass.hpp"
 
-#include <algorithm>
 #include <limits>
 
-#include "nn/optimizer.hpp"
 #include "tensor/backward.hpp"
+#include "tensor/impl.hpp"
+#include "tensor/transfer.hpp"
 #include "train/micro_batches.hpp"
 
 namespace gradwire::train {
-namespace {
-
-/// A gradient whose square overflows counts as infinite: the sum over the ranks, or AdamW, would make it so.
-bool is_finite(std::span<const float> gradient) {
-  return sum_of_squares(gradient) <= std::numeric_limits<float>::max();
-}
-
-}  // namespace
 
 GradientPass::GradientPass(Arenas& arenas, BucketQueue& buckets, Strategy& strategy)
     : arenas_(arenas), buckets_(buckets), strategy_(strategy), used_(arenas.size()) {
@@ -33,14 +25,14 @@ void GradientPass::run(const LossFunction& loss, const Batch& batch, std::int64_
   for_each_micro_batch(batch, micro_batch, [&](const Batch& part, Range range) {
     const ContextScope scope({
         .threads = context().threads,
+        .tf32 = context().tf32,
         .training = true,
         .position = {position.seed, position.step, position.first_sample + range.begin, range.size()},
         .gathering_gradients = true,
     });
     const Loss result = loss(part);
-    const Tally tally = tally_of(result, range.size());
-    tally_ += tally;
-    if (tally.loss.weight > 0) backward(result.mean, tally.loss.weight, range.end == batch.size());
+    const double weight = open_tally_.add(result, range.size());
+    if (weight > 0) backward(result.mean, weight, range.end == batch.size());
   });
 }
 
@@ -60,19 +52,29 @@ void GradientPass::backward(const Tensor& loss, double weight, bool last) {
 
 void GradientPass::release(std::size_t parameter) {
   if (!buckets_.awaits(parameter)) return;
-  const std::span<float> gradient = arenas_.extents()[parameter].of(arenas_.gradients());
-  if (!used_[parameter]) {
-    std::ranges::fill(gradient, 0.0F);
-  } else if (!non_finite_ && !is_finite(gradient)) {  // now it is in cache, and still this rank's alone
-    non_finite_ = parameter;
-  }
+  if (!used_[parameter]) fill(arenas_.part_of(arenas_.gradients(), parameter));
   buckets_.mark_ready(parameter);
-  while (const std::optional<Bucket> bucket = buckets_.pop()) strategy_.send(*bucket);
+  while (const std::optional<Bucket> bucket = buckets_.pop()) {
+    // Now the gradients are in cache, and still this rank's alone.
+    arenas_.measure_gradients(bucket->first_parameter, bucket->end_parameter);
+    strategy_.send(*bucket);
+  }
 }
 
-void GradientPass::finish() {
+void GradientPass::send_rest() {
   for (std::size_t index = arenas_.size(); index-- > 0;) release(index);
-  strategy_.wait();
+}
+
+void GradientPass::read_results() {
+  std::vector<Tensor> results = open_tally_.means();
+  results.push_back(arenas_.squares());
+  results = to_host(results);
+  tally_ = open_tally_.close(results);
+  // A gradient whose square overflows counts as infinite: the sum over the ranks, or AdamW, would make it so.
+  const std::span<const double> squares = results.back().values<double>();
+  for (std::size_t index = 0; index < squares.size(); ++index) {
+    if (used_[index] && !(squares[index] <= std::numeric_limits<float>::max())) non_finite_ = index;
+  }
 }
 
 }  // namespace gradwire::train

@@ -31,15 +31,19 @@ class GradientPass {
   void run(const LossFunction& loss, const Batch& batch, std::int64_t micro_batch,
            const SamplePosition& position);
 
-  /// Sends the buckets that `run` did not, because it threw or had no samples, and waits for all of them.
-  void finish();
+  /// Sends the buckets that `run` did not, because it threw or had no samples.
+  void send_rest();
+
+  /// Fetches `tally` and `non_finite` from the device, and throws what the ops' checks found there. This is
+  /// where a step waits for a GPU.
+  void read_results();
 
   [[nodiscard]] const Tally& tally() const { return tally_; }
 
   /// For each parameter, whether this rank has a gradient for it.
   [[nodiscard]] const std::vector<bool>& used() const { return used_; }
 
-  /// The first parameter whose gradient turned out not to be finite.
+  /// The last parameter whose gradient turned out not to be finite.
   [[nodiscard]] std::optional<std::size_t> non_finite() const { return non_finite_; }
 
  private:
@@ -49,6 +53,7 @@ class GradientPass {
   Arenas& arenas_;
   BucketQueue& buckets_;
   Strategy& strategy_;
+  OpenTally open_tally_;
   Tally tally_;
   std::vector<bool> used_;
   std::optional<std::size_t> non_finite_;

@@ -6,6 +6,8 @@
 #include "base/fail.hpp"
 #include "base/log.hpp"
 #include "data/loader.hpp"
+#include "tensor/objections.hpp"
+#include "tensor/transfer.hpp"
 #include "train/agreement.hpp"
 #include "train/core_share.hpp"
 #include "train/gradient_pass.hpp"
@@ -34,21 +36,30 @@ Replica::Replica(Communicator& world, FailureRelay& failures, std::vector<NamedT
       loss_(std::move(loss)),
       options_(options),
       threads_(choose_threads(world, options.threads)),
-      arenas_(world, std::move(parameters)),
+      arenas_(world, std::move(parameters), *options.device),
       buckets_(arenas_.extents(), trainable_set(arenas_), options.bucket_bytes),
       strategy_(make_allreduce_strategy(world, arenas_, optimizer)),
       statuses_(world) {}
 
-void Replica::spread_weights() { world_.broadcast(arenas_.weights()); }
+void Replica::spread_weights() { spread_arena(world_, arenas_.weights()); }
+
+Context Replica::settings(bool recording) const {
+  return {
+      .threads = threads_, .tf32 = options_.tf32 ? options_.tf32 : context().tf32, .recording = recording};
+}
 
 StepOutcome Replica::step(const Batch& batch, const SamplePosition& position, double lr,
                           std::atomic<bool>& stop) {
-  const ContextScope scope({.threads = threads_});
+  const ContextScope scope(settings(true));
+  const DeviceScope on_device(device());
   follow_frozen_set();
 
   GradientPass pass(arenas_, buckets_, *strategy_);
-  failures_.guard("the loss", [&] { pass.run(loss_, batch, options_.micro_batch, position); });
-  pass.finish();
+  failures_.guard("the loss", [&] { pass.run(loss_, batch.to(device()), options_.micro_batch, position); });
+  pass.send_rest();
+  failures_.guard("the loss", [&] { pass.read_results(); });
+  forget_objections();
+  strategy_->wait();
 
   const Status all = statuses_.combine({.tally = pass.tally(),
                                         .used = pass.used(),
@@ -115,7 +126,8 @@ std::optional<double> Replica::update(const Status& all, double lr) {
 }
 
 Evaluation Replica::evaluate(const Dataset& data, std::int64_t batch) {
-  const ContextScope scope({.threads = threads_, .recording = false});
+  const ContextScope scope(settings(false));
+  const DeviceScope on_device(device());
   const std::int64_t samples = agree_on_size(world_, failures_, "evaluate", data, batch);
 
   Tally tally;
@@ -123,13 +135,17 @@ Evaluation Replica::evaluate(const Dataset& data, std::int64_t batch) {
     Loader loader(data, {.batch = batch,
                          .rank = world_.rank(),
                          .ranks = world_.size(),
-                         .steps = {0, steps_per_epoch(samples, batch)}});
+                         .steps = {0, steps_per_epoch(samples, batch)},
+                         .device = device()});
     while (const std::optional<Share> share = loader.next()) {
-      for_each_micro_batch(share->batch, options_.micro_batch, [&](const Batch& part, Range range) {
-        tally += tally_of(loss_(part), range.size());
-      });
+      OpenTally open;
+      for_each_micro_batch(share->batch, options_.micro_batch,
+                           [&](const Batch& part, Range range) { open.add(loss_(part), range.size()); });
+      tally += open.close(to_host(open.means()));
     }
+    raise_objections();
   });
+  forget_objections();
   failures_.settle();
   return statuses_.combine({.tally = tally}).tally.means();
 }

@@ -29,7 +29,7 @@ struct StepOutcome {
 /// All ranks make the same calls.
 class Replica {
  public:
-  /// The ranks have agreed on the parameters and options, and the options are valid.
+  /// The ranks have agreed on the parameters and options, and the options are valid and name a device.
   Replica(Communicator& world, FailureRelay& failures, std::vector<NamedTensor> parameters, LossFunction loss,
           const Optimizer& optimizer, const TrainerOptions& options);
 
@@ -42,12 +42,14 @@ class Replica {
   [[nodiscard]] std::span<const NamedTensor> weights() const { return arenas_.parameters(); }
   [[nodiscard]] bool is_skipping() const { return skipped_in_a_row_ > 0; }
   [[nodiscard]] int threads() const { return threads_; }
+  [[nodiscard]] Device device() const { return arenas_.device(); }
   [[nodiscard]] Strategy& strategy() { return *strategy_; }
 
   /// Gives every rank the weights of rank 0.
   void spread_weights();
 
  private:
+  [[nodiscard]] Context settings(bool recording) const;
   void follow_frozen_set();
   void skip_step(std::uint64_t step, std::optional<std::size_t> own_non_finite);
   std::optional<double> update(const Status& all, double lr);

@@ -4,6 +4,7 @@
 
 #include "base/fail.hpp"
 #include "base/log.hpp"
+#include "kernels/backend.hpp"
 #include "nn/optimizer.hpp"
 #include "train/agreement.hpp"
 #include "train/records.hpp"
@@ -45,6 +46,7 @@ Run::~Run() { failures_.abandon(); }
 
 std::vector<NamedTensor> Run::checked_parameters(const LossFunction& loss) {
   std::vector<NamedTensor> parameters = model_.parameters();
+  if (!options_.device) options_.device = parameters.empty() ? Device::cpu() : parameters[0].tensor.device();
   require_agreement(world_, "Trainer", facts_of(parameters));
   require_agreement(world_, "Trainer", facts_of(optimizer_, options_));
   failures_.guard("setting up", [&] {
@@ -52,6 +54,7 @@ std::vector<NamedTensor> Run::checked_parameters(const LossFunction& loss) {
     if (!loss) fail("Trainer: the loss function is empty");
     gradwire::validate(optimizer_);
     validate(options_);
+    kernels::backend_for(*options_.device);  // a GPU is checked on its first use
     if (world_.rank() == 0 && options_.out.empty() && (options_.resume || options_.checkpoint_every > 0)) {
       fail("Trainer: resume and checkpoint_every need a folder in `out`");
     }

@@ -47,7 +47,7 @@ class Strategy {
 };
 
 /// Every rank gets the whole sum, keeps the whole state, and makes the same update.
-std::unique_ptr<Strategy> make_allreduce_strategy(Communicator& world, const Arenas& arenas,
+std::unique_ptr<Strategy> make_allreduce_strategy(Communicator& world, Arenas& arenas,
                                                   const Optimizer& optimizer);
 
 }  // namespace gradwire::train

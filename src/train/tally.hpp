@@ -4,7 +4,10 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include <gradwire/trainer.hpp>
 
@@ -31,7 +34,28 @@ struct Tally {
   [[nodiscard]] Evaluation means() const;
 };
 
-/// What a loss function said about a batch. Throws if that is malformed.
-Tally tally_of(const Loss& loss, std::int64_t samples);
+/// What a loss function said about some batches, with the numbers still on their device.
+class OpenTally {
+ public:
+  /// Returns the batch's weight. Throws if the loss is malformed.
+  double add(const Loss& loss, std::int64_t samples);
+
+  /// The one-element tensors that `close` needs on the host.
+  [[nodiscard]] const std::vector<Tensor>& means() const { return means_; }
+  [[nodiscard]] Tally close(std::span<const Tensor> means_on_host) const;
+
+ private:
+  struct Term {
+    /// Unset for the loss.
+    std::optional<std::string> metric;
+    double weight;
+  };
+
+  void add_term(const Tensor& mean, Term term);
+
+  std::int64_t samples_ = 0;
+  std::vector<Term> terms_;
+  std::vector<Tensor> means_;
+};
 
 }  // namespace gradwire::train

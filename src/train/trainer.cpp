@@ -62,6 +62,8 @@ void Trainer::save() {
 void Trainer::request_stop() noexcept { impl_->request_stop(); }
 std::int64_t Trainer::steps() const { return impl_->progress().steps; }
 int Trainer::threads() const { return impl_->replica().threads(); }
+Device Trainer::device() const { return impl_->replica().device(); }
+std::string Trainer::transport() const { return impl_->world().transport(device()); }
 TrafficStats Trainer::traffic() const { return impl_->world().stats(); }
 
 }  // namespace gradwire

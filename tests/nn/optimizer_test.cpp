@@ -7,6 +7,7 @@
 #include "support/catch.hpp"
 #include "support/errors.hpp"
 #include "tensor/check.hpp"
+#include "tensor/impl.hpp"
 
 namespace gradwire {
 namespace {
@@ -112,6 +113,14 @@ TEST_CASE("settings out of range are named") {
       {AdamW{.beta2 = 1}, "beta2"},
       {AdamW{.eps = -1}, "eps"}};
   for (const auto& bad : cases) CHECK_THAT(error_of([&] { validate(bad.first); }), has_text(bad.second));
+}
+
+double sum_of_squares(const std::vector<float>& values) {
+  const Tensor x = Tensor::copy_of(values, {std::ssize(values)});
+  const Tensor sum = Tensor::empty({}, DType::float64);
+  const kernels::Segment all{0, std::ssize(values)};
+  launch(x.device(), kernels::SumsOfSquares{{&all, 1}, x.data(), sum.data<double>()});
+  return sum.item();
 }
 
 TEST_CASE("a sum of squares is accurate, the same on any number of threads, and shows what is not finite") {

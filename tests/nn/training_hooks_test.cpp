@@ -12,9 +12,8 @@ namespace {
 
 using Floats = std::vector<float>;
 
-std::shared_ptr<float> poisoned_memory(const Shape& shape) {
-  const auto memory = std::make_shared<Floats>(shape.elements(), std::numeric_limits<float>::quiet_NaN());
-  return {memory, memory->data()};
+Tensor poisoned_memory(const Shape& shape) {
+  return Tensor::full(shape, std::numeric_limits<float>::quiet_NaN());
 }
 
 TEST_CASE("a placed gradient is overwritten first and added to later") {
@@ -33,7 +32,7 @@ TEST_CASE("each reached parameter is reported once, when its gradient is complet
   for (int i = 0; i < 4; ++i) parameters.push_back(Tensor::full({1}, 2).set_requires_grad());
   const Tensor &twice = parameters[0], &last = parameters[1], &frozen = parameters[2];
   frozen.set_requires_grad(false);
-  const std::shared_ptr<float> place = poisoned_memory({1});
+  const Tensor place = poisoned_memory({1});
   place_gradient(twice, place);
 
   BackwardPass pass((twice * frozen + twice) * last, parameters);
@@ -42,11 +41,11 @@ TEST_CASE("each reached parameter is reported once, when its gradient is complet
   Floats gradients;
   pass.run(0.5F, [&](std::size_t index) {
     order.push_back(index);
-    gradients.push_back(parameters[index].grad().values()[0]);
+    gradients.push_back(parameters[index].grad().to_vector()[0]);
   });
   CHECK(order == std::vector<std::size_t>{1, 0});
   CHECK(gradients == Floats{3, 3});
-  CHECK(*place == 3);
+  CHECK(place.item() == 3);
 }
 
 TEST_CASE("in a step, a sample's dropout depends on its position and not on its neighbours") {

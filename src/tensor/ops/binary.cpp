@@ -1,3 +1,5 @@
+#include <bit>
+
 #include <gradwire/context.hpp>
 #include <gradwire/ops.hpp>
 
@@ -43,14 +45,14 @@ auto masked(const Tensor& condition, bool wanted) {
 
 Tensor compare(kernels::Compare::Relation relation, const Operand& left, const Operand& right) {
   // As in PyTorch, a number beside a float32 tensor is rounded first, so that a tensor of 0.1 equals 0.1.
-  Tensor a = left.tensor();
-  Tensor b = right.tensor();
+  Tensor a = left.beside(right);
+  Tensor b = right.beside(left);
   require_defined("compare", a);
   require_defined("compare", b);
   if (a.dtype() != DType::float32 || b.dtype() != DType::float32) {
     const NoGrad no_grad;
-    a = cast(left.tensor(DType::float64), DType::float64);
-    b = cast(right.tensor(DType::float64), DType::float64);
+    a = cast(left.beside(right, DType::float64), DType::float64);
+    b = cast(right.beside(left, DType::float64), DType::float64);
   }
   Tensor y = make_broadcast("compare", a, b);
   const Shape& shape = y.shape();
@@ -61,45 +63,48 @@ Tensor compare(kernels::Compare::Relation relation, const Operand& left, const O
 
 }  // namespace
 
-Tensor Operand::tensor(DType number_dtype) const {
+Tensor Operand::beside(const Operand& other, DType number_dtype) const {
   if (!number_) return tensor_;
-  if (number_dtype == DType::float32) return Tensor::full({}, static_cast<float>(*number_));
-  return cast(Tensor::copy_of({*number_}, {}), number_dtype);
+  const Device device = other.tensor_.defined() ? other.tensor_.device() : current_device();
+  if (number_dtype == DType::float32) return Tensor::full({}, static_cast<float>(*number_), device);
+  const Tensor exact = Tensor::empty({}, DType::float64, device);
+  fill(exact, std::bit_cast<std::uint64_t>(*number_));
+  return cast(exact, number_dtype);
 }
 
 Tensor operator+(const Operand& a, const Operand& b) {
-  return differentiable("add", binary::Add{}, a.tensor(), b.tensor(), unchanged, unchanged);
+  return differentiable("add", binary::Add{}, a.beside(b), b.beside(a), unchanged, unchanged);
 }
 
 Tensor operator-(const Operand& a, const Operand& b) {
-  return differentiable("subtract", binary::Subtract{}, a.tensor(), b.tensor(), unchanged,
+  return differentiable("subtract", binary::Subtract{}, a.beside(b), b.beside(a), unchanged,
                         [](const Tensor& dy) { return -dy; });
 }
 
 Tensor operator*(const Operand& a, const Operand& b) {
-  const Tensor left = a.tensor();
-  const Tensor right = b.tensor();
+  const Tensor left = a.beside(b);
+  const Tensor right = b.beside(a);
   return differentiable("multiply", binary::Multiply{}, left, right, times(right), times(left));
 }
 
 Tensor operator/(const Operand& a, const Operand& b) {
-  const Tensor top = a.tensor();
-  const Tensor bottom = b.tensor();
+  const Tensor top = a.beside(b);
+  const Tensor bottom = b.beside(a);
   return differentiable(
       "divide", binary::Divide{}, top, bottom, [b = saved(bottom)](const Tensor& dy) { return dy / b; },
       [a = saved(top), b = saved(bottom)](const Tensor& dy) { return -dy * (a / b / b); });
 }
 
 Tensor maximum(const Operand& a, const Operand& b) {
-  const Tensor left = a.tensor();
-  const Tensor right = b.tensor();
+  const Tensor left = a.beside(b);
+  const Tensor right = b.beside(a);
   return differentiable("maximum", binary::Maximum{}, left, right, share_of_maximum(left, right),
                         share_of_maximum(right, left));
 }
 
 Tensor minimum(const Operand& a, const Operand& b) {
-  const Tensor left = a.tensor();
-  const Tensor right = b.tensor();
+  const Tensor left = a.beside(b);
+  const Tensor right = b.beside(a);
   return differentiable("minimum", binary::Minimum{}, left, right, share_of_maximum(right, left),
                         share_of_maximum(left, right));
 }
@@ -121,8 +126,8 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
     return differentiable("where", binary::Mask{where_zero}, is_zero, x, unchanged,
                           masked(is_zero, where_zero));
   };
-  return differentiable("where", binary::Add{}, branch(a.tensor(), false), branch(b.tensor(), true),
-                        unchanged, unchanged);
+  return differentiable("where", binary::Add{}, branch(a.beside(condition), false),
+                        branch(b.beside(condition), true), unchanged, unchanged);
 }
 
 }  // namespace gradwire

@@ -7,6 +7,7 @@
 namespace gradwire {
 
 Tensor make_broadcast(std::string_view op, const Tensor& a, const Tensor& b) {
+  require_same_device(op, a, b);
   const bool a_longer = a.shape().axes() >= b.shape().axes();
   Shape shape = a_longer ? a.shape() : b.shape();
   const Shape& shorter = a_longer ? b.shape() : a.shape();
@@ -19,7 +20,7 @@ Tensor make_broadcast(std::string_view op, const Tensor& a, const Tensor& b) {
   const auto leads = [&](const Tensor& x) {
     return x.shape() == shape && layout_of(x) == Layout::channels_last;
   };
-  return make_tensor(shape, leads(a) || leads(b) ? Layout::channels_last : Layout::row_major);
+  return make_tensor(a.device(), shape, leads(a) || leads(b) ? Layout::channels_last : Layout::row_major);
 }
 
 Tensor combine(std::string_view op, const kernels::BinaryOp& functor, const Tensor& a, const Tensor& b) {

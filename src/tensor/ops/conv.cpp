@@ -44,14 +44,16 @@ kernels::ConvShape conv_shape(const Tensor& x, const Tensor& weight, const ConvO
 
 Tensor convolve(const kernels::ConvShape& shape, ConvTail tail, const Tensor& input, const Tensor& filters,
                 const Tensor& bias) {
-  require_bias("conv2d", bias, shape.outputs);
+  require_same_device("conv2d", input, filters);
+  require_bias("conv2d", bias, filters);
   const Tensor x = in_layout(input, Layout::channels_last);
   const Tensor weight = filters.contiguous();
   const std::int64_t shrink = tail == ConvTail::relu_pool ? 2 : 1;
-  const Tensor y =
-      make_tensor({shape.batch, shape.outputs, shape.rows.output() / shrink, shape.columns.output() / shrink},
-                  Layout::channels_last);
-  const Tensor winners = tail == ConvTail::relu_pool ? Tensor::empty(y.shape(), DType::uint8) : Tensor{};
+  const Tensor y = make_tensor(
+      x.device(), {shape.batch, shape.outputs, shape.rows.output() / shrink, shape.columns.output() / shrink},
+      Layout::channels_last);
+  const Tensor winners =
+      tail == ConvTail::relu_pool ? Tensor::empty(y.shape(), DType::uint8, x.device()) : Tensor{};
   launch(x.device(), kernels::Conv{shape, tail, data_of(x), data_of(weight), data_of(bias), data_of(y),
                                    data_of<std::uint8_t>(winners)});
 
@@ -85,9 +87,10 @@ Tensor pool(std::string_view op, const Tensor& input, Size2d window, const PoolO
   }
 
   const Tensor x = in_layout(input, Layout::channels_last);
-  const Tensor y = make_tensor({shape.batch, shape.channels, shape.rows.output(), shape.columns.output()},
-                               Layout::channels_last);
-  const Tensor winners = take_maximum ? Tensor::empty(y.shape(), DType::int32) : Tensor{};
+  const Tensor y =
+      make_tensor(x.device(), {shape.batch, shape.channels, shape.rows.output(), shape.columns.output()},
+                  Layout::channels_last);
+  const Tensor winners = take_maximum ? Tensor::empty(y.shape(), DType::int32, x.device()) : Tensor{};
   launch(x.device(), kernels::Pool{shape, data_of(x), data_of(y), data_of<std::int32_t>(winners)});
   return record(y, {x}, [shape, winners](const Tensor& dy, Gradients& inputs) {
     inputs.write(0, [&](float* dx) {

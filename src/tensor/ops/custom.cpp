@@ -22,6 +22,7 @@ void add_checked(const std::string& op, std::span<const Tensor> arguments,
       fail("{}: the gradient of input {} must be float32 {}, not {} {}", op, i,
            to_string(arguments[i].shape()), to_string(gradient.dtype()), to_string(gradient.shape()));
     }
+    require_same_device(op, arguments[i], gradient);
     inputs.add(i, gradient.detach());
   }
 }
@@ -36,7 +37,9 @@ Tensor custom_op(std::string_view name, const std::vector<Tensor>& inputs, const
     require_defined(name, input);
     arguments.push_back(input.detach().contiguous());
   }
+  const Device device = inputs.empty() ? current_device() : inputs.front().device();
   const Tensor returned = [&] {
+    const DeviceScope scope(device);
     const NoGrad no_grad;
     return forward(arguments);
   }();
@@ -47,9 +50,10 @@ Tensor custom_op(std::string_view name, const std::vector<Tensor>& inputs, const
   }
   if (y.dtype() != DType::float32) return y;
 
-  auto propagate = [op = std::string(name), arguments, y = y.detach(), backward = std::move(backward)](
-                       const Tensor& dy, Gradients& gradients) {
+  auto propagate = [op = std::string(name), device, arguments, y = y.detach(),
+                    backward = std::move(backward)](const Tensor& dy, Gradients& gradients) {
     if (!backward) fail("{}: there is no backward function", op);
+    const DeviceScope scope(device);
     add_checked(op, arguments, backward(arguments, y, dy), gradients);
   };
   return record(y, std::span{inputs}, std::move(propagate));

@@ -31,11 +31,12 @@ Tensor affine(const Tensor& input, const Tensor& weight, const Tensor& bias, boo
     fail("linear: the input has shape {}, but a weight of shape {} needs {} along the last axis",
          to_string(input.shape()), to_string(weight.shape()), features);
   }
-  require_bias("linear", bias, outputs);
+  require_same_device("linear", input, weight);
+  require_bias("linear", bias, weight);
 
   const Tensor x = input.contiguous();
   const Index samples = around(x.shape(), x.shape().axes() - 1).outer;
-  const Tensor y = make_tensor(x.shape().with(-1, outputs));
+  const Tensor y = make_tensor(x.device(), x.shape().with(-1, outputs));
   launch(x.device(), kernels::MatMul{samples, outputs, features, rows_of(x), rows_of(weight).transposed(),
                                      data_of(y), false, data_of(bias), with_relu, true});
 
@@ -76,7 +77,8 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   const Index n = b.shape()[1];
   if (b.shape()[0] != k)
     fail("matmul: shapes {} and {} cannot be multiplied", to_string(a.shape()), to_string(b.shape()));
-  const Tensor c = make_tensor({m, n});
+  require_same_device("matmul", a, b);
+  const Tensor c = make_tensor(a.device(), {m, n});
   launch(a.device(), kernels::MatMul{m, n, k, rows_of(a), rows_of(b), data_of(c)});
   return record(c, {a, b}, [m, n, k, a = a.detach(), b = b.detach()](const Tensor& dc, Gradients& inputs) {
     add_product(inputs, 0, dc.device(), {m, k, n, rows_of(dc), rows_of(b).transposed()});

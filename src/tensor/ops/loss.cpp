@@ -1,10 +1,13 @@
 #include <gradwire/ops.hpp>
 
 #include "tensor/checks.hpp"
+#include "tensor/objections.hpp"
 #include "tensor/ops/broadcast.hpp"
 
 namespace gradwire {
 namespace {
+
+using kernels::Requirement;
 
 Tensor reduce(const Tensor& terms, const LossOptions& options) {
   if (options.reduction == Reduction::none) return terms;
@@ -13,41 +16,34 @@ Tensor reduce(const Tensor& terms, const LossOptions& options) {
 
 void require_same_shape(std::string_view op, const Tensor& prediction, const Tensor& target) {
   require_defined(op, target);
+  require_same_device(op, prediction, target);
   if (prediction.shape() != target.shape()) {
     fail("{}: the target has shape {}, and the prediction {}", op, to_string(target.shape()),
          to_string(prediction.shape()));
   }
 }
 
-void require_probabilities(std::string_view op, const Tensor& target) {
-  // Mixtures of probabilities come out a rounding error above 1.
-  constexpr float slack = 1e-5F;
-  for (const float value : std::span(data_of(target), static_cast<std::size_t>(target.shape().elements()))) {
-    if (value < -slack || value > 1 + slack)
-      fail("{}: the target {} is not a probability from 0 to 1", op, value);
-  }
-}
-
 /// Checked int64 labels, or no tensor if the target is probabilities.
-Tensor labels_in(std::string_view op, const Tensor& logits, const Tensor& target) {
+Tensor labels_in(const char* op, const Tensor& logits, const Tensor& target) {
   require_axes(op, logits, 2, "the logits", "[samples, classes]");
   require_defined(op, target);
+  require_same_device(op, logits, target);
   const Shape& shape = logits.shape();
   if (shape[1] == 0) fail("{}: logits of shape {} have no classes", op, to_string(shape));
   if (is_integer(target.dtype()) && target.shape() == Shape{shape[0]})
-    return checked_indices(op, target, shape[1], "label");
+    return checked_indices(op, target, shape[1], Requirement::Kind::label);
   if (target.dtype() != DType::float32 || target.shape() != shape) {
     fail("{}: logits of shape {} need integer labels [{}] or float32 probabilities {}, not {} {}", op,
          to_string(shape), shape[0], to_string(shape), to_string(target.dtype()), to_string(target.shape()));
   }
-  require_probabilities(op, target);
+  require_values(target, Requirement::probability(op));
   return {};
 }
 
 Tensor label_losses(const Tensor& logits, const Tensor& labels) {
   const std::int64_t samples = logits.shape()[0];
   const std::int64_t classes = logits.shape()[1];
-  const Tensor losses = make_tensor({samples});
+  const Tensor losses = make_tensor(logits.device(), {samples});
   launch(logits.device(), kernels::CrossEntropy{samples, classes, data_of(logits),
                                                 data_of<std::int64_t>(labels), data_of(losses)});
   return record(losses, {logits},
@@ -70,11 +66,11 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& target, const LossOptio
 
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
                                         const LossOptions& options) {
-  constexpr std::string_view op = "binary_cross_entropy_with_logits";
+  constexpr const char* op = "binary_cross_entropy_with_logits";
   require_float(op, logits);
   require_same_shape(op, logits, target);
   const Tensor wanted = cast(target, DType::float32);
-  require_probabilities(op, wanted);
+  require_values(wanted, Requirement::probability(op));
   auto backward = [logits = logits.detach(), wanted = wanted.detach()](const Tensor& dy, Gradients& inputs) {
     if (inputs.wants(0)) inputs.add(0, dy * (sigmoid(logits) - wanted));
     if (inputs.wants(1)) inputs.add(1, -dy * logits);

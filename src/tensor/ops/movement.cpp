@@ -45,9 +45,9 @@ void paste(const Tensor& whole, int axis, std::int64_t begin, const Tensor& part
 
 Tensor cut(const Tensor& whole, int axis, std::int64_t begin, std::int64_t end) {
   const Shape shape = whole.shape().with(axis, end - begin);
-  if (shape.elements() == 0) return Tensor::empty(shape, whole.dtype());
+  if (shape.elements() == 0) return Tensor::empty(shape, whole.dtype(), whole.device());
   if (axis == 0) return view_of(whole, shape, begin * around(shape, 0).inner);
-  Tensor part = make_tensor(shape, layout_of(whole), whole.dtype());
+  Tensor part = make_tensor(whole.device(), shape, layout_of(whole), whole.dtype());
   launch(whole.device(),
          kernels::Copy{shape, size_of(whole.dtype()), from_position<const void>(whole, axis, begin),
                        strided<void>(part, shape)});
@@ -84,7 +84,7 @@ Tensor transpose(const Tensor& x, int axis_a, int axis_b) {
   const Shape shape = x.shape().with(a, x.shape()[b]).with(b, x.shape()[a]);
   auto from = strided<const void>(x, x.shape());
   std::swap(from.strides[a], from.strides[b]);
-  const Tensor y = Tensor::empty(shape, x.dtype());
+  const Tensor y = Tensor::empty(shape, x.dtype(), x.device());
   launch(x.device(), kernels::Copy{shape, size_of(x.dtype()), from, strided<void>(y, shape)});
   return record(y, {x}, [a, b](const Tensor& dy, Gradients& inputs) { inputs.add(0, transpose(dy, a, b)); });
 }
@@ -97,7 +97,7 @@ Tensor slice(const Tensor& x, int axis, std::int64_t begin, std::int64_t end) {
   }
   return record(cut(x, axis, begin, end), {x}, [axis, begin](const Tensor& dy, Gradients& inputs) {
     const Tensor dx = inputs.blank(0);
-    copy_into(dx, Tensor::zeros({}));
+    fill(dx);
     paste(dx, axis, begin, dy);
     inputs.add(0, dx);
   });
@@ -114,9 +114,11 @@ Tensor cat(const std::vector<Tensor>& parts, int axis) {
       fail("cat: {} {} and {} {} cannot be joined along axis {}", to_string(first.dtype()),
            to_string(first.shape()), to_string(part.dtype()), to_string(part.shape()), axis);
     }
+    require_same_device("cat", first, part);
     bounds.push_back(bounds.back() + part.shape()[axis]);
   }
-  const Tensor y = make_tensor(first.shape().with(axis, bounds.back()), layout_of(first), first.dtype());
+  const Tensor y =
+      make_tensor(first.device(), first.shape().with(axis, bounds.back()), layout_of(first), first.dtype());
   for (std::size_t i = 0; i < parts.size(); ++i) paste(y, axis, bounds[i], parts[i]);
   return record(y, std::span{parts}, [axis, bounds](const Tensor& dy, Gradients& inputs) {
     for (std::size_t i = 0; i + 1 < bounds.size(); ++i) {
@@ -133,11 +135,13 @@ Tensor gather(const Tensor& x, int axis, const Tensor& index) {
     fail("gather: an index of shape {} does not fit shape {} along axis {}", to_string(index.shape()),
          to_string(x.shape()), axis);
   }
-  const Tensor positions = checked_indices("gather", index, x.shape()[axis], "index");
+  require_same_device("gather", x, index);
+  const Tensor positions =
+      checked_indices("gather", index, x.shape()[axis], kernels::Requirement::Kind::index);
   const Tensor ordered = x.contiguous();
   const kernels::AroundAxis source = around(x.shape(), axis);
   const std::int64_t picks = index.shape()[axis];
-  const Tensor y = Tensor::empty(index.shape(), x.dtype());
+  const Tensor y = Tensor::empty(index.shape(), x.dtype(), x.device());
   launch(x.device(), kernels::Gather{source, picks, size_of(x.dtype()), data_of<void>(ordered),
                                      data_of<std::int64_t>(positions), data_of<void>(y)});
   return record(y, {ordered}, [source, picks, positions](const Tensor& dy, Gradients& inputs) {

@@ -22,7 +22,7 @@ enum class Average : bool { no, yes };
 Tensor add_up(const Tensor& x, const kernels::AroundAxis& axis, Average average, const Shape& shape,
               const Shape& stretchable) {
   const double divisor = average == Average::yes ? static_cast<double>(axis.extent) : 1;
-  const Tensor y = make_tensor(shape);
+  const Tensor y = make_tensor(x.device(), shape);
   launch(x.device(), kernels::Sum{axis, divisor, data_of(x), data_of(y)});
   return record(y, {x}, [divisor, stretchable](const Tensor& dy, Gradients& inputs) {
     inputs.add(0, view_of(divisor == 1 ? dy : dy / divisor, stretchable));
@@ -72,7 +72,7 @@ Tensor argmax(const Tensor& x, int axis, KeepAxis keep) {
   axis = resolve_axis("argmax", x.shape(), axis);
   if (x.shape()[axis] == 0) fail("argmax: axis {} of shape {} is empty", axis, to_string(x.shape()));
   const Tensor ordered = x.detach().contiguous();
-  Tensor y = Tensor::empty(reduced(x.shape(), axis, keep), DType::int64);
+  Tensor y = Tensor::empty(reduced(x.shape(), axis, keep), DType::int64, x.device());
   launch(x.device(), kernels::ArgMax{around(x.shape(), axis), data_of(ordered), data_of<std::int64_t>(y)});
   return y;
 }

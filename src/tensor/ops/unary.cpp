@@ -1,12 +1,9 @@
-#include <cmath>
-#include <limits>
-#include <utility>
-
 #include <gradwire/context.hpp>
 #include <gradwire/ops.hpp>
 
 #include "base/dtype.hpp"
 #include "tensor/checks.hpp"
+#include "tensor/objections.hpp"
 #include "tensor/random.hpp"
 #include "tensor/tape.hpp"
 
@@ -29,26 +26,12 @@ Tensor map(std::string_view op, const kernels::UnaryOp& functor, const Tensor& x
       });
 }
 
-template <class To, class From>
-bool fits(From value) {
-  if constexpr (std::floating_point<To>) {
-    return true;
-  } else if constexpr (std::floating_point<From>) {
-    const double whole = std::trunc(static_cast<double>(value));
-    return whole >= static_cast<double>(std::numeric_limits<To>::min()) &&
-           whole < std::ldexp(1.0, std::numeric_limits<To>::digits);
-  } else {
-    return std::in_range<To>(value);
-  }
-}
-
 void require_values_fit(const Tensor& x, DType dtype) {
-  visit_dtype(x.dtype(), [&]<class From>() {
-    visit_dtype(dtype, [&]<class To>() {
-      for (const From value : std::span(data_of<From>(x), static_cast<std::size_t>(x.shape().elements()))) {
-        if (!fits<To>(value)) fail("cast: {} does not fit in {}", value, to_string(dtype));
-      }
-    });
+  const bool only_widens = is_integer(x.dtype()) && dtype == DType::int64 && x.dtype() != DType::uint64;
+  visit_dtype(dtype, [&]<class To>() {
+    if constexpr (std::integral<To>) {
+      if (!only_widens) require_values(x, kernels::Requirement::fits<To>("cast"));
+    }
   });
 }
 
@@ -74,11 +57,11 @@ Tensor clamp(const Tensor& x, float low, float high) {
 Tensor cast(const Tensor& x, DType dtype) {
   require_defined("cast", x);
   if (x.dtype() == dtype) return x;
-  if (is_integer(dtype)) require_values_fit(x, dtype);
+  require_values_fit(x, dtype);
   if (dtype == DType::float64 && is_recorded(std::span{&x, 1})) {
     fail("cast: no gradient flows through float64; detach() the tensor first");
   }
-  Tensor y = make_tensor(x.shape(), layout_of(x), dtype);
+  Tensor y = make_tensor(x.device(), x.shape(), layout_of(x), dtype);
   launch(x.device(),
          kernels::Cast{x.shape().elements(), data_of<void>(x), x.dtype(), data_of<void>(y), dtype});
   return y;

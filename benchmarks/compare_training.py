@@ -79,7 +79,7 @@ def run_round(model: str, args: argparse.Namespace, rounds: Rounds) -> None:
             "--threads",
             1,
         ]
-        measure("real data", [*gradwire_run, args.bin / "gradwire", "train", *flags])
+        measure("real data", [*gradwire_run, args.bin / "gradwire", "train", "--device", "cpu", *flags])
     measure("compiled", [*torchrun, PEER, model, *timing, "--compile"])
 
 

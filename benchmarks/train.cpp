@@ -21,7 +21,7 @@ constexpr int distinct_batches = 16;
 constexpr int warmup_steps = 5;
 constexpr std::int64_t least_steps = 10;
 
-std::vector<Batch> random_batches(int rank) {
+std::vector<Batch> random_batches(int rank, Device device) {
   set_seed(rank);
   std::mt19937 random(rank);
   std::vector<Batch> batches;
@@ -29,7 +29,7 @@ std::vector<Batch> random_batches(int rank) {
     const Tensor labels = Tensor::empty({rank_batch}, DType::int64);
     for (std::int64_t& label : labels.values<std::int64_t>())
       label = static_cast<std::int64_t>(random() % 10);
-    batches.push_back({{"x", Tensor::normal({rank_batch, 1, 28, 28})}, {"y", labels}});
+    batches.push_back(Batch{{"x", Tensor::normal({rank_batch, 1, 28, 28})}, {"y", labels}}.to(device));
   }
   return batches;
 }
@@ -48,15 +48,22 @@ double peak_rss_mib() {
 void run_train(const TrainOptions& options) {
   const std::unique_ptr<Module> model = make_model(options.model);
   Communicator world = Communicator::connect();
-  const std::vector<Batch> batches = random_batches(world.rank());
+  const Device device = choose_device(world, options.device).device;
+  const std::vector<Batch> batches = random_batches(world.rank(), device);
+  const DeviceScope on_device(device);
   const auto loss = [&](const Batch& batch) { return cross_entropy((*model)(batch["x"]), batch["y"]); };
-  Trainer trainer{world, *model, loss, AdamW{.lr = 1e-4}, {.threads = options.threads}};
+  Trainer trainer{world,
+                  *model,
+                  loss,
+                  AdamW{.lr = 1e-4},
+                  {.threads = options.threads, .device = device, .tf32 = options.tf32}};
 
   const auto time_steps = [&](std::int64_t count) {
     std::vector<double> times;
     for (std::int64_t i = 0; i < count; ++i) {
       times.push_back(seconds_for([&] {
         if (trainer.step(batches[i % distinct_batches]).skipped) fail<Error>("a gradient was not finite");
+        synchronize();  // as the peer does, so that the update counts
       }));
     }
     return times;
@@ -71,17 +78,19 @@ void run_train(const TrainOptions& options) {
   const double samples_per_s = static_cast<double>(batch) / step_seconds;
   if (options.json) {
     fmt::print(
-        R"({{"model": "{}", "ranks": {}, "threads": {}, "batch": {}, "precision": "fp32", "transport": "{}", )"
-        R"("steps": {}, "step_ms": {:.3f}, "samples_per_s": {:.1f}, "peak_rss_mib": {:.1f}}})"
+        R"({{"model": "{}", "ranks": {}, "threads": {}, "batch": {}, "precision": "{}", "transport": "{}", )"
+        R"("device": "{}", "steps": {}, "step_ms": {:.3f}, "samples_per_s": {:.1f}, "peak_rss_mib": {:.1f}}})"
         "\n",
-        options.model, world.size(), trainer.threads(), batch, world.transport(), steps, step_seconds * 1e3,
-        samples_per_s, peak_rss_mib());
+        options.model, world.size(), trainer.threads(), batch,
+        options.tf32 && !device.is_cpu() ? "tf32" : "fp32", trainer.transport(),
+        device.is_cpu() ? "cpu" : "cuda", steps, step_seconds * 1e3, samples_per_s, peak_rss_mib());
   } else {
     fmt::print(
-        "{}: {:.0f} samples/s, {:.2f} ms a step of {}, peak {:.0f} MiB (ranks {}, threads {}, transport "
+        "{}: {:.0f} samples/s, {:.2f} ms a step of {}, peak {:.0f} MiB (ranks {}, threads {}, device {}, "
+        "transport "
         "{})\n",
         options.model, samples_per_s, step_seconds * 1e3, batch, peak_rss_mib(), world.size(),
-        trainer.threads(), world.transport());
+        trainer.threads(), to_string(device), trainer.transport());
   }
 }
 

@@ -8,6 +8,8 @@ struct TrainOptions {
   std::string model;
   double seconds = 4;
   int threads = 1;
+  std::string device = "cpu";
+  bool tf32 = false;
   bool json = false;
 };
 

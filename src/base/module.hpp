@@ -15,6 +15,6 @@ class GRADWIRE_API Absent : public Error {
 
 /// Loads libgradwire_`name`.so from the folder of this library, for good, and returns its symbol `entry`.
 /// The host's signal handlers stay as they are. Throws Absent, with the loader's reason.
-void* load_module(std::string_view name, const char* entry);
+GRADWIRE_API void* load_module(std::string_view name, const char* entry);
 
 }  // namespace gradwire

@@ -106,11 +106,11 @@ void add_optimizer_flags(CLI::App& parser, TrainArguments& to) {
 void add_machine_flags(CLI::App& parser, TrainArguments& to) {
   parser.add_option("--threads", to.threads, "For each worker [the host's cores, shared fairly]")
       ->transform(at_least(0));
+  parser.add_option("--device", to.device, "Where to compute: auto, cpu, cuda or cuda:N")
+      ->capture_default_str();
+  parser.add_flag_callback(
+      "--tf32", [&to] { to.tf32 = true; }, "Let a GPU's products and convolutions use TF32");
   // Every value that these accept means the same.
-  parser.add_option("--device", "Where to compute")
-      ->type_name("TEXT")
-      ->default_str("auto")
-      ->check(one_of({"auto", "cpu"}));
   parser.add_option("--precision", "The type of the arithmetic")
       ->type_name("TEXT")
       ->default_str("fp32")

@@ -13,6 +13,7 @@
 #include <gradwire/gradwire.hpp>
 
 #include "base/fail.hpp"
+#include "base/gpu.hpp"
 #include "cli/train_progress.hpp"
 #include "cli/train_signals.hpp"
 #include "data/order.hpp"
@@ -80,7 +81,7 @@ std::string config_of(const TrainArguments& arguments, const DataSplits& data) {
                      deviation);
 }
 
-TrainerOptions options_of(const TrainArguments& arguments, const DataSplits& data) {
+TrainerOptions options_of(const TrainArguments& arguments, const DataSplits& data, Device device) {
   return {.out = arguments.out,
           .resume = arguments.resume,
           .schedule = schedule_of(arguments, *data.train),
@@ -89,7 +90,9 @@ TrainerOptions options_of(const TrainArguments& arguments, const DataSplits& dat
           .seed = arguments.seed,
           .threads = arguments.threads,
           .checkpoint_every = arguments.checkpoint_every,
-          .config = config_of(arguments, data)};
+          .config = config_of(arguments, data),
+          .device = device,
+          .tf32 = arguments.tf32};
 }
 
 Loss classification_loss(const Module& model, const Batch& batch) {
@@ -103,8 +106,14 @@ std::string counted(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-FitResult fit(Communicator& world, Trainer& trainer, const TrainArguments& arguments,
-              const DataSplits& data) {
+std::string means_of(const Trainer& trainer) {
+  if (trainer.device().is_cpu()) return counted(trainer.threads(), "thread");
+  return fmt::format("one GPU (here {}, {})", to_string(trainer.device()),
+                     gpu_of(trainer.device()).info().name);
+}
+
+FitResult fit(Communicator& world, Trainer& trainer, const TrainArguments& arguments, const DataSplits& data,
+              const std::string& why_cpu) {
   const StopOnSignal signals(trainer);
   FitOptions options{.epochs = arguments.epochs, .batch = arguments.batch, .steps = arguments.steps};
   if (world.rank() != 0) return trainer.fit(data, options);
@@ -112,7 +121,8 @@ FitResult fit(Communicator& world, Trainer& trainer, const TrainArguments& argum
   ProgressDisplay display;
   display.print(fmt::format("training {} on {} with {} of {}", arguments.model,
                             counted(data.train->size(), "sample"), counted(world.size(), "worker"),
-                            counted(trainer.threads(), "thread")));
+                            means_of(trainer)));
+  if (!why_cpu.empty()) display.print(fmt::format("using the CPU: {}", why_cpu));
   if (trainer.steps() > 0) display.print(fmt::format("resuming after step {}", trainer.steps()));
   if (trainer.steps() == 0 && arguments.resume)
     display.print("no step to resume from: starting at the first");
@@ -128,13 +138,13 @@ FitResult fit(Communicator& world, Trainer& trainer, const TrainArguments& argum
 
 std::string json_number(double value) { return std::isfinite(value) ? fmt::to_string(value) : "null"; }
 
-void print_summary(const Communicator& world, const FitResult& result) {
+void print_summary(const Communicator& world, const Trainer& trainer, const FitResult& result) {
   fmt::print(R"({{"steps": {}, "loss": {}, "test_accuracy": {}, "samples_per_s": {:.1f}, "workers": {}, )"
-             R"("transport": "{}", "device": "cpu", "stopped": {}}})"
+             R"("transport": "{}", "device": "{}", "stopped": {}}})"
              "\n",
              result.steps, json_number(result.loss),
              result.test ? json_number(result.test->metrics.at("accuracy")) : "null", result.samples_per_s,
-             world.size(), world.transport(), result.stopped);
+             world.size(), trainer.transport(), trainer.device().is_cpu() ? "cpu" : "cuda", result.stopped);
   if (std::fflush(stdout) != 0)
     fail<IoError>("the run is saved, but its summary cannot be written to standard output");
 }
@@ -145,12 +155,13 @@ int run_training(const TrainArguments& arguments) {
   catch_stop_signals();
   const Optimizer optimizer = optimizer_of(arguments);
   Communicator world = Communicator::connect();
+  const auto [device, why_cpu] = choose_device(world, arguments.device);
   const Task task = load_task(world, arguments);
   const auto loss = [&](const Batch& batch) { return classification_loss(*task.model, batch); };
-  Trainer trainer(world, *task.model, loss, optimizer, options_of(arguments, task.data));
+  Trainer trainer(world, *task.model, loss, optimizer, options_of(arguments, task.data, device));
 
-  const FitResult result = fit(world, trainer, arguments, task.data);
-  if (world.rank() == 0) print_summary(world, result);
+  const FitResult result = fit(world, trainer, arguments, task.data, why_cpu);
+  if (world.rank() == 0) print_summary(world, trainer, result);
   return result.stopped ? stopped_status() : EXIT_SUCCESS;
 }
 

@@ -31,6 +31,8 @@ struct TrainArguments {
   double clip = 0;
 
   int threads = 0;
+  std::string device = "auto";
+  std::optional<bool> tf32;
 };
 
 /// Joins the job, trains, and reports. Returns the exit status.

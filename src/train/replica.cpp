@@ -27,6 +27,18 @@ int choose_threads(Communicator& world, int requested) {
   return requested > 0 ? requested : fair;
 }
 
+/// For work that no collective can carry the failure of, as when the GPU is lost. The other ranks would wait
+/// for this one until it left.
+template <class Work>
+auto or_abort(Communicator& world, const Work& work) {
+  try {
+    return work();
+  } catch (const std::exception& error) {
+    world.abort(error.what());
+    throw;
+  }
+}
+
 }  // namespace
 
 Replica::Replica(Communicator& world, FailureRelay& failures, std::vector<NamedTensor> parameters,
@@ -56,7 +68,7 @@ StepOutcome Replica::step(const Batch& batch, const SamplePosition& position, do
 
   GradientPass pass(arenas_, buckets_, *strategy_);
   failures_.guard("the loss", [&] { pass.run(loss_, batch.to(device()), options_.micro_batch, position); });
-  pass.send_rest();
+  or_abort(world_, [&] { pass.send_rest(); });
   failures_.guard("the loss", [&] { pass.read_results(); });
   forget_objections();
   strategy_->wait();
@@ -73,7 +85,7 @@ StepOutcome Replica::step(const Batch& batch, const SamplePosition& position, do
     skip_step(position.step + 1, pass.non_finite());
   } else if (all.tally.loss.weight > 0) {
     skipped_in_a_row_ = 0;
-    outcome.gradient_norm = update(all, lr);
+    outcome.gradient_norm = or_abort(world_, [&] { return update(all, lr); });
   }
   return outcome;
 }

@@ -101,7 +101,6 @@ def test_freeze(build, processes, data, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--device cuda", "'cuda' is not available; this gradwire has: auto, cpu"),
         ("--precision bf16", "'bf16' is not available"),
         ("--strategy ps", "'ps' is not available"),
         ("--model gpt", "'gpt' is not available"),

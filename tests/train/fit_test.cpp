@@ -61,7 +61,7 @@ TEST_CASE(
            std::vector<float> drawn;
            const auto loss = [&](const gw::Batch& batch) {
              const gw::Tensor both = gw::cat({batch["x"], gw::Tensor::uniform({batch.size(), 2})});
-             for (const float value : both.values()) drawn.push_back(value);
+             for (const float value : both.to_vector()) drawn.push_back(value);
              return model.a;
            };
            gw::Trainer(world, model, loss, gw::SGD{}).fit(Noise{}, {.epochs = 2, .batch = 5});
@@ -100,7 +100,7 @@ TEST_CASE("an epoch visits each sample once, in an order that seed and epoch dec
     Pair model;
     std::vector<std::vector<float>> epochs(1);
     const auto loss = [&](const gw::Batch& batch) {
-      for (const float sample : batch["x"].values()) epochs.back().push_back(sample);
+      for (const float sample : batch["x"].to_vector()) epochs.back().push_back(sample);
       return model.a;
     };
     gw::Trainer trainer(world, model, loss, gw::SGD{}, {.seed = seed});

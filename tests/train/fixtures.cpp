@@ -4,6 +4,14 @@
 #include <cmath>
 #include <limits>
 
+#include "base/gpu.hpp"
+#include "base/settings.hpp"
+
+gw::Device device_for(int rank) {
+  if (gw::environment("GW_TEST_DEVICE") != "cuda") return gw::Device::cpu();
+  return gw::Device::cuda(rank % static_cast<int>(gw::list_gpus().size()));
+}
+
 gw::LossFunction loss_of(const gw::Module& model) {
   return [&model](const gw::Batch& batch) {
     const gw::Tensor logits = model(batch["x"]);
@@ -33,7 +41,8 @@ gw::Batch numbers(const std::vector<float>& values) {
 std::vector<float> weights_of(const gw::Module& model) {
   std::vector<float> weights;
   for (const auto& [name, tensor] : model.parameters()) {
-    weights.insert(weights.end(), tensor.values().begin(), tensor.values().end());
+    const std::vector<float> values = tensor.to_vector();
+    weights.insert(weights.end(), values.begin(), values.end());
   }
   return weights;
 }

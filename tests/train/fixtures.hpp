@@ -11,6 +11,9 @@
 
 namespace gw = gradwire;
 
+/// The CPU, or with GW_TEST_DEVICE=cuda the GPUs in turn.
+gw::Device device_for(int rank);
+
 /// Five inputs, three classes.
 struct Classifier : gw::Module {
   explicit Classifier(float dropout = 0, std::int64_t width = 8)

@@ -11,6 +11,7 @@ template <class Function>
 auto results_of_ranks(int size, const Function& rank_main) {
   std::vector<std::invoke_result_t<Function, gw::Communicator&>> results(size);
   gw::testing::run_ranks(size, [&](gw::Communicator& world) {
+    const gw::DeviceScope scope(device_for(world.rank()));
     gw::set_seed(world.rank());  // so that only the Trainer can make the ranks' weights equal
     results[world.rank()] = rank_main(world);
   });
@@ -19,6 +20,7 @@ auto results_of_ranks(int size, const Function& rank_main) {
 
 /// A job of one rank, on the calling thread.
 inline gw::Communicator alone() {
+  static const gw::DeviceScope scope(device_for(0));
   gw::set_seed(0);
   return gw::Communicator::connect({.rank = 0, .size = 1});
 }

@@ -2,10 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <cstdlib>
+
 #include "base/cuda/staging.hpp"
 #include "base/fail.hpp"
 #include "base/module.hpp"
-#include "base/settings.hpp"
 
 namespace gradwire::cuda {
 namespace {
@@ -127,9 +128,9 @@ class Driver final : public GpuDriver {
       throw Absent(error.what());
     }
     if (count == 0) {
-      const std::optional<std::string> visible = environment("CUDA_VISIBLE_DEVICES");
+      const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");  // an empty one hides all GPUs
       fail<Absent>("CUDA sees no GPU{}",
-                   visible ? fmt::format(" (CUDA_VISIBLE_DEVICES is \"{}\")", *visible) : "");
+                   visible != nullptr ? fmt::format(" (CUDA_VISIBLE_DEVICES is \"{}\")", visible) : "");
     }
     std::vector<GpuInfo> all;
     all.reserve(static_cast<std::size_t>(count));

@@ -36,3 +36,7 @@ target_compile_options(gradwire_kernels PRIVATE -fno-math-errno -fno-trapping-ma
 # One build of the vector loops for each width of register, chosen at run time.
 target_compile_definitions(gradwire_kernels PRIVATE
   "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
+
+if(GRADWIRE_CUDA AND TARGET cuDNN)
+  add_subdirectory(cuda)
+endif()

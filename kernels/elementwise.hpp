@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <variant>
 
+#include "base/host_device.hpp"
+
 namespace gradwire::kernels {
 namespace unary {
 
@@ -14,45 +16,47 @@ namespace unary {
 
 struct Negate {
   static constexpr bool from_output = true;
-  float operator()(float x) const { return -x; }
-  float gradient(float /*y*/, float dy) const { return -dy; }
+  GRADWIRE_HOST_DEVICE float operator()(float x) const { return -x; }
+  GRADWIRE_HOST_DEVICE float gradient(float /*y*/, float dy) const { return -dy; }
 };
 
 struct Abs {
   static constexpr bool from_output = false;
-  float operator()(float x) const { return std::fabs(x); }
-  float gradient(float x, float dy) const { return (x > 0 ? dy : 0.0F) - (x < 0 ? dy : 0.0F); }
+  GRADWIRE_HOST_DEVICE float operator()(float x) const { return std::fabs(x); }
+  GRADWIRE_HOST_DEVICE float gradient(float x, float dy) const {
+    return (x > 0 ? dy : 0.0F) - (x < 0 ? dy : 0.0F);
+  }
 };
 
 struct Exp {
   static constexpr bool from_output = true;
-  float operator()(float x) const { return std::exp(x); }
-  float gradient(float y, float dy) const { return dy * y; }
+  GRADWIRE_HOST_DEVICE float operator()(float x) const { return std::exp(x); }
+  GRADWIRE_HOST_DEVICE float gradient(float y, float dy) const { return dy * y; }
 };
 
 struct Log {
   static constexpr bool from_output = false;
-  float operator()(float x) const { return std::log(x); }
-  float gradient(float x, float dy) const { return dy / x; }
+  GRADWIRE_HOST_DEVICE float operator()(float x) const { return std::log(x); }
+  GRADWIRE_HOST_DEVICE float gradient(float x, float dy) const { return dy / x; }
 };
 
 struct Sqrt {
   static constexpr bool from_output = true;
-  float operator()(float x) const { return std::sqrt(x); }
-  float gradient(float y, float dy) const { return dy / (2 * y); }
+  GRADWIRE_HOST_DEVICE float operator()(float x) const { return std::sqrt(x); }
+  GRADWIRE_HOST_DEVICE float gradient(float y, float dy) const { return dy / (2 * y); }
 };
 
 struct Square {
   static constexpr bool from_output = false;
-  float operator()(float x) const { return x * x; }
-  float gradient(float x, float dy) const { return 2 * x * dy; }
+  GRADWIRE_HOST_DEVICE float operator()(float x) const { return x * x; }
+  GRADWIRE_HOST_DEVICE float gradient(float x, float dy) const { return 2 * x * dy; }
 };
 
 struct Pow {
   static constexpr bool from_output = false;
   float exponent;
-  float operator()(float x) const { return std::pow(x, exponent); }
-  float gradient(float x, float dy) const {
+  GRADWIRE_HOST_DEVICE float operator()(float x) const { return std::pow(x, exponent); }
+  GRADWIRE_HOST_DEVICE float gradient(float x, float dy) const {
     return exponent == 0 ? 0.0F : dy * exponent * std::pow(x, exponent - 1);
   }
 };
@@ -61,36 +65,36 @@ struct Clamp {
   static constexpr bool from_output = false;
   float low;
   float high;
-  float operator()(float x) const {
+  GRADWIRE_HOST_DEVICE float operator()(float x) const {
     const float raised = x < low ? low : x;
     return raised > high ? high : raised;
   }
-  float gradient(float x, float dy) const { return (*this)(x) == x ? dy : 0.0F; }
+  GRADWIRE_HOST_DEVICE float gradient(float x, float dy) const { return (*this)(x) == x ? dy : 0.0F; }
 };
 
 struct Relu {
   static constexpr bool from_output = true;
-  float operator()(float x) const { return x < 0 ? 0.0F : x; }
-  float gradient(float y, float dy) const { return y <= 0 ? 0.0F : dy; }
+  GRADWIRE_HOST_DEVICE float operator()(float x) const { return x < 0 ? 0.0F : x; }
+  GRADWIRE_HOST_DEVICE float gradient(float y, float dy) const { return y <= 0 ? 0.0F : dy; }
 };
 
 struct LeakyRelu {
   static constexpr bool from_output = false;
   float slope;
-  float operator()(float x) const { return x > 0 ? x : x * slope; }
-  float gradient(float x, float dy) const { return x > 0 ? dy : dy * slope; }
+  GRADWIRE_HOST_DEVICE float operator()(float x) const { return x > 0 ? x : x * slope; }
+  GRADWIRE_HOST_DEVICE float gradient(float x, float dy) const { return x > 0 ? dy : dy * slope; }
 };
 
 struct Sigmoid {
   static constexpr bool from_output = true;
-  float operator()(float x) const { return 1 / (1 + std::exp(-x)); }
-  float gradient(float y, float dy) const { return dy * y * (1 - y); }
+  GRADWIRE_HOST_DEVICE float operator()(float x) const { return 1 / (1 + std::exp(-x)); }
+  GRADWIRE_HOST_DEVICE float gradient(float y, float dy) const { return dy * y * (1 - y); }
 };
 
 struct Tanh {
   static constexpr bool from_output = true;
-  float operator()(float x) const { return std::tanh(x); }
-  float gradient(float y, float dy) const { return dy * (1 - y * y); }
+  GRADWIRE_HOST_DEVICE float operator()(float x) const { return std::tanh(x); }
+  GRADWIRE_HOST_DEVICE float gradient(float y, float dy) const { return dy * (1 - y * y); }
 };
 
 }  // namespace unary
@@ -98,32 +102,32 @@ struct Tanh {
 namespace binary {
 
 struct Add {
-  float operator()(float a, float b) const { return a + b; }
+  GRADWIRE_HOST_DEVICE float operator()(float a, float b) const { return a + b; }
 };
 
 struct Subtract {
-  float operator()(float a, float b) const { return a - b; }
+  GRADWIRE_HOST_DEVICE float operator()(float a, float b) const { return a - b; }
 };
 
 struct Multiply {
-  float operator()(float a, float b) const { return a * b; }
+  GRADWIRE_HOST_DEVICE float operator()(float a, float b) const { return a * b; }
 };
 
 struct Divide {
-  float operator()(float a, float b) const { return a / b; }
+  GRADWIRE_HOST_DEVICE float operator()(float a, float b) const { return a / b; }
 };
 
 struct Maximum {
-  float operator()(float a, float b) const { return a > b || std::isnan(a) ? a : b; }
+  GRADWIRE_HOST_DEVICE float operator()(float a, float b) const { return a > b || std::isnan(a) ? a : b; }
 };
 
 struct Minimum {
-  float operator()(float a, float b) const { return a < b || std::isnan(a) ? a : b; }
+  GRADWIRE_HOST_DEVICE float operator()(float a, float b) const { return a < b || std::isnan(a) ? a : b; }
 };
 
 /// The part of a maximum's gradient that goes to `a`.
 struct ShareOfMaximum {
-  float operator()(float a, float b) const {
+  GRADWIRE_HOST_DEVICE float operator()(float a, float b) const {
     const float share = a == b ? 0.5F : 1.0F;
     return a < b ? 0.0F : share;
   }
@@ -132,11 +136,13 @@ struct ShareOfMaximum {
 /// `value` where the condition is as wanted, and zero elsewhere. Unlike a product it drops NaNs there too.
 struct Mask {
   bool wanted;
-  float operator()(float condition, float value) const { return (condition != 0) == wanted ? value : 0.0F; }
+  GRADWIRE_HOST_DEVICE float operator()(float condition, float value) const {
+    return (condition != 0) == wanted ? value : 0.0F;
+  }
 };
 
 struct BinaryCrossEntropy {
-  float operator()(float logit, float target) const {
+  GRADWIRE_HOST_DEVICE float operator()(float logit, float target) const {
     return unary::Relu{}(logit)-logit * target + std::log1p(std::exp(-std::fabs(logit)));
   }
 };

@@ -3,48 +3,11 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "kernels/axes.hpp"
 #include "kernels/cpu/parallel.hpp"
 
 namespace gradwire::kernels::cpu {
 namespace {
-
-struct Axis {
-  Index extent = 1;
-  std::array<Index, 3> stride{};
-};
-
-/// Innermost first.
-struct Axes {
-  std::array<Axis, Shape::max_axes> axis;
-  std::size_t count = 0;
-};
-
-bool continues(const Axis& inner, const Axis& outer) {
-  return std::ranges::equal(inner.stride, outer.stride,
-                            [&](Index step, Index leap) { return step * inner.extent == leap; });
-}
-
-Axes merged_axes(const Shape& shape, const std::array<Strides, 3>& strides) {
-  Axes sorted;
-  for (int index = 0; index < shape.axes(); ++index) {
-    if (shape[index] == 1) continue;
-    const Axis axis{shape[index], {strides[0][index], strides[1][index], strides[2][index]}};
-    std::size_t place = sorted.count++;
-    for (; place > 0 && sorted.axis[place - 1].stride[0] > axis.stride[0]; --place) {
-      sorted.axis[place] = sorted.axis[place - 1];
-    }
-    sorted.axis[place] = axis;
-  }
-  Axes merged{{sorted.axis[0]}, 1};
-  for (std::size_t index = 1; index < sorted.count; ++index) {
-    if (Axis& last = merged.axis[merged.count - 1]; continues(last, sorted.axis[index])) {
-      last.extent *= sorted.axis[index].extent;
-    } else {
-      merged.axis[merged.count++] = sorted.axis[index];
-    }
-  }
-  return merged;
-}
 
 /// Visits elements `begin` to `end`, counting through the axes like an odometer.
 void walk(const Axes& axes, Index begin, Index end, const std::function<void(const Row&)>& body) {
@@ -77,7 +40,7 @@ void for_each_row(const Shape& shape, const std::array<Strides, 3>& strides,
                   const std::function<void(const Row&)>& body) {
   const Index elements = shape.elements();
   if (elements == 0) return;
-  const Axes axes = merged_axes(shape, strides);
+  const Axes axes = merged_axes({shape.begin(), shape.end()}, strides);
   parallel_for(elements, 1, [&](Index begin, Index end) { walk(axes, begin, end, body); });
 }
 

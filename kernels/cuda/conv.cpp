@@ -1,0 +1,78 @@
+#include "kernels/cuda/conv_cudnn.hpp"
+#include "kernels/cuda/conv_pooled.hpp"
+
+namespace gradwire::kernels::cuda {
+namespace {
+
+Index taps_of(const ConvShape& shape) { return shape.rows.window * shape.columns.window; }
+Index weights_of(const ConvShape& shape) { return shape.outputs * shape.inputs * taps_of(shape); }
+Index output_pixels(const ConvShape& shape) {
+  return shape.batch * shape.rows.output() * shape.columns.output();
+}
+
+/// Room for filters with their input channels last, as cuDNN wants them beside such images. It is null if
+/// that is the order they are in.
+std::shared_ptr<float> reordered_filters(const ConvShape& shape, const Site& site) {
+  return site.scratch<float>(shape.inputs > 1 && taps_of(shape) > 1 ? weights_of(shape) : 0);
+}
+
+/// Runs a pass that reads the filters.
+void apply_filters(ConvPass pass, const ConvShape& shape, ConvArrays arrays, const Site& site) {
+  const std::shared_ptr<float> reordered = reordered_filters(shape, site);
+  if (reordered) {
+    run(Transpose{shape.outputs, shape.inputs, taps_of(shape), arrays.filters, reordered.get()}, site);
+    arrays.filters = reordered.get();
+  }
+  site.convolutions.run(pass, shape, arrays, site);
+}
+
+void find_filter_gradient(const ConvBackward& conv, const float* dy, const Site& site) {
+  const ConvShape& shape = conv.shape;
+  const std::shared_ptr<float> reordered = reordered_filters(shape, site);
+  site.convolutions.run(ConvPass::filter_gradient, shape,
+                        {conv.x, reordered ? reordered.get() : conv.dweight, dy}, site);
+  if (reordered)
+    run(Transpose{shape.outputs, taps_of(shape), shape.inputs, reordered.get(), conv.dweight}, site);
+}
+
+}  // namespace
+
+void run(const Conv& conv, const Site& site) {
+  const ConvShape& shape = conv.shape;
+  if (shape.batch == 0) return;
+  if (conv.tail != ConvTail::relu_pool) {
+    apply_filters(ConvPass::forward, shape, {conv.x, conv.weight, conv.y}, site);
+    run(BiasAndRelu{output_pixels(shape), shape.outputs, conv.bias, conv.tail == ConvTail::relu, conv.y},
+        site);
+  } else if (suits_direct(shape)) {
+    convolve_directly(conv, site);
+  } else {
+    const std::shared_ptr<float> sums = site.scratch<float>(output_pixels(shape) * shape.outputs);
+    apply_filters(ConvPass::forward, shape, {conv.x, conv.weight, sums.get()}, site);
+    pool_sums(conv, sums.get(), site);
+  }
+}
+
+void run(const ConvBackward& conv, const Site& site) {
+  const ConvShape& shape = conv.shape;
+  if (shape.batch == 0) {
+    if (conv.dweight != nullptr) site.clear(conv.dweight, weights_of(shape));
+    if (conv.dbias != nullptr) site.clear(conv.dbias, shape.outputs);
+    return;
+  }
+  const bool is_pooled = conv.winners != nullptr;
+  if (is_pooled && conv.dx == nullptr && suits_direct(shape)) return convolve_directly(conv, site);
+
+  const std::shared_ptr<float> unpooled =
+      site.scratch<float>(is_pooled ? output_pixels(shape) * shape.outputs : 0);
+  if (is_pooled) {
+    unpool_gradient(conv, unpooled.get(), site);
+  } else if (conv.dbias != nullptr) {
+    run(Sum{{1, output_pixels(shape), shape.outputs}, 1, conv.dy, conv.dbias}, site);
+  }
+  const float* const dy = is_pooled ? unpooled.get() : conv.dy;
+  if (conv.dweight != nullptr) find_filter_gradient(conv, dy, site);
+  if (conv.dx != nullptr) apply_filters(ConvPass::input_gradient, shape, {conv.dx, conv.weight, dy}, site);
+}
+
+}  // namespace gradwire::kernels::cuda

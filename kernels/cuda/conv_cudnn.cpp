@@ -1,0 +1,42 @@
+#include "kernels/cuda/conv_cudnn.hpp"
+
+#include "base/cuda/status.hpp"
+#include "base/fail.hpp"
+
+namespace gradwire::kernels::cuda {
+
+void Convolutions::run(ConvPass pass, const ConvShape& shape, const ConvArrays& arrays, const Site& site) {
+  const auto alignment = [](const float* array) { return alignment_of(array, 32); };
+  const ConvProblem problem = ConvProblem::of(
+      pass, shape, {alignment(arrays.x), alignment(arrays.filters), alignment(arrays.y)}, site.tf32);
+
+  const std::scoped_lock lock(mutex_);
+  if (!handle_) {
+    cudnnHandle_t handle = nullptr;
+    cudnn::check(cudnnCreate(&handle), "start");
+    handle_.reset(handle);
+  }
+  cudnn::check(cudnnSetStream(handle_.get(), gradwire::cuda::native(site.stream)), "take a stream");
+  const ConvPlan& plan = plans_.find_or(problem, [&] {
+    return plan_convolution(problem, [&](cudnn::Descriptor& descriptor, cudnnBackendDescriptorType_t type) {
+      if (type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
+        descriptor.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, handle_.get());
+      if (type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
+        descriptor.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, handle_.get());
+    });
+  });
+
+  const std::shared_ptr<std::byte> workspace = site.scratch<std::byte>(plan.workspace_bytes);
+  cudnn::Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+  pack.set_all(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS,
+               std::array<const void*, 3>{arrays.x, arrays.filters, arrays.y});
+  pack.set_all(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ConvProblem::ids);
+  pack.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, static_cast<const void*>(workspace.get()));
+  pack.finalize();
+  const cudnnStatus_t status = cudnnBackendExecute(handle_.get(), plan.plan.native(), pack.native());
+  if (status != CUDNN_STATUS_SUCCESS) {
+    fail<Error>("conv2d: cuDNN cannot compute {}: {}", to_string(problem), cudnn::describe(status));
+  }
+}
+
+}  // namespace gradwire::kernels::cuda

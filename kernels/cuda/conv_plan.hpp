@@ -1,0 +1,54 @@
+#pragma once
+
+// From a convolution's shape to cuDNN's plan for it.
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "kernels/cuda/cudnn.hpp"
+#include "kernels/kernels.hpp"
+
+namespace gradwire::kernels::cuda {
+
+enum class ConvPass : std::uint8_t { forward, input_gradient, filter_gradient };
+
+/// Images and filters all have their channels last. Arrays come in the order x, filters, y, and each stands
+/// for its gradient where the pass has that instead.
+struct ConvProblem {
+  using Extents = std::array<Index, 4>;
+  using Pair = std::array<Index, 2>;
+
+  /// The arrays' names in a variant pack.
+  static constexpr std::array<std::int64_t, 3> ids{'x', 'w', 'y'};
+
+  static ConvProblem of(ConvPass pass, const ConvShape& shape, std::array<Index, 3> alignments, bool tf32);
+
+  auto operator<=>(const ConvProblem&) const = default;
+
+  ConvPass pass;
+  /// Each is [count, channels, height, width].
+  std::array<Extents, 3> extents;
+  Pair stride;
+  Pair padding;
+  std::array<Index, 3> alignments;
+  bool tf32;
+};
+
+std::string to_string(const ConvProblem& problem);
+
+struct ConvPlan {
+  cudnn::Descriptor plan;
+  Index workspace_bytes;
+};
+
+/// Tells a graph, a heuristic or a plan, before it is finalised, which GPU it is for.
+using Aim = std::function<void(cudnn::Descriptor&, cudnnBackendDescriptorType_t)>;
+
+/// The first engine in cuDNN's ranking that gives the same bits every time, computes in float32 unless TF32
+/// is allowed, needs no compiler and has a modest workspace. Throws Error if there is none.
+ConvPlan plan_convolution(const ConvProblem& problem, const Aim& aim);
+
+}  // namespace gradwire::kernels::cuda

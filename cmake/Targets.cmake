@@ -53,9 +53,10 @@ function(gradwire_add_layer name)
   target_link_libraries(${arg_INTO} PRIVATE $<BUILD_INTERFACE:${name}>)
 endfunction()
 
-# An optional part that needs a library of the system. It lies beside gradwire_comm, which loads it at run time.
+# An optional part that needs a library of the system. It lies beside gradwire_comm, which loads it at run time,
+# or in a FOLDER there.
 function(gradwire_add_module name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "FOLDER" "SOURCES;LINK")
   add_library(${name} MODULE ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE gradwire_internal gradwire_comm ${arg_LINK})
   target_link_options(${name} PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/module_exports.map)
@@ -63,8 +64,12 @@ function(gradwire_add_module name)
     target_link_options(${name} PRIVATE LINKER:--no-undefined)
   endif()
   set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+  if(arg_FOLDER)
+    set_target_properties(${name} PROPERTIES
+      INSTALL_RPATH $ORIGIN/.. LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${arg_FOLDER})
+  endif()
   add_dependencies(gradwire_modules ${name})
-  install(TARGETS ${name} DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  install(TARGETS ${name} DESTINATION ${CMAKE_INSTALL_LIBDIR}/${arg_FOLDER})
 endfunction()
 add_custom_target(gradwire_modules)
 

@@ -25,9 +25,6 @@ struct TransportSetup {
   Address local;
   /// As rdma::complete() gives them.
   RdmaOptions rdma;
-  /// Asks for links that never touch registered memory with the processor, so that it may be a GPU's. Small
-  /// messages then take longer.
-  bool takes_device_memory = false;
 };
 
 /// What a module offers, through `extern "C" const TransportModule* gradwire_transport_module()`.

@@ -37,9 +37,10 @@ struct Capabilities {
   /// An adapter moves the bytes. Polling it takes no system call, while waking from a sleep takes an
   /// interrupt.
   bool bypasses_kernel = false;
-  /// Registers a GPU's memory by its address alone, or as a DMA-BUF. See TransportSetup.
+  /// Registers a GPU's memory, if the drivers allow that. See Transfer::may_be_on_device.
+  bool takes_device_memory = false;
+  /// They are known to allow it by address alone, without a DMA-BUF.
   bool takes_device_addresses = false;
-  bool takes_dma_bufs = false;
 };
 
 /// Memory to register. The caller keeps it, and its file, alive for as long as the registration.
@@ -88,6 +89,9 @@ struct Transfer {
   Combiner combiner;
   /// Given with a send; filled in by a receive that is done or too long.
   Envelope envelope{};
+  /// Keeps the processor off registered bytes, so that they may be a GPU's. A small message then takes
+  /// longer. A send and its receive must agree on it.
+  bool may_be_on_device = false;
 
   State state = State::idle;
   /// This end copied the bytes through a buffer of the transport. A copy that both ends share, as in shared

@@ -10,8 +10,10 @@ Connection::Request* Connection::start(Action action, std::span<std::byte> bytes
                                        const Registry::Entry* memory) {
   auto* const request = std::ranges::find(requests_, nullptr, &Request::connection);
   if (request == requests_.end()) return nullptr;
-  *request = {
-      this, memory == nullptr ? nullptr : memory->registration, {.bytes = bytes}, action == &Link::receive};
+  *request = {this,
+              memory == nullptr ? nullptr : memory->registration,
+              {.bytes = bytes, .may_be_on_device = true},
+              action == &Link::receive};
   request->transfer.registration = request->registration.get();
   (*link_.*action)(request->transfer);
   return request;

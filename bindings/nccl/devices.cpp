@@ -8,6 +8,7 @@
 #include "base/log.hpp"
 #include "base/settings.hpp"
 #include "bindings/nccl/local_address.hpp"
+#include "cluster/plugin_network.hpp"
 #include "transport/rdma/choice.hpp"
 #include "transport/rdma/options.hpp"
 
@@ -34,7 +35,6 @@ std::deque<NetDevice> rdma_devices(TransportSetup setup) {
   std::vector<rdma::Port> ports = rdma::choose_ports(all, setup.rdma, {});
   std::ranges::sort(ports, {}, &rdma::Port::position);
   std::deque<NetDevice> devices;
-  setup.takes_device_memory = true;
   for (const rdma::Port& port : ports) {
     setup.rdma.hca = port.name();
     devices.emplace_back(
@@ -55,8 +55,9 @@ Transport& NetDevice::transport() {
 }
 
 std::deque<NetDevice> find_devices() {
-  const std::string choice = read_setting(Setting::transport);
-  const TransportSetup setup{choose_local_address(), rdma::complete({})};
+  const auto& [choice, setup] = settle_plugin_network([] {
+    return PluginNetwork{read_setting(Setting::transport), {choose_local_address(), rdma::complete({})}};
+  });
   if (choice == "verbs" || choice == "rdma") return rdma_devices(setup);
   if (choice != "auto" && choice != "tcp" && choice != "ucx") {
     fail("{} is \"{}\"; for NCCL, choose from auto, rdma, tcp, verbs, ucx", name_of(Setting::transport),

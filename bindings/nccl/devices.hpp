@@ -45,7 +45,8 @@ class NetDevice {
   Registry registry_;
 };
 
-/// By the GRADWIRE_ variables. There is at least one, and the first is open. Throws Error.
+/// By the settings of this process's job, or else the GRADWIRE_ variables. There is at least one, and the
+/// first is open. Throws Error.
 std::deque<NetDevice> find_devices();
 
 }  // namespace gradwire::nccl

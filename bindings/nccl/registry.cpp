@@ -8,7 +8,7 @@ namespace {
 std::unique_ptr<Registration> register_with(Transport& transport, const Region& region) {
   if (region.device.kind == Device::Kind::cpu) return try_to_register(transport, region, LogLevel::warning);
   const Capabilities capabilities = transport.capabilities();
-  if (!(region.file >= 0 ? capabilities.takes_dma_bufs : capabilities.takes_device_addresses)) {
+  if (!(region.file >= 0 ? capabilities.takes_device_memory : capabilities.takes_device_addresses)) {
     fail("the transport {} cannot take GPU memory {} here", transport.name(),
          region.file >= 0 ? "as a DMA-BUF" : "by its address");
   }

@@ -48,7 +48,11 @@ class KeptSignalHandlers {
 }  // namespace
 
 void* load_module(std::string_view name, const char* entry) {
-  const std::filesystem::path file = own_folder / fmt::format("libgradwire_{}.so", name);
+  return load_library(fmt::format("libgradwire_{}.so", name), entry);
+}
+
+void* load_library(std::string_view path, const char* entry) {
+  const std::filesystem::path file = own_folder / path;
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   const KeptSignalHandlers kept;

@@ -17,4 +17,7 @@ class GRADWIRE_API Absent : public Error {
 /// The host's signal handlers stay as they are. Throws Absent, with the loader's reason.
 GRADWIRE_API void* load_module(std::string_view name, const char* entry);
 
+/// The same for any file, by its path from that folder.
+void* load_library(std::string_view path, const char* entry);
+
 }  // namespace gradwire

@@ -11,6 +11,7 @@ gradwire_add_layer(gradwire_cluster INTO gradwire_comm
     job_config.cpp
     launcher.cpp
     membership.cpp
+    plugin_network.cpp
     reach.cpp
     registrar.cpp
     rendezvous.cpp

@@ -5,7 +5,7 @@
 
 namespace gradwire {
 
-/// How far this rank is in one communicator's calls, which run one after another.
+/// How far this rank is in one communicator's calls, which start and finish in order.
 struct Activity {
   std::uint64_t started = 0;
   std::uint64_t finished = 0;
@@ -13,6 +13,8 @@ struct Activity {
   std::uint64_t steps = 0;
   /// Equal on two ranks exactly if they made the same call.
   std::string last_call;
+  /// That call cannot begin here, since its GPU is still busy with what was queued before it.
+  bool awaits_gpu = false;
 };
 
 /// A communicator, as the cluster layer sees it. Both functions are called from any thread.

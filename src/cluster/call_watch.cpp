@@ -76,6 +76,7 @@ wire::Position CallWatch::own_position() const {
   position.set_rank(config_.identity.rank);
   position.set_started(activity_.started);
   position.set_last_call(activity_.last_call);
+  position.set_awaits_gpu(activity_.awaits_gpu);
   return position;
 }
 
@@ -84,7 +85,7 @@ wire::Position CallWatch::own_position() const {
 wire::Position CallWatch::hindmost() const {
   const auto max_hops = static_cast<std::uint32_t>(std::bit_width(roster_.members.size() - 1));
   const auto order = [](const wire::Position& each) {
-    return std::tuple(each.started(), each.hops(), each.rank());
+    return std::tuple(each.started(), !each.awaits_gpu(), each.hops(), each.rank());
   };
   wire::Position result = own_position();
   for (const auto& [neighbour, report] : reports_) {
@@ -103,6 +104,10 @@ std::string CallWatch::explain_wait() const {
   const std::string wait = fmt::format("rank {} has waited {:.1f} s in {}", config_.identity.rank,
                                        to_seconds(waited_), activity_.last_call);
   const wire::Position late = hindmost();
+  if (late.awaits_gpu() && late.started() <= activity_.started) {
+    return fmt::format("{} for {}, whose GPU has not finished the work that was queued before {}", wait,
+                       roster_.describe(late.rank()), late.last_call());
+  }
   if (late.started() >= activity_.started) {
     return wait + ". No rank is known to be late, yet no data arrives: look for a firewall between the hosts";
   }

@@ -1,5 +1,10 @@
 #include "cluster/job_config.hpp"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
 #include "base/fail.hpp"
 #include "base/settings.hpp"
 #include "cluster/carriers.hpp"
@@ -21,6 +26,20 @@ std::string bounded(std::string name, const char* what) {
   if (name.size() > max_name_bytes)
     fail("the {} has {} bytes; the limit is {}", what, name.size(), max_name_bytes);
   return name;
+}
+
+constexpr std::array<std::string_view, 3> backend_names{"auto", "nccl", "engine"};
+constexpr std::array<std::string_view, 3> algorithm_names{"auto", "ring", "tree"};
+constexpr std::array<std::string_view, 4> direct_names{"auto", "dma-buf", "peermem", "off"};
+
+template <class Enum>
+Enum one_of(std::span<const std::string_view> names, const std::optional<std::string>& option,
+            const char* field, Setting setting) {
+  const std::string name = text(option, setting);
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end())
+    fail("{} is \"{}\"; choose from {}", option ? field : name_of(setting), name, fmt::join(names, ", "));
+  return static_cast<Enum>(found - names.begin());
 }
 
 Identity identify(const ConnectOptions& options, const Launch& launch) {
@@ -55,6 +74,20 @@ HostPort find_rendezvous(const ConnectOptions& options, const Launch& launch) {
 
 }  // namespace
 
+GpuConfig GpuConfig::from(const GpuOptions& options) {
+  return {one_of<Backend>(backend_names, options.backend, "gpu.backend", Setting::gpu_backend),
+          one_of<Algorithm>(algorithm_names, options.nccl_algorithm, "gpu.nccl_algorithm",
+                            Setting::nccl_algorithm),
+          one_of<Direct>(direct_names, options.direct, "gpu.direct", Setting::gpu_direct)};
+}
+
+std::string GpuConfig::text() const {
+  return fmt::format("{}={} {}={} {}={}", name_of(Setting::gpu_backend),
+                     backend_names.at(static_cast<std::size_t>(backend)), name_of(Setting::nccl_algorithm),
+                     algorithm_names.at(static_cast<std::size_t>(nccl_algorithm)),
+                     name_of(Setting::gpu_direct), direct_names.at(static_cast<std::size_t>(direct)));
+}
+
 JobConfig JobConfig::from(const ConnectOptions& options) {
   const Launch launch = read_launcher();
   JobConfig config{
@@ -67,6 +100,7 @@ JobConfig JobConfig::from(const ConnectOptions& options) {
       .stall_timeout = timeout(options.stall_timeout, "stall_timeout", Setting::stall_timeout),
       .interrupted = options.interrupted,
       .rdma = rdma::complete(options.rdma),
+      .gpu = GpuConfig::from(options.gpu),
   };
   check_transport_name(config.transport);
   if (config.identity.size > 1) config.rendezvous = find_rendezvous(options, launch);

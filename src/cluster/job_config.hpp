@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <string>
 
@@ -24,6 +25,25 @@ struct Identity {
   std::string secret;
 };
 
+/// GpuOptions, completed and checked.
+struct GpuConfig {
+  enum class Backend : std::uint8_t { automatic, nccl, engine };
+  enum class Algorithm : std::uint8_t { automatic, ring, tree };
+  enum class Direct : std::uint8_t { automatic, dma_buf, peermem, off };
+
+  /// Throws InvalidArgument.
+  static GpuConfig from(const GpuOptions& options);
+
+  /// As the variables that would give it.
+  [[nodiscard]] std::string text() const;
+
+  bool operator==(const GpuConfig&) const = default;
+
+  Backend backend = Backend::automatic;
+  Algorithm nccl_algorithm = Algorithm::automatic;
+  Direct direct = Direct::automatic;
+};
+
 /// ConnectOptions, completed from the environment and checked.
 struct JobConfig {
   /// Throws InvalidArgument.
@@ -39,6 +59,7 @@ struct JobConfig {
   Duration stall_timeout{};
   std::function<bool()> interrupted;
   RdmaOptions rdma;
+  GpuConfig gpu;
 };
 
 }  // namespace gradwire

@@ -48,7 +48,7 @@ class Meeting {
       if (registrar_ && applicant_.fault()) registrar_->give_up(*applicant_.fault(), now);
       if (!registrar_ || registrar_->finished()) {
         if (applicant_.fault()) applicant_.fault()->raise("connect");
-        if (applicant_.has_roster()) return {applicant_.roster(), std::move(carriers_)};
+        if (applicant_.has_roster()) return {applicant_.roster(), std::move(carriers_), local_};
       }
       check_patience(now);
       if (registrar_) registrar_->watch(reasons);
@@ -100,6 +100,7 @@ class Meeting {
       local = Address::resolve({rank_0_host}).front();  // this rank shares rank 0's host
     }
     if (registrar_) warn_if_exposed(local);
+    local_ = local;
     std::vector<Omission> omissions;
     carriers_ = open_carriers(config_.transport, {local, config_.rdma}, omissions);
     Member self = Member::here(config_.host_id, carriers_);
@@ -138,6 +139,7 @@ class Meeting {
   Applicant applicant_;
   std::size_t attempts_ = 0;
   std::optional<Address> route_;
+  std::optional<Address> local_;
   std::vector<Carrier> carriers_;
   bool warned_ = false;
 };

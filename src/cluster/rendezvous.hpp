@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "cluster/carriers.hpp"
@@ -12,6 +13,8 @@ namespace gradwire {
 struct Assembly {
   Roster roster;
   std::vector<Carrier> carriers;
+  /// Where they listen. A single rank has none.
+  std::optional<Address> local;
 };
 
 /// Runs the rendezvous over real sockets. Blocks until all ranks have joined, or throws.

@@ -57,7 +57,9 @@ void Session::close(std::uint64_t context) {
   std::unique_lock lock(mutex_);
   if (participants_.erase(context) == 0) return;
   membership_->close(context);
-  std::erase_if(connections_, [&](const auto& entry) { return entry.first.first == context; });
+  std::erase_if(connections_, [&](const auto& entry) {
+    return entry.first.first == context || entry.first.first == side_of(context);
+  });
   doorbell_.ring();
   if (!participants_.empty()) return;
   membership_->leave();
@@ -133,7 +135,7 @@ std::vector<std::string> Session::serve_once(WaitSet& reasons) {
   const int rank = config_.identity.rank;
   std::string detour;
   for (auto& [context, peer, carrier, channel, obstacles] : switchboard_->progress(now)) {
-    const auto participant = participants_.find(context);
+    const auto participant = participants_.find(participants_.contains(context) ? context : side_of(context));
     if (context != control_context && participant == participants_.end()) continue;
     if (!channel) {
       membership_->suspect(peer, fmt::format("rank {} cannot reach it ({})", rank, obstacles), now);

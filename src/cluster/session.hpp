@@ -48,6 +48,8 @@ class Session {
   [[nodiscard]] const JobConfig& config() const { return config_; }
   [[nodiscard]] const Roster& roster() const { return assembly_.roster; }
   [[nodiscard]] const std::vector<Carrier>& carriers() const { return assembly_.carriers; }
+  /// Where the carriers listen. A single rank has none.
+  [[nodiscard]] const std::optional<Address>& local_address() const { return assembly_.local; }
 
   /// The transports between this job's ranks, such as "shm+tcp".
   [[nodiscard]] std::string transport_names() const;
@@ -55,6 +57,9 @@ class Session {
   /// Closing the last context leaves the job.
   void open(std::uint64_t context, Participant& participant);
   void close(std::uint64_t context);
+
+  /// Names a context's second set of links, for messages that cannot keep their order with the others.
+  static constexpr std::uint64_t side_of(std::uint64_t context) { return context ^ std::uint64_t{1} << 62; }
 
   /// The link to `peer`, or nothing yet: the participant is woken when it should ask again.
   std::optional<Connection> take_connection(std::uint64_t context, int peer);

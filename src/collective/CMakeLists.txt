@@ -5,10 +5,22 @@ gradwire_add_layer(gradwire_collective INTO gradwire_comm
     allocator.cpp
     call.cpp
     communicator.cpp
+    driver.cpp
     engine.cpp
-    host_backend.cpp
+    gpu/backend.cpp
+    gpu/ballot.cpp
+    gpu/ferry.cpp
+    nccl/environment.cpp
+    nccl/queue.cpp
     planner.cpp
     reduce.cpp
     schedule.cpp
   LINK hwy::hwy)
 set_source_files_properties(reduce.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
+
+if(TARGET gradwire_cuda)
+  target_sources(gradwire_cuda PRIVATE cuda/reduce.cu)
+endif()
+if(TARGET NCCL)
+  gradwire_add_module(gradwire_nccl SOURCES nccl/library.cpp LINK NCCL CUDA::toolkit)
+endif()

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <map>
 #include <memory>
@@ -7,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "base/gpu.hpp"
 #include "base/mapping.hpp"
 #include "cluster/session.hpp"
 
@@ -14,8 +16,20 @@ namespace gradwire {
 
 /// Memory of our own, registered with each transport for as long as it lives.
 struct Allocation {
+  Device device;
+  std::span<std::byte> bytes;
+
+  // On the host.
   Descriptor file;
   Mapping mapping;
+
+  // On a GPU.
+  std::shared_ptr<std::byte> gpu_memory;
+  /// Where adapters put the slices that a kernel is to reduce. It follows `bytes`, if they are registered,
+  /// and serves one call at a time.
+  std::span<std::byte> scratch;
+  mutable std::atomic<bool> scratch_is_taken{false};
+
   /// One for each of the session's carriers; null where registering gains nothing.
   std::vector<std::unique_ptr<Registration>> registrations;
 };
@@ -26,10 +40,16 @@ class Allocator {
  public:
   std::shared_ptr<const Allocation> allocate(std::size_t bytes, const Session& session);
 
+  /// Registered only if `for_engine`: NCCL has buffers of its own.
+  std::shared_ptr<const Allocation> allocate(std::size_t bytes, const Session& session, Gpu& gpu,
+                                             bool for_engine);
+
   /// The allocation that holds all of `bytes`, or null.
   [[nodiscard]] std::shared_ptr<const Allocation> find(std::span<const std::byte> bytes) const;
 
  private:
+  std::shared_ptr<const Allocation> remember(std::shared_ptr<const Allocation> allocation);
+
   mutable std::mutex mutex_;
   std::map<const std::byte*, std::weak_ptr<const Allocation>> by_start_;
 };

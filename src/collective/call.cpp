@@ -26,16 +26,17 @@ std::string Signature::name() const {
 }
 
 std::string Signature::text() const {
+  const char* where = memory == Device::Kind::cpu ? "" : " on a GPU";
   switch (collective) {
     case Collective::allreduce:
     case Collective::reduce_scatter:
-      return fmt::format("{} ({} of {} {})", name(), name_in(op_names, op), count, to_string(dtype));
+      return fmt::format("{} ({} of {} {}{})", name(), name_in(op_names, op), count, to_string(dtype), where);
     case Collective::allgather:
-      return fmt::format("{} ({} {})", name(), count, to_string(dtype));
+      return fmt::format("{} ({} {}{})", name(), count, to_string(dtype), where);
     case Collective::broadcast:
-      return fmt::format("{} ({} {} from root {})", name(), count, to_string(dtype), root);
+      return fmt::format("{} ({} {}{} from root {})", name(), count, to_string(dtype), where, root);
     default:
-      return name();
+      return name() + where;
   }
 }
 

@@ -9,14 +9,15 @@
 
 #include <gradwire/communicator.hpp>
 
+#include "base/gpu.hpp"
 #include "transport/transport.hpp"
 
 namespace gradwire {
 
 struct Allocation;
 
-/// Up to this size a call ignores registration: a copy is quicker than the round trip that tells when a peer
-/// has read the original.
+/// Up to this size a call on the host ignores registration: a copy is quicker than the round trip that tells
+/// when a peer has read the original.
 inline constexpr std::size_t always_copied_bytes = 1024;
 
 enum class Collective : std::uint8_t {
@@ -43,44 +44,26 @@ struct Signature {
   Collective collective = Collective::barrier;
   DType dtype = DType::uint8;
   ReduceOp op = ReduceOp::sum;
-  std::uint8_t reserved = 0;
+  Device::Kind memory = Device::Kind::cpu;
 };
 static_assert(sizeof(Signature) == sizeof(Envelope));
 
-/// One collective on its way through a back end. It stays where it is until it has ended.
+/// One collective on its way through a Driver. It stays where it is until it has ended.
 struct Call {
   enum class Outcome : std::uint8_t { pending, succeeded, job_failed, closed };
 
   [[nodiscard]] bool ended() const { return outcome.load(std::memory_order_acquire) != Outcome::pending; }
+  [[nodiscard]] bool is_on_gpu() const { return signature.memory != Device::Kind::cpu; }
 
   Signature signature;
   std::span<std::byte> bytes;
-  Stream stream;
   /// The registered memory that holds `bytes`, if any does.
   std::shared_ptr<const Allocation> allocation;
+  /// On a GPU, it marks the caller's work that comes before the call, and later the end of the call's own.
+  std::unique_ptr<GpuEvent> mark;
 
   std::atomic<Outcome> outcome{Outcome::pending};
   Call* next = nullptr;
-};
-
-/// Runs a communicator's calls on one kind of memory, in the order in which it gets them.
-class Backend {
- public:
-  virtual ~Backend() = default;
-
-  /// Carries the call on in the background.
-  virtual void start(Call& call) = 0;
-
-  /// Blocks until a started call has ended, and throws its error.
-  virtual void wait(Call& call) = 0;
-
-  /// Does what start() and wait() do, without a hand-over to another thread.
-  virtual void run(Call& call) = 0;
-
-  /// Ends all calls, now and from now on, without waiting for a peer. Safe from any thread.
-  virtual void close() = 0;
-
-  [[nodiscard]] virtual TrafficStats stats() const = 0;
 };
 
 }  // namespace gradwire

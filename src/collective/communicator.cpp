@@ -10,7 +10,8 @@
 #include "cluster/session.hpp"
 #include "collective/allocator.hpp"
 #include "collective/backstage.hpp"
-#include "collective/host_backend.hpp"
+#include "collective/driver.hpp"
+#include "collective/nccl/environment.hpp"
 
 namespace gradwire {
 namespace {
@@ -75,9 +76,9 @@ class Origin {
 struct Work::State {
   Origin origin;
   int exceptions_at_start = std::uncaught_exceptions();
-  /// The back end keeps it alive.
+  /// The driver keeps it alive.
   Session* session = nullptr;
-  std::shared_ptr<Backend> backend;
+  std::shared_ptr<Driver> driver;
   Call call;
 };
 
@@ -109,7 +110,7 @@ bool Work::done() const { return !state_ || state_->call.ended(); }
 void Work::wait() {
   if (!state_) return;
   state_->origin.check();
-  state_->backend->wait(state_->call);
+  state_->driver->wait(state_->call);
 }
 
 class Communicator::Impl {
@@ -118,39 +119,43 @@ class Communicator::Impl {
       : session_(std::move(session)),
         allocator_(std::move(allocator)),
         context_(context),
-        host_(new HostBackend(session_, context), [origin = origin_](const Backend* backend) {
-          if (origin.is_this_process()) delete backend;
+        driver_(new Driver(session_, context), [origin = origin_](const Driver* driver) {
+          if (origin.is_this_process()) delete driver;
         }) {}
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl() { close(); }
 
   [[nodiscard]] const Session& session() const { return *session_; }
-  [[nodiscard]] TrafficStats stats() const { return host_->stats(); }
+  [[nodiscard]] TrafficStats stats() const { return driver_->stats(); }
 
-  [[nodiscard]] std::string transport() const {
+  [[nodiscard]] std::string transport(Device device) const {
     origin_.check();
-    return session_->transport_names();
+    return driver_->way_to(device);
   }
 
   void run(const Request& request) {
     Call call;
-    prepare(call, request)->run(call);
+    prepare(call, request);
+    driver_->run(call);
   }
 
   Work start(const Request& request) {
     auto state = std::make_shared<Work::State>();
     state->session = session_.get();
-    state->backend = prepare(state->call, request);
-    state->backend->start(state->call);
+    state->driver = driver_;
+    prepare(state->call, request);
+    driver_->start(state->call);
     return Work(std::move(state));
   }
 
-  RegisteredMemory allocate(std::size_t bytes) {
-    run({Collective::allocate});
+  RegisteredMemory allocate(std::size_t bytes, Device device) {
+    run({Collective::allocate, {nullptr, 0, DType::uint8, device}});
     if (bytes == 0) return {};
-    const std::shared_ptr<const Allocation> allocation = allocator_->allocate(bytes, *session_);
-    return {{allocation, allocation->mapping.bytes().data()}, bytes};
+    const std::shared_ptr<const Allocation> allocation =
+        device.is_cpu() ? allocator_->allocate(bytes, *session_)
+                        : allocator_->allocate(bytes, *session_, gpu_of(device), gpu_->uses_engine());
+    return {{allocation, allocation->bytes.data()}, bytes};
   }
 
   // The copy is open before the call, so no rank can hear of it before it knows it.
@@ -167,42 +172,58 @@ class Communicator::Impl {
   }
 
   void close() {
-    if (origin_.is_this_process()) host_->close();
+    if (origin_.is_this_process()) driver_->close();
   }
 
  private:
   // A call that is refused still takes its number. If the other ranks made it, this rank's next call then
   // cannot be mistaken for it.
-  const std::shared_ptr<Backend>& prepare(Call& call, const Request& request) {
+  void prepare(Call& call, const Request& request) {
     origin_.check();
     call.signature = {.sequence = ++sequence_,
                       .count = request.values.count,
                       .root = request.root,
                       .collective = request.collective,
                       .dtype = request.values.dtype,
-                      .op = request.op};
+                      .op = request.op,
+                      .memory = request.values.device.kind};
     call.bytes = checked_bytes(request, call.signature, session_->roster().size());
-    call.stream = request.stream;
-    if (call.bytes.size() > always_copied_bytes) call.allocation = allocator_->find(call.bytes);
-    return backend_for(request.values.device, call.signature);
+    if (call.is_on_gpu() || call.bytes.size() > always_copied_bytes)
+      call.allocation = allocator_->find(call.bytes);
+    if (call.is_on_gpu()) {
+      backend_for(request.values.device, call).admit(call, request.stream);
+    } else if (call.allocation && !call.allocation->device.is_cpu()) {
+      fail("{}: the buffer is on {}, but is given as the host's. Pass its device with it",
+           call.signature.name(), to_string(call.allocation->device));
+    }
   }
 
-  [[nodiscard]] const std::shared_ptr<Backend>& backend_for(Device device, const Signature& signature) const {
-    if (device.kind == Device::Kind::cpu) return host_;
-    fail("{}: there is no back end for memory on {}", signature.name(), to_string(device));
+  GpuBackend& backend_for(Device device, const Call& call) {
+    if (gpu_ != nullptr && gpu_->device() != device) {
+      fail("{}: this communicator serves {}, and cannot also serve {}. Use a duplicate() for each GPU",
+           call.signature.name(), to_string(gpu_->device()), to_string(device));
+    }
+    Gpu& gpu = gpu_of(device);
+    const bool is_known = call.allocation && call.allocation->device == device;
+    if (!is_known && !gpu.holds(call.bytes))
+      fail("{}: the buffer does not lie in the memory of {}", call.signature.name(), to_string(device));
+    if (gpu_ == nullptr) gpu_ = &driver_->serve(gpu);
+    return *gpu_;
   }
 
   Origin origin_;
   std::shared_ptr<Session> session_;
   std::shared_ptr<Allocator> allocator_;
   std::uint64_t context_;
-  std::shared_ptr<Backend> host_;
+  std::shared_ptr<Driver> driver_;
+  GpuBackend* gpu_ = nullptr;
   std::uint64_t sequence_ = 0;
 };
 
 Communicator Communicator::connect(const ConnectOptions& options) {
   static std::once_flag once;
   std::call_once(once, warn_about_unknown_settings);
+  nccl::request_algorithm(options.gpu);
   const auto session = std::make_shared<Session>(JobConfig::from(options));
   Communicator world(std::make_shared<Impl>(session, std::make_shared<Allocator>(), first_context));
   session->start();
@@ -225,7 +246,7 @@ const Roster& Backstage::roster(const Communicator& world) { return world.impl()
 
 int Communicator::rank() const { return impl().session().config().identity.rank; }
 int Communicator::size() const { return impl().session().roster().size(); }
-std::string Communicator::transport(Device /*device*/) const { return impl().transport(); }
+std::string Communicator::transport(Device device) const { return impl().transport(device); }
 TrafficStats Communicator::stats() const { return impl().stats(); }
 
 std::string Communicator::describe(int rank) const {
@@ -272,8 +293,7 @@ Work Communicator::broadcast_async(Buffer values, int root, Stream stream) {
 Work Communicator::barrier_async() { return impl().start({Collective::barrier}); }
 
 RegisteredMemory Communicator::allocate(std::size_t bytes, Device device) {
-  if (!device.is_cpu()) fail("allocate: there is no back end for memory on {}", to_string(device));
-  return impl().allocate(bytes);
+  return impl().allocate(bytes, device);
 }
 
 Communicator Communicator::duplicate() { return Communicator(impl().duplicate()); }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "collective/allocator.hpp"
+#include "collective/gpu/ferry.hpp"
 #include "collective/reduce.hpp"
 
 namespace gradwire {
@@ -36,13 +37,22 @@ Engine::Engine(int rank, int size, bool all_share_memory, Peers& peers)
       planner_(rank, size, all_share_memory),
       connections_(static_cast<std::size_t>(size)) {}
 
-void Engine::begin(const Call& call) {
+void Engine::begin(const Call& call, Ferry* ferry) {
   call_ = &call;
+  ferry_ = ferry;
   envelope_ = std::bit_cast<Envelope>(call.signature);
   reducer_ = find_reducer(call.signature.dtype, call.signature.op);
   const auto [agreement, main] = planner_.plan(call);
   next_pass_ = main;
   begin_pass(agreement.schedule != nullptr ? agreement : std::exchange(next_pass_, {}));
+}
+
+void Engine::begin_exchange(const Signature& signature, std::span<std::byte> bytes) {
+  call_ = nullptr;
+  ferry_ = nullptr;
+  envelope_ = std::bit_cast<Envelope>(signature);
+  reducer_ = find_reducer(DType::uint8, ReduceOp::sum);
+  begin_pass(planner_.exchange(bytes));
 }
 
 void Engine::begin_pass(const Pass& pass) {
@@ -78,7 +88,7 @@ void Engine::for_each_busy_link(Visitor visit) {
 bool Engine::progress() {
   if (stuck_) return false;
   bool moved = false;
-  while (issue_next()) moved = true;
+  while (post_next() || issue_next()) moved = true;
   for_each_busy_link([&](Link& link) { moved |= link.progress(); });
   moved |= settle_all();
   if (oldest_ < issued_ || first_slice_ < slices_) return moved;
@@ -104,22 +114,25 @@ bool Engine::issue_next() {
   if (busy && operation.step.action != reduce) return false;
   const Connection* connection = connection_to(operation.step.peer);
   if (connection == nullptr) return false;
-  post(operation, *connection, busy);
-  ++issued_;
+  prepare(issued_++, *connection, busy);
   move_cursor();
   return true;
 }
 
-void Engine::post(Operation& operation, const Connection& connection, bool place_is_busy) {
+void Engine::prepare(std::size_t index, const Connection& connection, bool place_is_busy) {
+  Operation& operation = at(index);
   operation.place = place_of(operation.step.block, operation.slice);
   operation.link = connection.link.get();
-  operation.settled = false;
+  operation.phase = Phase::moving;
+  operation.staged = false;
   Transfer& transfer = operation.transfer;
   transfer = {.bytes = operation.place, .envelope = envelope_};
-  if (call_->allocation) transfer.registration = call_->allocation->registrations[connection.carrier].get();
-  if (operation.step.action == send) return operation.link->send(transfer);
+  if (call_ != nullptr && call_->allocation)
+    transfer.registration = call_->allocation->registrations[connection.carrier].get();
 
-  if (operation.step.action == reduce && connection.capabilities.combines && !place_is_busy) {
+  if (ferry_ != nullptr) {
+    operation.staged = ferry_->load(index % window_size, operation.step.action, connection, transfer);
+  } else if (operation.step.action == reduce && connection.capabilities.combines && !place_is_busy) {
     transfer.combiner = combiner_for(operation);
   } else if (operation.step.action == reduce) {
     if (spare_scratch_.empty()) spare_scratch_.push_back(std::make_unique<Scratch>());
@@ -128,7 +141,14 @@ void Engine::post(Operation& operation, const Connection& connection, bool place
     transfer = {.bytes = operation.scratch->memory.bytes().first(operation.place.size()),
                 .registration = operation.scratch->registration_for(connection)};
   }
-  operation.link->receive(transfer);
+}
+
+bool Engine::post_next() {
+  if (posted_ == issued_ || (ferry_ != nullptr && ferry_->is_busy(posted_ % window_size))) return false;
+  Operation& operation = at(posted_++);
+  operation.step.action == send ? operation.link->send(operation.transfer)
+                                : operation.link->receive(operation.transfer);
+  return true;
 }
 
 // Both ends of a link count in this order, which is why their messages match.
@@ -152,7 +172,9 @@ bool Engine::place_is_busy(std::size_t index) const {
   const Operation& later = at(index);
   for (std::size_t earlier_index = oldest_; earlier_index < index; ++earlier_index) {
     const Operation& earlier = at(earlier_index);
-    if (earlier.settled || earlier.slice != later.slice || earlier.step.block != later.step.block) continue;
+    if (earlier.phase == Phase::settled || earlier.slice != later.slice ||
+        earlier.step.block != later.step.block)
+      continue;
     if (earlier.step.action != send) return true;
     if (later.step.action != send && earlier.transfer.state != Transfer::State::done) return true;
   }
@@ -170,7 +192,7 @@ bool Engine::settle_all() {
   if (failed != nullptr && !std::exchange(stuck_, true)) {
     peers_.report_broken_link(failed->step.peer, failed->link->failure());
   }
-  while (oldest_ < issued_ && at(oldest_).settled) ++oldest_;
+  while (oldest_ < issued_ && at(oldest_).phase == Phase::settled) ++oldest_;
   return moved;
 }
 
@@ -179,23 +201,50 @@ bool Engine::settle(std::size_t index) {
   const Transfer& transfer = operation.transfer;
   const bool has_ended =
       transfer.state == Transfer::State::done || transfer.state == Transfer::State::too_long;
-  if (operation.settled || !has_ended) return false;
+  if (operation.phase == Phase::settled || !has_ended) return false;
 
-  if (operation.step.action == send) {
-    add(counters_.sent_bytes, operation.place.size());
-  } else {
-    if (!check(operation)) return false;
-    if (operation.scratch) {
-      if (place_is_busy(index)) return false;
-      combiner_for(operation)(operation.place.data(), transfer.bytes.data(), operation.place.size());
-      spare_scratch_.push_back(std::move(operation.scratch));
-    }
-    add(counters_.received_bytes, operation.place.size());
+  operation.staged |= transfer.staged;
+  if (operation.step.action != send) {
+    const Phase before = operation.phase;
+    if (before == Phase::moving && !check(operation)) return false;
+    if (!(ferry_ == nullptr ? land_on_host(index) : land_on_gpu(index))) return operation.phase != before;
   }
-  if (transfer.staged) add(counters_.staged_bytes, operation.place.size());
-  add(counters_.operations, 1);
-  operation.settled = true;
+  count(operation);
+  operation.phase = Phase::settled;
   return true;
+}
+
+// These two return whether what has arrived is now in its place.
+bool Engine::land_on_host(std::size_t index) {
+  Operation& operation = at(index);
+  if (!operation.scratch) return true;
+  if (place_is_busy(index)) return false;
+  combiner_for(operation)(operation.place.data(), operation.transfer.bytes.data(), operation.place.size());
+  spare_scratch_.push_back(std::move(operation.scratch));
+  return true;
+}
+
+bool Engine::land_on_gpu(std::size_t index) {
+  Operation& operation = at(index);
+  const std::size_t slot = index % window_size;
+  if (operation.phase == Phase::moving) {
+    operation.phase = Phase::fencing;
+    if (ferry_->needs_fence(slot)) operation.link->fence(operation.transfer);
+  }
+  if (operation.phase == Phase::fencing) {
+    if (operation.transfer.state != Transfer::State::done || place_is_busy(index)) return false;
+    operation.phase = Phase::landing;
+    ferry_->unload(slot, combiner_for(operation).incoming_first);
+  }
+  return !ferry_->is_busy(slot);
+}
+
+void Engine::count(const Operation& operation) {
+  add(counters_.operations, 1);
+  if (call_ == nullptr) return;
+  add(operation.step.action == send ? counters_.sent_bytes : counters_.received_bytes,
+      operation.place.size());
+  if (operation.staged) add(counters_.staged_bytes, operation.place.size());
 }
 
 bool Engine::check(const Operation& operation) {
@@ -205,7 +254,7 @@ bool Engine::check(const Operation& operation) {
   if (transfer.envelope == envelope_) {
     peers_.report_broken_link(operation.step.peer, "a message had the wrong length");
   } else {
-    peers_.report_mismatch(operation.step.peer, call_->signature,
+    peers_.report_mismatch(operation.step.peer, std::bit_cast<Signature>(envelope_),
                            std::bit_cast<Signature>(transfer.envelope));
   }
   return false;

@@ -17,6 +17,8 @@
 
 namespace gradwire {
 
+class Ferry;
+
 /// Runs one call at a time, whatever its schedule. It is polled, and owns no thread, clock or socket.
 ///
 /// Pipelining lives here alone. Blocks are cut into slices, and the schedule runs on a few slices at a time.
@@ -44,7 +46,11 @@ class Engine {
 
   Engine(int rank, int size, bool all_share_memory, Peers& peers);
 
-  void begin(const Call& call);
+  /// A call on a GPU's memory needs a ferry, and all ranks must be known to have made the same one.
+  void begin(const Call& call, Ferry* ferry = nullptr);
+
+  /// Compares the signature with every other rank's, and sums `bytes` over them. These are not payload.
+  void begin_exchange(const Signature& signature, std::span<std::byte> bytes = {});
 
   /// Returns whether anything happened.
   bool progress();
@@ -57,11 +63,6 @@ class Engine {
   [[nodiscard]] const Counters& counters() const { return counters_; }
 
  private:
-  static constexpr std::size_t max_slice_bytes = std::size_t{256} << 10;
-  static constexpr std::size_t slices_at_a_time = 4;
-  /// At least the sends and receives of one round, or ranks could wait for one another to make room.
-  static constexpr std::size_t window_size = 4 * slices_at_a_time;
-
   /// Room for one slice, registered with each carrier when that first needs it.
   struct Scratch {
     const Registration* registration_for(const Connection& connection);
@@ -69,6 +70,9 @@ class Engine {
     Mapping memory{max_slice_bytes};
     std::map<std::size_t, std::unique_ptr<Registration>> registrations;
   };
+
+  /// What arrives for a GPU goes through all of them; other operations only move.
+  enum class Phase : std::uint8_t { moving, fencing, landing, settled };
 
   /// One step on one slice.
   struct Operation {
@@ -79,18 +83,23 @@ class Engine {
     Transfer transfer;
     /// Where a reduce lands that the link cannot, or may not yet, combine in place.
     std::unique_ptr<Scratch> scratch;
-    bool settled = false;
+    bool staged = false;
+    Phase phase = Phase::settled;
   };
 
   void begin_pass(const Pass& pass);
   Connection* connection_to(int peer);
   bool issue_next();
-  void post(Operation& operation, const Connection& connection, bool place_is_busy);
+  void prepare(std::size_t index, const Connection& connection, bool place_is_busy);
+  bool post_next();
   void move_cursor();
   [[nodiscard]] std::span<std::byte> place_of(int block, std::size_t slice) const;
   [[nodiscard]] bool place_is_busy(std::size_t index) const;
   bool settle_all();
   bool settle(std::size_t index);
+  bool land_on_host(std::size_t index);
+  bool land_on_gpu(std::size_t index);
+  void count(const Operation& operation);
   bool check(const Operation& operation);
   [[nodiscard]] Combiner combiner_for(const Operation& operation) const;
   template <class Visitor>
@@ -105,7 +114,8 @@ class Engine {
   Counters counters_;
   bool stuck_ = false;
 
-  const Call* call_ = nullptr;
+  const Call* call_ = nullptr;  // null in an exchange
+  Ferry* ferry_ = nullptr;
   Envelope envelope_{};
   Combiner::Function reducer_ = nullptr;
   Pass pass_;
@@ -118,9 +128,10 @@ class Engine {
   std::size_t step_ = 0;
   std::size_t slice_ = 0;
 
-  // Operations from `oldest_` up to `issued_` are under way.
+  // Operations from `oldest_` up to `issued_` are under way. Those before `posted_` are with their links.
   std::array<Operation, window_size> window_;
   std::size_t oldest_ = 0;
+  std::size_t posted_ = 0;
   std::size_t issued_ = 0;
   std::vector<std::unique_ptr<Scratch>> spare_scratch_;
 

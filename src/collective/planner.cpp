@@ -33,7 +33,9 @@ Plan Planner::plan(const Call& call) {
       return {.main = {&allgather_, bytes, bytes.size() / ranks}};
     case Collective::broadcast:
       broadcast_ = (small ? tree_broadcast : chain_broadcast)(rank_, size_, call.signature.root);
-      return {.agreement = {&doubling_}, .main = {&broadcast_, bytes, bytes.size()}};
+      // A call on a GPU is agreed on before it gets here.
+      return {.agreement = {call.is_on_gpu() ? nullptr : &doubling_},
+              .main = {&broadcast_, bytes, bytes.size()}};
     default:
       return {.agreement = {&doubling_}};
   }

@@ -10,6 +10,11 @@ namespace gradwire {
 
 /// Blocks and slices are cut at multiples of this.
 inline constexpr std::size_t cache_line = 64;
+inline constexpr std::size_t max_slice_bytes = std::size_t{256} << 10;
+inline constexpr std::size_t slices_at_a_time = 4;
+/// The operations that may be under way: at least the sends and receives of one round, or ranks could wait
+/// for one another to make room.
+inline constexpr std::size_t window_size = 4 * slices_at_a_time;
 
 /// A schedule laid over bytes. Block b starts at b * block_bytes; the last blocks may be short or empty.
 struct Pass {
@@ -32,6 +37,9 @@ class Planner {
 
   /// Valid until the next plan.
   Plan plan(const Call& call);
+
+  /// An allreduce over the links that a barrier has too.
+  [[nodiscard]] Pass exchange(std::span<std::byte> bytes) const { return {&doubling_, bytes, bytes.size()}; }
 
  private:
   int rank_;

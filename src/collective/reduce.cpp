@@ -3,10 +3,9 @@
 
 #include "collective/reduce.hpp"
 
-#include <type_traits>
-
 #include "base/dtype.hpp"
 #include "base/fail.hpp"
+#include "collective/combine.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "collective/reduce.cpp"
@@ -19,16 +18,6 @@ namespace gradwire::HWY_NAMESPACE {
 namespace {
 
 template <ReduceOp Op, class T>
-HWY_INLINE T combine(T left, T right) {
-  bool is_nan = false;
-  if constexpr (std::is_floating_point_v<T>) is_nan = __builtin_isnan(right);
-  if constexpr (Op == ReduceOp::sum) return static_cast<T>(left + right);
-  if constexpr (Op == ReduceOp::product) return static_cast<T>(left * right);
-  if constexpr (Op == ReduceOp::min) return (is_nan | (right < left)) ? right : left;
-  if constexpr (Op == ReduceOp::max) return (is_nan | (right > left)) ? right : left;
-}
-
-template <ReduceOp Op, class T>
 void reduce(std::byte* out_bytes, const std::byte* left_bytes, const std::byte* right_bytes,
             std::size_t bytes) {
   T* out = reinterpret_cast<T*>(out_bytes);
@@ -38,11 +27,6 @@ void reduce(std::byte* out_bytes, const std::byte* left_bytes, const std::byte* 
 #pragma omp simd
   for (std::size_t i = 0; i < count; ++i) out[i] = combine<Op>(left[i], right[i]);
 }
-
-// Signed sums and products have the bits of the unsigned ones, whose overflow is defined.
-template <class T>
-using Wrapping =
-    typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>, std::type_identity<T>>::type;
 
 Combiner::Function choose_reducer(DType dtype, ReduceOp op) {
   return visit_dtype(dtype, [op]<class T>() -> Combiner::Function {

@@ -14,8 +14,7 @@
 
 namespace gradwire::verbs {
 
-Fabric::Fabric(RdmaOptions options, bool takes_device_memory)
-    : options_(std::move(options)), takes_device_memory_(takes_device_memory), turn_(getpid()) {
+Fabric::Fabric(RdmaOptions options) : options_(std::move(options)), turn_(getpid()) {
   Inventory inventory = take_inventory();
   if (inventory.ports.empty() && !options_.hca) throw Absent("this host has no RDMA adapter");
   chosen_ = rdma::choose_ports(inventory.ports, options_, rdma::Locality::find(options_.near_pci_device));

@@ -18,10 +18,9 @@ namespace gradwire::verbs {
 class Fabric {
  public:
   /// Throws as open_transport does.
-  explicit Fabric(RdmaOptions options, bool takes_device_memory = false);
+  explicit Fabric(RdmaOptions options);
 
   [[nodiscard]] const RdmaOptions& options() const { return options_; }
-  [[nodiscard]] bool takes_device_memory() const { return takes_device_memory_; }
   [[nodiscard]] const std::vector<std::shared_ptr<Adapter>>& adapters() const { return adapters_; }
   /// An index into adapters().
   [[nodiscard]] std::size_t adapter_of(const rdma::Port& port) const;
@@ -40,7 +39,6 @@ class Fabric {
 
  private:
   RdmaOptions options_;
-  bool takes_device_memory_;
   std::vector<rdma::Port> chosen_;
   std::vector<std::shared_ptr<Adapter>> adapters_;
   std::atomic<std::uint32_t> turn_;

@@ -27,6 +27,11 @@ enum class FrameKind : std::uint8_t {
 /// The size of a fragment, and the most that can travel with a header.
 inline constexpr std::size_t small_bytes = std::size_t{16} << 10;
 
+/// A message of up to this size travels with its header.
+inline std::size_t eager_bytes(const Transfer& transfer) {
+  return transfer.may_be_on_device ? 0 : small_bytes;
+}
+
 /// Each direction has at most this many messages under way.
 inline constexpr std::size_t message_window = 32;
 

@@ -22,7 +22,7 @@ bool Receiver::grant() {
   std::size_t filled = 0;
   for (; ungranted_ != nullptr && granted_ < received_ + message_window;
        ungranted_ = ungranted_->next, ++granted_) {
-    if (ungranted_->bytes.size() <= eager_bytes_) continue;
+    if (ungranted_->bytes.size() <= eager_bytes(*ungranted_)) continue;
     if (filled == 0) frame = first.take_slot(message_window * sizeof(Grant));
     const Grant grant = grant_for(*ungranted_);
     std::memcpy(&frame.bytes[filled], &grant, sizeof grant);
@@ -49,7 +49,8 @@ bool Receiver::deliver() {
     Transfer& transfer = queue_.front();
     const std::uint64_t before = transfer.cursor;
     if (before == 0 && !read_header(transfer)) break;
-    if (transfer.length > eager_bytes_ && !read_pieces(transfer)) return moved || transfer.cursor != before;
+    if (transfer.length > eager_bytes(transfer) && !read_pieces(transfer))
+      return moved || transfer.cursor != before;
     if (ungranted_ == &transfer) {
       ungranted_ = transfer.next;
       ++granted_;
@@ -69,7 +70,7 @@ bool Receiver::read_header(Transfer& transfer) {
   if (frame.kind != FrameKind::header || frame.bytes.size() < sizeof header) refuse(broken_protocol);
   std::memcpy(&header, frame.bytes.data(), sizeof header);
   const std::span<const std::byte> payload = frame.bytes.subspan(sizeof header);
-  if (payload.size() != (header.length <= eager_bytes_ ? header.length : 0)) refuse(broken_protocol);
+  if (payload.size() != (header.length <= eager_bytes(transfer) ? header.length : 0)) refuse(broken_protocol);
   transfer.length = header.length;
   transfer.envelope = header.envelope;
   if (transfer.length > transfer.bytes.size()) {

@@ -13,9 +13,6 @@ class Receiver {
   /// `rails` must outlive it, and are filled in once the link is up.
   explicit Receiver(const Rails& rails) : rails_(rails) {}
 
-  /// Before the first transfer moves. See Setup::eager_bytes().
-  void set_eager_bytes(std::size_t bytes) { eager_bytes_ = bytes; }
-
   void post(Transfer& transfer);
 
   /// Adds grants to the first rail's batch. Returns whether there were any.
@@ -39,7 +36,6 @@ class Receiver {
   [[noreturn]] void refuse(const char* reason);
 
   const Rails& rails_;
-  std::size_t eager_bytes_ = 0;
   /// The cursor of the first counts its frames so far.
   TransferQueue queue_;
   Transfer* ungranted_ = nullptr;

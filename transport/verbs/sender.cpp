@@ -63,7 +63,7 @@ bool Sender::read_grants() {
 bool Sender::issue(Transfer& transfer) {
   if (transfer.cursor == 0 && !issue_header(transfer)) return false;
   const std::size_t length = transfer.bytes.size();
-  if (length <= eager_bytes_) return true;
+  if (length <= eager_bytes(transfer)) return true;
   const std::optional<Grant>& grant = grants_.at(issued_ % message_window);
   if (!grant || grant->message != issued_ || grant->room < length) return false;
 
@@ -80,7 +80,7 @@ bool Sender::issue_header(Transfer& transfer) {
   if (!rail.can_post(FrameKind::header)) return false;
   const Header header{transfer.bytes.size(), transfer.envelope};
   const std::span<std::byte> payload =
-      transfer.bytes.first(header.length <= eager_bytes_ ? header.length : 0);
+      transfer.bytes.first(header.length <= eager_bytes(transfer) ? header.length : 0);
   const Rail::Source frame = rail.take_slot(sizeof header + payload.size());
   std::memcpy(frame.bytes.data(), &header, sizeof header);
   std::ranges::copy(payload, frame.bytes.data() + sizeof header);

@@ -16,9 +16,6 @@ class Sender {
   /// `rails` must outlive it, and are filled in once the link is up.
   explicit Sender(const Rails& rails) : rails_(rails) {}
 
-  /// Before the first transfer moves. See Setup::eager_bytes().
-  void set_eager_bytes(std::size_t bytes) { eager_bytes_ = bytes; }
-
   void post(Transfer& transfer);
 
   /// Adds to the rails' batches, and ends the sends that have arrived. Returns whether it did anything.
@@ -38,7 +35,6 @@ class Sender {
   bool retire();
 
   const Rails& rails_;
-  std::size_t eager_bytes_ = 0;
   TransferQueue queue_;
   /// The oldest send that is not wholly with the rails. Its cursor counts its header and its pieces.
   Transfer* unissued_ = nullptr;

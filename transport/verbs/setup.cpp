@@ -52,7 +52,6 @@ bool Setup::take_step(Instant now) {
       return true;
     case Step::await_offer:
       if (!(note = take_note(wire::Note::kOffer))) return false;
-      if (own_offer_.takes_device_memory() || note->offer().takes_device_memory()) eager_bytes_ = 0;
       paths_ = find_paths(own_offer_, note->offer(), has_dialled_);
       for (const Path& path : paths_) queries_.emplace_back(path.near, path.far, now);
       return true;
@@ -96,7 +95,6 @@ std::optional<wire::Note> Setup::take_note(wire::Note::BodyCase expected) {
 
 void Setup::send_offer() {
   own_offer_ = make_offer(fabric_->live_ports(), has_dialled_ ? fabric_->next_turn() : 0);
-  own_offer_.set_takes_device_memory(fabric_->takes_device_memory());
   wire::Note note;
   *note.mutable_offer() = own_offer_;
   notes_.send_bytes(note.SerializeAsString());

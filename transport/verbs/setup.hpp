@@ -30,8 +30,6 @@ class Setup {
   void watch(WaitSet& reasons);
 
   [[nodiscard]] bool is_done() const { return step_ == Step::done; }
-  /// A message of up to this size travels with its header.
-  [[nodiscard]] std::size_t eager_bytes() const { return eager_bytes_; }
   Rails take_rails() { return std::move(rails_); }
   [[nodiscard]] const std::string& lost_path() const { return lost_path_; }
 
@@ -68,7 +66,6 @@ class Setup {
   /// The peer is at most one step ahead, so there are at most two.
   std::deque<wire::Note> heard_;
   wire::Offer own_offer_;
-  std::size_t eager_bytes_ = small_bytes;
   std::vector<Path> paths_;
   std::vector<RouteQuery> queries_;
   Rails rails_;

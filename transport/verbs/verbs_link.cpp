@@ -106,8 +106,6 @@ class VerbsLink final : public Link {
       if (has_peer_left()) throw Error(why_peer_left());
       return moved;
     }
-    sender_.set_eager_bytes(setup_->eager_bytes());
-    receiver_.set_eager_bytes(setup_->eager_bytes());
     rails_ = setup_->take_rails();
     lost_path_ = setup_->lost_path();
     setup_.reset();

@@ -23,11 +23,8 @@ bool has_peer_memory_module() {
 class VerbsTransport final : public Transport {
  public:
   explicit VerbsTransport(const TransportSetup& setup)
-      : local_(setup.local), fabric_(std::make_shared<Fabric>(setup.rdma, setup.takes_device_memory)) {
+      : local_(setup.local), fabric_(std::make_shared<Fabric>(setup.rdma)) {
     rehearse_a_link();
-    if (!setup.takes_device_memory) return;
-    capabilities_.takes_device_addresses = has_peer_memory_module();
-    capabilities_.takes_dma_bufs = std::ranges::all_of(fabric_->adapters(), &Adapter::takes_dma_bufs);
   }
 
   [[nodiscard]] std::string_view name() const override { return "verbs"; }
@@ -44,9 +41,6 @@ class VerbsTransport final : public Transport {
   }
 
   std::unique_ptr<Registration> register_memory(const Region& region) override {
-    if (region.device.kind != Device::Kind::cpu && !fabric_->takes_device_memory()) {
-      throw Error("verbs was opened for host memory only");
-    }
     return region.bytes.empty() ? nullptr : std::make_unique<RegisteredRegion>(fabric_, region);
   }
 
@@ -64,7 +58,9 @@ class VerbsTransport final : public Transport {
 
   Address local_;
   std::shared_ptr<Fabric> fabric_;
-  Capabilities capabilities_{.bypasses_kernel = true};
+  Capabilities capabilities_{.bypasses_kernel = true,
+                             .takes_device_memory = true,
+                             .takes_device_addresses = has_peer_memory_module()};
 };
 
 class VerbsModule final : public TransportModule {

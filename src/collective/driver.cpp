@@ -1,4 +1,4 @@
-#include "collective/host_backend.hpp"
+#include "collective/driver.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -15,29 +15,44 @@ constexpr Duration second_waiter_nap = 200us;
 
 }  // namespace
 
-HostBackend::HostBackend(std::shared_ptr<Session> session, std::uint64_t context)
+Driver::Driver(std::shared_ptr<Session> session, std::uint64_t context)
     : session_(std::move(session)),
       context_(context),
       busy_spin_(session_->roster().is_crowded(session_->config().identity.rank) ? Duration{} : busy_spin),
+      links_(*session_, context),
       engine_(session_->config().identity.rank, session_->roster().size(),
-              session_->roster().all_share_memory(), *this) {
+              session_->roster().all_share_memory(), links_) {
   session_->open(context_, *this);
 }
 
-HostBackend::~HostBackend() { close(); }
+Driver::~Driver() { close(); }
 
-void HostBackend::start(Call& call) {
-  const bool alone = session_->roster().size() == 1;
-  enqueue(call, !alone);
-  if (alone) drive_until_ended(call);
+GpuBackend& Driver::serve(Gpu& gpu) {
+  const std::scoped_lock engine_lock(engine_mutex_);
+  const std::scoped_lock queue_lock(queue_mutex_);
+  gpu_ = std::make_unique<GpuBackend>(*session_, context_, gpu, engine_);
+  return *gpu_;
 }
 
-void HostBackend::run(Call& call) {
+std::string Driver::way_to(Device device) const {
+  std::unique_lock lock(queue_mutex_);
+  const GpuBackend* backend = gpu_.get();
+  lock.unlock();
+  return backend != nullptr && backend->device() == device ? backend->way() : session_->transport_names();
+}
+
+void Driver::start(Call& call) {
+  const bool never_waits = session_->roster().size() == 1 && !gpu_;
+  enqueue(call, !never_waits);
+  if (never_waits) drive_until_ended(call);
+}
+
+void Driver::run(Call& call) {
   enqueue(call, false);
   wait(call);
 }
 
-void HostBackend::wait(Call& call) {
+void Driver::wait(Call& call) {
   if (!call.ended()) drive_until_ended(call);
   const Call::Outcome outcome = call.outcome.load(std::memory_order_acquire);
   if (outcome == Call::Outcome::closed)
@@ -45,7 +60,7 @@ void HostBackend::wait(Call& call) {
   if (outcome == Call::Outcome::job_failed) session_->fault().raise(call.signature.name());
 }
 
-void HostBackend::enqueue(Call& call, bool in_background) {
+void Driver::enqueue(Call& call, bool in_background) {
   const std::scoped_lock lock(queue_mutex_);
   if (closed_) return call.outcome.store(Call::Outcome::closed);
   if (in_background && !background_.joinable()) {
@@ -56,7 +71,7 @@ void HostBackend::enqueue(Call& call, bool in_background) {
   queue_.push(call);
 }
 
-void HostBackend::close() {
+void Driver::close() {
   std::call_once(close_once_, [&] {
     std::unique_lock queue_lock(queue_mutex_);
     closed_ = true;
@@ -68,7 +83,7 @@ void HostBackend::close() {
   });
 }
 
-void HostBackend::drive_until_ended(const Call& call) noexcept {
+void Driver::drive_until_ended(const Call& call) noexcept {
   while (has_waiter_.exchange(true)) {
     std::this_thread::sleep_for(second_waiter_nap);
     if (call.ended()) return;
@@ -99,7 +114,7 @@ void HostBackend::drive_until_ended(const Call& call) noexcept {
   if (!queue_.empty()) background_doorbell_.ring();
 }
 
-void HostBackend::drive_in_background() noexcept {
+void Driver::drive_in_background() noexcept {
   // A wire must be kept busy. Through shared memory, all the work is the processor's, and to do it sooner by
   // pushing the program off its core gains nothing.
   if (session_->roster().all_share_memory()) stop_preempting_others();
@@ -119,7 +134,7 @@ void HostBackend::drive_in_background() noexcept {
   }
 }
 
-void HostBackend::check_for_interrupt() noexcept {
+void Driver::check_for_interrupt() noexcept {
   try {
     const auto& interrupted = session_->config().interrupted;
     if (interrupted && interrupted()) session_->abandon(Fault::Kind::cancelled, "interrupted");
@@ -130,7 +145,7 @@ void HostBackend::check_for_interrupt() noexcept {
   }
 }
 
-void HostBackend::sleep(const Doorbell& doorbell, WaitSet& reasons) noexcept {
+void Driver::sleep(const Doorbell& doorbell, WaitSet& reasons) noexcept {
   try {
     doorbell.sleep(reasons);
   } catch (const std::exception& error) {
@@ -139,15 +154,16 @@ void HostBackend::sleep(const Doorbell& doorbell, WaitSet& reasons) noexcept {
 }
 
 // Returns whether anything happened. No error may escape while a call is queued: it would outlive its owner.
-bool HostBackend::advance(Role role, WaitSet* reasons_if_idle) noexcept {
+bool Driver::advance(Role role, WaitSet* reasons_if_idle) noexcept {
   const std::scoped_lock lock(engine_mutex_);
   if (role == Role::background && has_waiter_)
     return false;  // it would take the news that the waiter sleeps on
   if (closed_) return end_all(Call::Outcome::closed);
   if (session_->has_failed()) return end_all(Call::Outcome::job_failed);
   try {
-    if (advance_engine()) return true;
-    if (reasons_if_idle != nullptr) engine_.watch(*reasons_if_idle);
+    if (advance_calls()) return true;
+    if (reasons_if_idle != nullptr)
+      runs_on_gpu() ? gpu_->watch(*reasons_if_idle) : engine_.watch(*reasons_if_idle);
     return false;
   } catch (const std::exception& error) {
     session_->abandon(Fault::Kind::other, error.what());
@@ -155,59 +171,58 @@ bool HostBackend::advance(Role role, WaitSet* reasons_if_idle) noexcept {
   }
 }
 
-bool HostBackend::advance_engine() {
-  if (!engine_has_call_) {
-    std::unique_lock lock(queue_mutex_);
-    if (queue_.empty()) return false;
-    const Call& call = queue_.front();
-    last_started_ = call.signature;
-    ++started_;
-    lock.unlock();
-    engine_has_call_ = true;
-    engine_.begin(call);
-  }
-  const bool moved = engine_.progress();
-  if (!engine_.finished()) return moved;
-  engine_has_call_ = false;
+bool Driver::advance_calls() {
+  const bool began = begin_next();
+  if (newest_ == nullptr) return false;
+  const bool moved = runs_on_gpu() ? gpu_->progress() : engine_.progress();
+  if (!(runs_on_gpu() ? gpu_->finish_oldest() : engine_.finished())) return began || moved;
   const std::scoped_lock lock(queue_mutex_);
   ++finished_;
-  queue_.pop().outcome.store(Call::Outcome::succeeded, std::memory_order_release);
+  Call& oldest = queue_.pop();
+  if (&oldest == newest_) newest_ = nullptr;
+  oldest.outcome.store(Call::Outcome::succeeded, std::memory_order_release);
   return true;
 }
 
-bool HostBackend::end_all(Call::Outcome outcome) {
+// Only calls on the GPU overlap, and only one another.
+bool Driver::begin_next() {
+  if (newest_ != nullptr && !(runs_on_gpu() && gpu_->has_room())) return false;
+  std::unique_lock lock(queue_mutex_);
+  if (queue_.empty()) return false;
+  Call* call = newest_ == nullptr ? &queue_.front() : newest_->next;
+  if (call == nullptr || (newest_ != nullptr && !call->is_on_gpu())) return false;
+  last_started_ = call->signature;
+  ++started_;
+  lock.unlock();
+  newest_ = call;
+  runs_on_gpu() ? gpu_->begin(*call) : engine_.begin(*call);
+  return true;
+}
+
+bool Driver::end_all(Call::Outcome outcome) {
   engine_.cancel();
+  if (gpu_) gpu_->cancel();
+  newest_ = nullptr;
   const std::scoped_lock lock(queue_mutex_);
   const bool any = !queue_.empty();
   while (!queue_.empty()) queue_.pop().outcome.store(outcome, std::memory_order_release);
   return any;
 }
 
-TrafficStats HostBackend::stats() const {
+TrafficStats Driver::stats() const {
   const Engine::Counters& counters = engine_.counters();
   return {counters.sent_bytes, counters.received_bytes, counters.staged_bytes};
 }
 
-Activity HostBackend::activity() const {
+Activity Driver::activity() const {
   const std::scoped_lock lock(queue_mutex_);
-  return {started_, finished_, engine_.counters().operations, last_started_.text()};
+  return {started_, finished_, engine_.counters().operations + finished_, last_started_.text(),
+          gpu_ && gpu_->awaits_input()};
 }
 
-void HostBackend::wake() {
+void Driver::wake() {
   waiter_doorbell_.ring();
   background_doorbell_.ring();
-}
-
-std::optional<Connection> HostBackend::take_connection(int peer) {
-  return session_->take_connection(context_, peer);
-}
-
-void HostBackend::report_broken_link(int peer, const std::string& reason) {
-  session_->report_broken_link(peer, reason);
-}
-
-void HostBackend::report_mismatch(int peer, const Signature& own, const Signature& theirs) {
-  session_->raise(different_calls(session_->config().identity.rank, own.text(), peer, theirs.text()));
 }
 
 }  // namespace gradwire

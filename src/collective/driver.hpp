@@ -4,40 +4,55 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <thread>
 
 #include "base/intrusive_queue.hpp"
 #include "cluster/session.hpp"
 #include "collective/engine.hpp"
+#include "collective/gpu/backend.hpp"
+#include "collective/session_links.hpp"
 
 namespace gradwire {
 
-/// Collectives on host memory: it queues calls, and finds a thread to drive the engine through them.
+/// A communicator's order of calls: it queues them, and finds a thread to drive the engine or the GPU's back
+/// end through them.
 ///
 /// A thread that waits has nothing better to do, so it drives, and spins for a moment before it sleeps. Only
 /// while nobody waits does a background thread take over. That one shares its core with the program's own
 /// work, so it spins only for an RDMA adapter, and briefly.
-class HostBackend final : public Backend, private Participant, private Engine::Peers {
+class Driver final : private Participant {
  public:
-  HostBackend(std::shared_ptr<Session> session, std::uint64_t context);
-  HostBackend(const HostBackend&) = delete;
-  HostBackend& operator=(const HostBackend&) = delete;
-  ~HostBackend() override;
+  Driver(std::shared_ptr<Session> session, std::uint64_t context);
+  Driver(const Driver&) = delete;
+  Driver& operator=(const Driver&) = delete;
+  ~Driver() override;
 
-  void start(Call& call) override;
-  void wait(Call& call) override;
-  void run(Call& call) override;
-  void close() override;
-  [[nodiscard]] TrafficStats stats() const override;
+  /// Once, before the first call on that GPU's memory.
+  GpuBackend& serve(Gpu& gpu);
+
+  /// Carries the call on in the background.
+  void start(Call& call);
+
+  /// Blocks until a started call has ended, and throws its error.
+  void wait(Call& call);
+
+  /// Does what start() and wait() do, without a hand-over to another thread.
+  void run(Call& call);
+
+  /// Ends all calls, now and from now on, without waiting for a peer. Safe from any thread.
+  void close();
+
+  [[nodiscard]] TrafficStats stats() const;
+
+  /// As Communicator::transport has it.
+  [[nodiscard]] std::string way_to(Device device) const;
 
  private:
   enum class Role : std::uint8_t { waiter, background };
 
   [[nodiscard]] Activity activity() const override;
   void wake() override;
-  std::optional<Connection> take_connection(int peer) override;
-  void report_broken_link(int peer, const std::string& reason) override;
-  void report_mismatch(int peer, const Signature& own, const Signature& theirs) override;
 
   void enqueue(Call& call, bool in_background);
   void drive_until_ended(const Call& call) noexcept;
@@ -45,7 +60,9 @@ class HostBackend final : public Backend, private Participant, private Engine::P
   void check_for_interrupt() noexcept;
   void sleep(const Doorbell& doorbell, WaitSet& reasons) noexcept;
   bool advance(Role role, WaitSet* reasons_if_idle) noexcept;
-  bool advance_engine();
+  bool advance_calls();
+  bool begin_next();
+  [[nodiscard]] bool runs_on_gpu() const { return newest_ != nullptr && newest_->is_on_gpu(); }
   bool end_all(Call::Outcome outcome);
 
   std::shared_ptr<Session> session_;
@@ -62,11 +79,15 @@ class HostBackend final : public Backend, private Participant, private Engine::P
 
   // Locks are taken in this order: the engine's, the session's, the queue's.
   std::mutex engine_mutex_;
+  SessionLinks links_;
+  std::unique_ptr<GpuBackend>
+      gpu_;  // set under both locks, and gone only after the links that use its buffers
   Engine engine_;
-  bool engine_has_call_ = false;
+  /// The calls from the front of the queue up to this one have begun.
+  Call* newest_ = nullptr;
 
   mutable std::mutex queue_mutex_;
-  IntrusiveQueue<Call> queue_;  // a call stays at the front while it runs
+  IntrusiveQueue<Call> queue_;  // a call stays there while it runs
   std::uint64_t started_ = 0;
   std::uint64_t finished_ = 0;
   Signature last_started_;

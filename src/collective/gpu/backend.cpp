@@ -1,0 +1,163 @@
+#include "collective/gpu/backend.hpp"
+
+#include <algorithm>
+#include <thread>
+
+#include "base/fail.hpp"
+#include "base/log.hpp"
+#include "base/settings.hpp"
+#include "collective/nccl/environment.hpp"
+
+namespace gradwire {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A GPU wakes nobody, so it is asked again after a nap. That grows with the wait, and adds little to it.
+constexpr Duration shortest_nap = 30us;
+constexpr Duration longest_nap = 2ms;
+constexpr int naps_in_a_wait = 128;
+
+constexpr Duration patience_with_draining = 5s;
+
+}  // namespace
+
+GpuBackend::GpuBackend(Session& session, std::uint64_t context, Gpu& gpu, Engine& engine)
+    : session_(session), context_(context), gpu_(gpu), engine_(engine) {}
+
+void GpuBackend::admit(Call& call, Stream stream) {
+  if (const std::scoped_lock lock(marks_mutex_); !spare_marks_.empty()) {
+    call.mark = std::move(spare_marks_.back());
+    spare_marks_.pop_back();
+  }
+  if (!call.mark) call.mark = gpu_.make_event();
+  call.mark->record(stream);
+}
+
+std::string GpuBackend::way() const {
+  const Carrier carrier = carrier_;
+  if (carrier == Carrier::unchosen) return session_.transport_names();
+  if (carrier == Carrier::engine) return ferry_->way() + "/" + session_.transport_names();
+  return nccl::wants_plugin(session_.config()) ? "nccl/" + session_.config().transport : "nccl";
+}
+
+void GpuBackend::begin(Call& call) {
+  newest_ = &call;
+  stage_ = Stage::input;
+  last_move_ = Clock::now();
+}
+
+bool GpuBackend::progress() {
+  bool moved = advance_newest();
+  if (nccl_) moved |= nccl_->progress();
+  if (moved) last_move_ = Clock::now();
+  return moved;
+}
+
+bool GpuBackend::advance_newest() {
+  if (stage_ == Stage::idle || stage_ == Stage::done) return false;
+  if (stage_ == Stage::input) return await_input();
+  const bool moved = engine_.progress();
+  if (!engine_.finished()) return moved;
+  if (stage_ == Stage::payload) {
+    ferry_->end();
+    stage_ = Stage::done;
+  } else if (!ballot_ || choose_carrier()) {
+    hand_over();
+  }
+  return true;
+}
+
+bool GpuBackend::await_input() {
+  const bool alone = session_.roster().size() == 1;
+  if (!newest_->mark->is_reached()) {
+    // With several ranks, the session watches all waits.
+    const Duration limit = session_.config().stall_timeout;
+    if (!alone || Clock::now() - last_move_ < limit) return false;
+    session_.abandon(
+        Fault::Kind::timeout,
+        fmt::format("{} has not finished the work that was queued before the call after {:g} s. If "
+                    "that is to be expected, raise {}",
+                    to_string(device()), to_seconds(limit), name_of(Setting::stall_timeout)));
+  } else if (alone) {
+    stage_ = Stage::done;
+  } else {
+    stage_ = Stage::agreement;
+    if (carrier_ == Carrier::unchosen) ballot_.emplace(session_, gpu_.info());
+    engine_.begin_exchange(newest_->signature, ballot_ ? ballot_->cards() : std::span<std::byte>{});
+  }
+  return true;
+}
+
+bool GpuBackend::choose_carrier() {
+  if (const std::optional<Fault> objection = ballot_->objection()) {
+    session_.raise(*objection);
+    return false;
+  }
+  if (const nccl::Library* library = ballot_->winner()) {
+    nccl_.emplace(*library, session_, context_, gpu_, stream_);
+  } else {
+    ferry_ = std::make_unique<Ferry>(gpu_, *stream_);
+  }
+  carrier_ = nccl_ ? Carrier::nccl : Carrier::engine;
+  ballot_.reset();
+  return true;
+}
+
+void GpuBackend::hand_over() {
+  if (newest_->bytes.empty()) {
+    stage_ = Stage::done;
+  } else if (nccl_) {
+    nccl_->push(*newest_);
+    stage_ = Stage::idle;
+  } else {
+    stage_ = Stage::payload;
+    ferry_->begin(*newest_);
+    engine_.begin(*newest_, ferry_.get());
+  }
+}
+
+void GpuBackend::watch(WaitSet& reasons) {
+  engine_.watch(reasons);
+  if (nccl_) nccl_->watch(reasons);
+  const Instant now = Clock::now();
+  reasons.wake_at(now + std::clamp((now - last_move_) / naps_in_a_wait, shortest_nap, longest_nap));
+}
+
+bool GpuBackend::finish_oldest() {
+  Call* finished = nullptr;
+  if (nccl_ && !nccl_->empty()) {
+    finished = nccl_->pop_finished();
+  } else if (stage_ == Stage::done) {
+    finished = newest_;
+    stage_ = Stage::idle;
+  }
+  if (finished == nullptr) return false;
+  const std::scoped_lock lock(marks_mutex_);
+  spare_marks_.push_back(std::move(finished->mark));
+  return true;
+}
+
+void GpuBackend::cancel() noexcept {
+  const bool may_have_work = stage_ == Stage::payload || (nccl_ && !nccl_->empty());
+  stage_ = Stage::idle;
+  try {
+    if (nccl_) nccl_->cancel();
+    if (may_have_work) drain();
+  } catch (const std::exception& error) {
+    log(LogLevel::warning, "{} may still use the buffer of a call that has failed: {}", to_string(device()),
+        error.what());
+  }
+  if (ferry_) ferry_->end();
+}
+
+void GpuBackend::drain() {
+  const std::unique_ptr<GpuEvent> end = gpu_.make_event();
+  end->record(*stream_);
+  for (const Instant start = Clock::now(); !end->is_reached(); std::this_thread::sleep_for(shortest_nap)) {
+    if (Clock::now() - start > patience_with_draining)
+      fail<Timeout>("its work has not stopped after {:g} s", to_seconds(patience_with_draining));
+  }
+}
+
+}  // namespace gradwire

@@ -1,0 +1,98 @@
+#include "collective/gpu/ferry.hpp"
+
+#include <utility>
+
+#include "base/module.hpp"
+#include "collective/allocator.hpp"
+
+namespace gradwire {
+namespace {
+
+using enum Step::Action;
+
+constexpr std::size_t pinned_bytes = window_size * max_slice_bytes;
+
+}  // namespace
+
+Ferry::Ferry(Gpu& gpu, Stream stream)
+    : gpu_(gpu),
+      stream_(stream),
+      reduce_(reinterpret_cast<decltype(reduce_)>(load_module("cuda", "gradwire_gpu_reduce"))),
+      pinned_(gpu.allocate_pinned(pinned_bytes)) {
+  for (Slot& slot : slots_) slot.done = gpu.make_event();
+}
+
+void Ferry::begin(const Call& call) {
+  call_ = &call;
+  has_scratch_ = call.allocation && !call.allocation->scratch_is_taken.exchange(true);
+}
+
+void Ferry::end() {
+  if (std::exchange(has_scratch_, false)) call_->allocation->scratch_is_taken = false;
+}
+
+bool Ferry::load(std::size_t slot, Step::Action action, const Connection& connection, Transfer& transfer) {
+  Slot& own = slots_.at(slot);
+  own.action = action;
+  own.place = transfer.bytes;
+  own.dock = own.place.data();
+  own.is_pinned = transfer.registration == nullptr || (action == reduce && !has_scratch_);
+  (own.is_pinned ? went_pinned_ : went_direct_).store(true, std::memory_order_relaxed);
+  if (own.is_pinned) {
+    own.dock = pinned_.get() + slot * max_slice_bytes;
+    transfer.registration = pinned_registration(connection);
+  } else if (action == reduce) {
+    own.dock = &call_->allocation->scratch[slot * max_slice_bytes];
+  }
+  transfer.bytes = {own.dock, own.place.size()};
+  transfer.may_be_on_device = true;  // also where it is not, since at the peer it may be
+  if (own.is_pinned && action == send) {
+    gpu_.copy(own.dock, own.place.data(), own.place.size(), stream_);
+    mark_busy(own);
+  }
+  return own.is_pinned;
+}
+
+bool Ferry::needs_fence(std::size_t slot) const {
+  return !slots_.at(slot).is_pinned && !gpu_.info().orders_adapter_writes;
+}
+
+// The kernel reads a pinned buffer where it lies, which saves a copy and a wait for it.
+void Ferry::unload(std::size_t slot, bool incoming_first) {
+  Slot& own = slots_.at(slot);
+  if (own.dock == own.place.data()) return;
+  if (own.action == reduce) {
+    const Gpu::Current current(gpu_);
+    const Signature& signature = call_->signature;
+    reduce_({own.place.data(), own.dock, own.place.size(), signature.dtype, signature.op, incoming_first},
+            stream_);
+  } else {
+    gpu_.copy(own.place.data(), own.dock, own.place.size(), stream_);
+  }
+  mark_busy(own);
+}
+
+bool Ferry::is_busy(std::size_t slot) {
+  Slot& own = slots_.at(slot);
+  own.is_busy = own.is_busy && !own.done->is_reached();
+  return own.is_busy;
+}
+
+std::string Ferry::way() const {
+  if (!went_direct_) return "pinned";
+  return went_pinned_ ? "gpudirect+pinned" : "gpudirect";
+}
+
+const Registration* Ferry::pinned_registration(const Connection& connection) {
+  const auto [entry, is_new] = pinned_registrations_.try_emplace(connection.carrier);
+  if (is_new)
+    entry->second = try_to_register(*connection.transport, {{pinned_.get(), pinned_bytes}}, LogLevel::info);
+  return entry->second.get();
+}
+
+void Ferry::mark_busy(Slot& slot) {
+  slot.done->record(stream_);
+  slot.is_busy = true;
+}
+
+}  // namespace gradwire

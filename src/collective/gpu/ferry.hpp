@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "base/gpu.hpp"
+#include "cluster/session.hpp"
+#include "collective/call.hpp"
+#include "collective/cuda/reduce.hpp"
+#include "collective/planner.hpp"
+
+namespace gradwire {
+
+/// Carries the engine's slices between its links and a GPU's memory: in place where an adapter reaches that,
+/// and otherwise through pinned buffers. It has a slot for each operation of the engine's window.
+///
+/// Links know nothing of streams, so the processor stands between the two. It hands a slice to one only after
+/// it has seen the other finish with it.
+class Ferry {
+ public:
+  Ferry(Gpu& gpu, Stream stream);
+
+  /// The call's memory is in use until end(), which must wait until the stream and the links are idle.
+  void begin(const Call& call);
+  void end();
+
+  /// Takes a transfer of a part of the call's buffer, and points it at memory that the link reaches. Returns
+  /// whether that is a pinned buffer. The link may have the transfer once the slot is not busy.
+  bool load(std::size_t slot, Step::Action action, const Connection& connection, Transfer& transfer);
+
+  /// Whether the GPU may not yet see what a finished receive has written.
+  [[nodiscard]] bool needs_fence(std::size_t slot) const;
+
+  /// Puts or reduces what has arrived into its place. That is done once the slot is not busy.
+  void unload(std::size_t slot, bool incoming_first);
+
+  [[nodiscard]] bool is_busy(std::size_t slot);
+
+  /// "gpudirect", "pinned" or both, by what it has carried so far. Safe from any thread.
+  [[nodiscard]] std::string way() const;
+
+ private:
+  struct Slot {
+    Step::Action action{};
+    std::span<std::byte> place;
+    /// Where the link finds or leaves the bytes: `place`, the allocation's scratch, or a pinned buffer.
+    std::byte* dock = nullptr;
+    bool is_pinned = false;
+    bool is_busy = false;
+    std::unique_ptr<GpuEvent> done;
+  };
+
+  const Registration* pinned_registration(const Connection& connection);
+  void mark_busy(Slot& slot);
+
+  Gpu& gpu_;
+  Stream stream_;
+  decltype(&gradwire_gpu_reduce) reduce_;
+  std::array<Slot, window_size> slots_;
+  std::shared_ptr<std::byte> pinned_;
+  std::map<std::size_t, std::unique_ptr<Registration>> pinned_registrations_;  // by carrier
+  const Call* call_ = nullptr;
+  bool has_scratch_ = false;
+  std::atomic<bool> went_direct_{false};
+  std::atomic<bool> went_pinned_{false};
+};
+
+}  // namespace gradwire

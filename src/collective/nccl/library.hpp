@@ -1,0 +1,53 @@
+#pragma once
+
+// NCCL as the module libgradwire_nccl.so offers it. The GPU must be current for every call.
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "collective/call.hpp"
+
+namespace gradwire::nccl {
+
+/// What NCCL has reported. It may be no more than the echo of another rank's failure.
+class GRADWIRE_API Failure : public Error {
+ public:
+  Failure(const std::string& message, bool is_remote) : Error(message), is_remote_(is_remote) {}
+
+  /// NCCL blames a peer or the network, but does not say which.
+  [[nodiscard]] bool is_remote() const { return is_remote_; }
+
+ private:
+  bool is_remote_;
+};
+
+/// Where the ranks meet.
+using Id = std::array<std::byte, 128>;
+
+/// A communicator of NCCL's. Only the destructor blocks: it aborts whatever is under way.
+class Comm {
+ public:
+  virtual ~Comm() = default;
+
+  /// `network` is a plugin's name, or null to let NCCL choose.
+  virtual void join(const Id& id, int rank, int size, const char* network) = 0;
+
+  /// The call's kernel is on the stream once is_ready() holds again.
+  virtual void enqueue(const Call& call, Stream stream) = 0;
+
+  /// Whether the last of these two is through. Throws Failure, also for a call that is already running.
+  [[nodiscard]] virtual bool is_ready() = 0;
+};
+
+/// What `extern "C" const Library* gradwire_nccl_library()` gives.
+class Library {
+ public:
+  virtual ~Library() = default;
+  [[nodiscard]] virtual Id make_id() const = 0;
+  [[nodiscard]] virtual std::unique_ptr<Comm> make_comm() const = 0;
+};
+
+}  // namespace gradwire::nccl

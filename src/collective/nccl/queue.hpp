@@ -1,0 +1,72 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/gpu.hpp"
+#include "collective/engine.hpp"
+#include "collective/nccl/library.hpp"
+#include "collective/session_links.hpp"
+
+namespace gradwire::nccl {
+
+/// Takes calls that all ranks have agreed on through NCCL, several at a time. It is polled, and makes NCCL's
+/// communicator for the first.
+///
+/// A kernel that NCCL aborts stops waiting for its input but still passes its output on, so a peer's kernel
+/// can end well with wrong values. A call therefore succeeds only when all ranks have confirmed that theirs
+/// ended undisturbed. That runs on links of its own, since the next calls are being compared meanwhile.
+class Queue {
+ public:
+  Queue(const Library& library, Session& session, std::uint64_t context, Gpu& gpu,
+        std::shared_ptr<const Stream> stream);
+
+  [[nodiscard]] bool empty() const { return oldest_ == pushed_; }
+  [[nodiscard]] bool has_room() const { return pushed_ - oldest_ < calls_.size(); }
+  void push(Call& call);
+
+  /// Returns whether anything happened.
+  bool progress();
+  /// Of the links alone.
+  void watch(WaitSet& reasons) { side_.watch(reasons); }
+
+  /// The oldest call if it has succeeded, or null.
+  Call* pop_finished();
+
+  /// For good. Afterwards NCCL adds nothing to the stream, and its kernels there stop by themselves.
+  void cancel();
+
+ private:
+  bool join();
+  bool launch();
+  bool confirm();
+  void postpone(const Failure& failure);
+
+  Call& at(std::size_t index) { return *calls_.at(index % calls_.size()); }
+
+  const Library& library_;
+  Session& session_;
+  Gpu& gpu_;
+  std::shared_ptr<const Stream> stream_;
+  std::optional<Id> id_;
+  std::unique_ptr<Comm> comm_;
+  SessionLinks side_links_;
+  Engine side_;
+
+  // A call passes these marks from the last to the first.
+  std::array<Call*, 32> calls_{};
+  std::size_t oldest_ = 0;
+  std::size_t completed_ = 0;  // on this GPU; at most one such call is not yet confirmed
+  std::size_t launched_ = 0;
+  std::size_t enqueued_ = 0;  // at most one such call is not yet launched
+  std::size_t pushed_ = 0;
+
+  std::string failure_;
+  Instant failure_due_;
+};
+
+}  // namespace gradwire::nccl

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+
+#include "cluster/session.hpp"
+#include "collective/engine.hpp"
+
+namespace gradwire {
+
+/// An engine's peers in a real job: the links of one context.
+class SessionLinks final : public Engine::Peers {
+ public:
+  SessionLinks(Session& session, std::uint64_t context) : session_(session), context_(context) {}
+
+  std::optional<Connection> take_connection(int peer) override {
+    return session_.take_connection(context_, peer);
+  }
+
+  void report_broken_link(int peer, const std::string& reason) override {
+    session_.report_broken_link(peer, reason);
+  }
+
+  void report_mismatch(int peer, const Signature& own, const Signature& theirs) override {
+    session_.raise(different_calls(session_.config().identity.rank, own.text(), peer, theirs.text()));
+  }
+
+ private:
+  Session& session_;
+  std::uint64_t context_;
+};
+
+}  // namespace gradwire

@@ -81,3 +81,8 @@ target_link_libraries(net_driver PRIVATE fmt::fmt ${CMAKE_DL_LIBS})
 add_executable(network_worker process/network_worker.cpp)
 set_target_properties(network_worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(network_worker PRIVATE gradwire_comm fmt::fmt)
+
+# GPUs.
+if(GRADWIRE_CUDA)
+  add_subdirectory(cuda)
+endif()

@@ -1,0 +1,1 @@
+# The GPU tests of this part.

@@ -26,6 +26,7 @@ gradwire_add_layer(gradwire_kernels INTO gradwire SOURCES
   cpu/reduce.cpp
   cpu/rows.cpp
   cpu/softmax.cpp
+  self_check.cpp
   LINK hwy::hwy OpenMP::OpenMP_CXX ${GRADWIRE_DNNL_LIBRARY}
 )
 target_include_directories(gradwire_kernels SYSTEM PRIVATE ${GRADWIRE_DNNL_INCLUDE_DIR})

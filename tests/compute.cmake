@@ -8,7 +8,8 @@ set(compute_layers gradwire_comm gradwire_storage gradwire_kernels gradwire_tens
   gradwire_nn gradwire_data)
 
 # The float64 oracle. Unlike the tests, it spends more time running than compiling.
-add_library(gradwire_reference OBJECT tensor/check.cpp tensor/real.cpp tensor/reference.cpp tensor/vectors.cpp)
+add_library(gradwire_reference OBJECT
+  tensor/check.cpp tensor/device.cpp tensor/real.cpp tensor/reference.cpp tensor/vectors.cpp)
 target_compile_options(gradwire_reference PRIVATE -O2)
 # Its arithmetic touches nothing of the library's, and would take minutes under a sanitizer.
 set_source_files_properties(tensor/real.cpp tensor/reference.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
@@ -19,6 +20,7 @@ target_link_libraries(gradwire_reference PRIVATE gradwire_test_main gradwire_int
 gradwire_add_test(tensor LINK gradwire gradwire_reference Eigen3::Eigen SOURCES
   tensor/axes_test.cpp
   tensor/check_test.cpp
+  tensor/edges_test.cpp
   tensor/eigen_test.cpp
   tensor/elementwise_test.cpp
   tensor/errors_test.cpp
@@ -32,6 +34,7 @@ gradwire_add_test(nn LINK ${compute_layers} gradwire_reference SOURCES
   nn/layers_test.cpp
   nn/module_test.cpp
   nn/optimizer_test.cpp
+  nn/self_check_test.cpp
   nn/training_hooks_test.cpp
 )
 

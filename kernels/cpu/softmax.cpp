@@ -20,9 +20,16 @@ Normaliser normaliser(const float* x, Index count) {
   Vector most = splat(-infinity);
   for (Index i = 0; i < count; i += lanes) most = hn::Max(most, load_some(x + i, count - i, -infinity));
   most = hn::MaxOfLanes(Floats{}, most);
-  Vector sum = zero();
-  for (Index i = 0; i < count; i += lanes) sum += exp(load_some(x + i, count - i, -infinity) - most);
-  return {hn::GetLane(most), total(sum)};
+  // Short runs are added up in float64, or the error would grow with a vocabulary's size.
+  double sum = 0;
+  for (Index i = 0; i < count;) {
+    Vector run = zero();
+    for (const Index end = std::min(count, i + 128 * lanes); i < end; i += lanes) {
+      run += exp(load_some(x + i, count - i, -infinity) - most);
+    }
+    sum += total(run);
+  }
+  return {hn::GetLane(most), static_cast<float>(sum)};
 }
 
 void scaled_softmax(const float* x, float* y, Index count, float scale) {

@@ -10,6 +10,20 @@ Index output_pixels(const ConvShape& shape) {
   return shape.batch * shape.rows.output() * shape.columns.output();
 }
 
+bool is_3x3(const ConvShape& shape) {
+  const auto is_3 = [](const Slide& slide) { return slide.window == 3 && slide.stride == 1; };
+  return is_3(shape.rows) && is_3(shape.columns);
+}
+
+/// A picture's few channels are so little arithmetic that cuDNN's time would go into the unpooled result.
+bool suits_direct(const ConvShape& shape) { return is_3x3(shape) && shape.inputs <= 4; }
+
+/// In float32, cuDNN's deterministic engines ask for no workspace in which to split the sum over the batch,
+/// so a few filters keep only a few multiprocessors busy.
+bool suits_own_gradients(const ConvShape& shape, bool tf32) {
+  return suits_direct(shape) || (is_3x3(shape) && !tf32 && shape.inputs * shape.outputs <= Index{64} * 64);
+}
+
 /// Room for filters with their input channels last, as cuDNN wants them beside such images. It is null if
 /// that is the order they are in.
 std::shared_ptr<float> reordered_filters(const ConvShape& shape, const Site& site) {
@@ -35,6 +49,21 @@ void find_filter_gradient(const ConvBackward& conv, const float* dy, const Site&
     run(Transpose{shape.outputs, taps_of(shape), shape.inputs, reordered.get(), conv.dweight}, site);
 }
 
+void find_gradients_with_cudnn(const ConvBackward& conv, const Site& site) {
+  const ConvShape& shape = conv.shape;
+  const bool is_pooled = conv.winners != nullptr;
+  const std::shared_ptr<float> unpooled =
+      site.scratch<float>(is_pooled ? output_pixels(shape) * shape.outputs : 0);
+  if (is_pooled) {
+    unpool_gradient(conv, unpooled.get(), site);
+  } else if (conv.dbias != nullptr) {
+    run(Sum{{1, output_pixels(shape), shape.outputs}, 1, conv.dy, conv.dbias}, site);
+  }
+  const float* const dy = is_pooled ? unpooled.get() : conv.dy;
+  if (conv.dweight != nullptr) find_filter_gradient(conv, dy, site);
+  if (conv.dx != nullptr) apply_filters(ConvPass::input_gradient, shape, {conv.dx, conv.weight, dy}, site);
+}
+
 }  // namespace
 
 void run(const Conv& conv, const Site& site) {
@@ -58,21 +87,13 @@ void run(const ConvBackward& conv, const Site& site) {
   if (shape.batch == 0) {
     if (conv.dweight != nullptr) site.clear(conv.dweight, weights_of(shape));
     if (conv.dbias != nullptr) site.clear(conv.dbias, shape.outputs);
-    return;
+  } else if (conv.winners != nullptr && conv.dweight != nullptr && suits_own_gradients(shape, site.tf32)) {
+    find_parameter_gradients(conv, site);
+    if (conv.dx != nullptr)
+      find_gradients_with_cudnn({shape, conv.x, conv.weight, conv.dy, conv.winners, conv.dx}, site);
+  } else {
+    find_gradients_with_cudnn(conv, site);
   }
-  const bool is_pooled = conv.winners != nullptr;
-  if (is_pooled && conv.dx == nullptr && suits_direct(shape)) return convolve_directly(conv, site);
-
-  const std::shared_ptr<float> unpooled =
-      site.scratch<float>(is_pooled ? output_pixels(shape) * shape.outputs : 0);
-  if (is_pooled) {
-    unpool_gradient(conv, unpooled.get(), site);
-  } else if (conv.dbias != nullptr) {
-    run(Sum{{1, output_pixels(shape), shape.outputs}, 1, conv.dy, conv.dbias}, site);
-  }
-  const float* const dy = is_pooled ? unpooled.get() : conv.dy;
-  if (conv.dweight != nullptr) find_filter_gradient(conv, dy, site);
-  if (conv.dx != nullptr) apply_filters(ConvPass::input_gradient, shape, {conv.dx, conv.weight, dy}, site);
 }
 
 }  // namespace gradwire::kernels::cuda

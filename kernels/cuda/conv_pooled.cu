@@ -33,12 +33,14 @@ struct Tiling {
   Pixels tiles;
 };
 
-/// One channel of x, with zeros all around. Rows and columns count from the padding's edge.
-__device__ float padded_input(const ConvShape& shape, const float* x, Pixel at, Index channel) {
+/// Channels of x, with zeros all around. Rows and columns count from the padding's edge.
+template <int n>
+__device__ Pack<float, n> padded_input(const ConvShape& shape, const float* x, Pixel at, Index channel) {
   const Index row = at.row - shape.rows.padding;
   const Index column = at.column - shape.columns.padding;
-  if (row < 0 || row >= shape.rows.input || column < 0 || column >= shape.columns.input) return 0;
-  return x[((at.image * shape.rows.input + row) * shape.columns.input + column) * shape.inputs + channel];
+  if (row < 0 || row >= shape.rows.input || column < 0 || column >= shape.columns.input) return {};
+  return load<n>(x + ((at.image * shape.rows.input + row) * shape.columns.input + column) * shape.inputs +
+                 channel);
 }
 
 struct StoredSums {
@@ -61,7 +63,7 @@ struct DirectSums {
 #pragma unroll
       for (int i = 0; i < 16; ++i) {
         const Pixel at{tile.image, 2 * tile.row + i / 4, 2 * tile.column + i % 4};
-        patch[i / 4][i % 4] = padded_input(conv.shape, conv.x, at, input);
+        patch[i / 4][i % 4] = padded_input<1>(conv.shape, conv.x, at, input)[0];
       }
 #pragma unroll
       for (int j = 0; j < n; ++j) {
@@ -140,13 +142,17 @@ struct Unpool {
   float* dsums;
 };
 
-/// A line is one filter: `outer` is its input channel and `inner` its output channel.
+/// Only winners have a gradient, so this does a quarter of a dense kernel's multiplications. A line is `n`
+/// filters: `inner` is their output channel, and their input channels start at `n * outer`.
+template <int n>
 struct FilterGradient {
-  /// The taps, and then the bias.
-  using State = Pack<float, 12>;
+  /// Each filter's taps, and then the bias.
+  static constexpr int bias = n * taps;
+  using State = Pack<float, bias + 1>;
 
   static __device__ void merge(State& state, const State& other) {
-    for (int i = 0; i <= taps; ++i) state[i] += other[i];
+#pragma unroll
+    for (int i = 0; i <= bias; ++i) state[i] += other[i];
   }
 
   __device__ void take(State& state, Line line, Share share) const {
@@ -154,24 +160,26 @@ struct FilterGradient {
     for (Index tile = share.rank; tile < tiling.count; tile += share.size) {
       const Index i = tile * conv.shape.outputs + line.inner;
       const std::uint8_t winner = conv.winners[i];
-      const float gradient = winner != nobody ? conv.dy[i] : 0.0F;
+      const float dy = conv.dy[i];
+      const float gradient = winner != nobody ? dy : 0.0F;
       const Pixel at = tiling.tiles[tile];
       const Index row = 2 * at.row + winner / 2 % 2;
       const Index column = 2 * at.column + winner % 2;
 #pragma unroll
       for (int tap = 0; tap < taps; ++tap) {
-        state[tap] += gradient * padded_input(conv.shape, conv.x, {at.image, row + tap / 3, column + tap % 3},
-                                              line.outer);
+        const Pack<float, n> x =
+            padded_input<n>(conv.shape, conv.x, {at.image, row + tap / 3, column + tap % 3}, n * line.outer);
+        for (int j = 0; j < n; ++j) state[j * taps + tap] += gradient * x[j];
       }
-      state[taps] += gradient;
+      state[bias] += gradient;
     }
   }
 
   __device__ void finish(const State& state, Line line) const {
-    if (conv.dbias != nullptr && line.outer == 0) conv.dbias[line.inner] = state[taps];
-    if (conv.dweight == nullptr) return;
-    float* const filter = conv.dweight + (line.inner * conv.shape.inputs + line.outer) * taps;
-    for (int tap = 0; tap < taps; ++tap) filter[tap] = state[tap];
+    if (conv.dbias != nullptr && line.outer == 0) conv.dbias[line.inner] = state[bias];
+    float* const filters = conv.dweight + (line.inner * conv.shape.inputs + n * line.outer) * taps;
+#pragma unroll
+    for (int i = 0; i < bias; ++i) filters[i] = state[i];
   }
 
   ConvBackward conv;
@@ -194,9 +202,14 @@ void unpool_gradient(const ConvBackward& conv, float* dsums, const Site& site) {
 
 void convolve_directly(const Conv& conv, const Site& site) { pool_tiles(conv, DirectSums{}, site); }
 
-void convolve_directly(const ConvBackward& conv, const Site& site) {
+void find_parameter_gradients(const ConvBackward& conv, const Site& site) {
   const Tiling tiling(conv.shape);
-  reduce({conv.shape.inputs, tiling.count, conv.shape.outputs}, FilterGradient{conv, tiling}, site);
+  const ConvShape& shape = conv.shape;
+  if (shape.inputs % 4 == 0 && are_aligned(conv.x)) {
+    reduce({shape.inputs / 4, tiling.count, shape.outputs}, FilterGradient<4>{conv, tiling}, site);
+  } else {
+    reduce({shape.inputs, tiling.count, shape.outputs}, FilterGradient<1>{conv, tiling}, site);
+  }
 }
 
 }  // namespace gradwire::kernels::cuda

@@ -33,14 +33,17 @@ bool Products::try_to_run(const MatMul& product, const Site& site) {
 
 void run(const MatMul& product, const Site& site) {
   if (product.m == 0 || product.n == 0) return;
-  if (product.k > 0 && site.products.try_to_run(product, site)) return;
-
-  MatMul bare = product;
-  bare.bias = nullptr;
-  bare.relu = false;
+  const auto multiplies = [&](bool with_epilogue) {
+    MatMul asked = product;
+    asked.bias = with_epilogue ? product.bias : nullptr;
+    asked.relu = with_epilogue && product.relu;
+    return site.products.try_to_run(asked, site);
+  };
   if (product.k == 0) {
     if (!product.accumulate) site.clear(product.c, product.m * product.n);
-  } else if (!site.products.try_to_run(bare, site)) {
+  } else if ((!product.relu || product.may_drop_nan) && multiplies(true)) {
+    return;
+  } else if (!multiplies(false)) {
     fail<Error>("matmul: cuBLASLt has no algorithm for [{}, {}] times [{}, {}] on {}", product.m, product.k,
                 product.k, product.n, site.gpu.info().name);
   }

@@ -1,12 +1,12 @@
 #include <gradwire/layers.hpp>
 
-#include <algorithm>
 #include <limits>
 
 #include <gradwire/context.hpp>
 
 #include "support/catch.hpp"
 #include "tensor/check.hpp"
+#include "tensor/transfer.hpp"
 
 namespace gradwire {
 namespace {
@@ -16,7 +16,7 @@ namespace {
 void check_module(const Module& module, const Shape& input, const Op& twin) {
   Tensors tensors{draw(any(input))};
   for (const auto& [name, parameter] : module.parameters()) {
-    std::ranges::copy(draw(any(parameter.shape()), tensors.size()).values(), parameter.values().begin());
+    overwrite(parameter, draw(any(parameter.shape()), tensors.size()));
     tensors.push_back(parameter);
   }
   check_on({"the module for " + twin.text, [&](const Tensors& x) { return module(x[0]); }, twin.expected},
@@ -32,6 +32,7 @@ struct ConvBlock : Sequential {
 };
 
 TEST_CASE("Linear and ReLU as one") {
+  const TrainingMode training(GENERATE(false, true));
   for (const std::int64_t samples : {0, 1, 7, 64}) {
     for (const auto& [inputs, outputs] : {std::pair{1, 1}, {19, 33}, {64, 64}, {1031, 17}}) {
       Sequential model;
@@ -71,6 +72,27 @@ TEST_CASE("the convolutions of the cnn model, at their real size") {
   }
 }
 
+TEST_CASE("fused layers on unaligned and aligned inputs", "[sanitize]") {
+  const TrainingMode training;
+  for (const auto& [inputs, outputs] : {std::pair{1, 8}, {3, 5}, {8, 12}, {65, 64}}) {
+    ConvBlock block(inputs, outputs, {.padding = 1});
+    block.append<MaxPool2d>(2);
+    block.append<Flatten>();
+    block.append<Linear>(outputs * 2, 4);
+    block.append<ReLU>();
+    const Op twin =
+        OP(relu(linear(flatten(max_pool2d(relu(conv2d(x[0], x[1], x[2], {.padding = 1})), 2)), x[3], x[4])));
+    check_module(block, {2, inputs, 3, 4}, twin);
+    // One pixel is stored the same way in both layouts, so the kernels see the view itself.
+    ConvBlock single(inputs, outputs, {.padding = 2});
+    single.append<MaxPool2d>(2);
+    check_on({"one unaligned pixel", [&](const Tensors& x) { return single(x[0]); },
+              OP(max_pool2d(relu(conv2d(x[0], x[1], x[2], {.padding = 2})), 2)).expected},
+             {unaligned(draw(any({3, inputs, 1, 1}))), single.parameters()[0].tensor,
+              single.parameters()[1].tensor});
+  }
+}
+
 TEST_CASE("other pools are not mistaken for the fused one") {
   for (const auto& pool : std::vector<std::pair<Size2d, PoolOptions>>{
            {3, {}}, {{2, 1}, {}}, {2, {.stride = 1}}, {2, {.stride = 2}}, {2, {.padding = 1}}}) {
@@ -81,11 +103,24 @@ TEST_CASE("other pools are not mistaken for the fused one") {
   }
 }
 
+Tensor with_nan(const Shape& shape, std::size_t position) {
+  std::vector<float> values = draw(any(shape)).to_vector();
+  values[position] = std::numeric_limits<float>::quiet_NaN();
+  return Tensor::copy_of(values, shape);
+}
+
+TEST_CASE("in training, a NaN that enters Linear and ReLU reaches the weight's gradient") {
+  const TrainingMode training;
+  Sequential dense;
+  const Tensor weight = dense.append<Linear>(5, 20).weight();
+  dense.append<ReLU>();
+  sum(dense(with_nan({3, 5}, 7))).backward();
+  CHECK(std::isnan(sum(weight.grad()).item()));
+}
+
 TEST_CASE("fused layers do not hide NaN") {
   const auto yields_nan = [](const Module& module, const Shape& shape, std::size_t position) {
-    const Tensor x = draw(any(shape));
-    x.values()[position] = std::numeric_limits<float>::quiet_NaN();
-    return std::isnan(sum(module(x)).item());
+    return std::isnan(sum(module(with_nan(shape, position))).item());
   };
   Sequential dense;
   dense.append<Linear>(5, 20);

@@ -50,9 +50,9 @@ TEST_CASE("parameters have PyTorch's names and order") {
 TEST_CASE("a parameter starts as a copy") {
   const Tensor initial = Tensor::zeros({2});
   const Tensor parameter = Net().add_parameter("extra", initial);
-  parameter.values()[0] = 1;
+  CHECK(parameter.data() != initial.data());
   CHECK(parameter.requires_grad());
-  CHECK(initial.values()[0] == 0);
+  CHECK(parameter.to_vector() == initial.to_vector());
   CHECK_FALSE(initial.requires_grad());
 }
 

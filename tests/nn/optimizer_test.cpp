@@ -33,21 +33,27 @@ struct Weight {
   }
 };
 
-void check_updates(const Optimizer& optimizer, std::int64_t size) {
+/// `place` puts the weights and their state into memory.
+void check_updates(
+    const Optimizer& optimizer, std::int64_t size,
+    Tensor (*place)(const Tensor&) = [](const Tensor& x) { return x; }) {
   constexpr float gradient_scale = 0.25F;
-  const Tensor weights = draw(any({size}));
+  const Tensor weights = place(draw(any({size})));
   std::vector<Weight> expected;
-  for (const float value : weights.values()) expected.push_back({value});
+  for (const float value : weights.to_vector()) expected.push_back({value});
   Tensors state;
-  ParameterUpdate update{.weights = weights.values(), .gradient_scale = gradient_scale};
+  ParameterUpdate update{.weights = {weights.data(), static_cast<std::size_t>(size)},
+                         .gradient_scale = gradient_scale,
+                         .device = weights.device()};
   for (std::size_t i = 0; i < state_names(optimizer).size(); ++i) {
-    update.state.at(i) = state.emplace_back(Tensor::zeros({size})).values().data();
+    update.state.at(i) = state.emplace_back(place(Tensor::zeros({size}))).data();
   }
 
   for (int step = 1; step <= 8; ++step) {
     // Whole numbers include zero, where AdamW has only eps to divide by.
-    const std::vector<float> gradients = draw(step == 1 ? ties({size}) : any({size}), step).to_vector();
-    update.gradients = gradients.data();
+    const Tensor drawn = place(draw(step == 1 ? ties({size}) : any({size}), step));
+    const std::vector<float> gradients = drawn.to_vector();
+    update.gradients = drawn.data();
     update.lr = 0.3 / step;
     update.updates = step;
     gradwire::apply(optimizer, update);
@@ -81,6 +87,7 @@ TEST_CASE("the update rules agree with float64") {
                                           AdamW{.beta1 = 0.5, .beta2 = 0.9, .eps = 0.1, .weight_decay = 0.3},
                                           AdamW{.beta1 = 0, .weight_decay = 0}};
   const int threads = GENERATE(1, 3);
+  if (on_gpu() && threads > 1) return;
   set_threads(threads);
   for (std::size_t i = 0; i < optimizers.size(); ++i) {
     for (const std::int64_t size : {0, 1, 15, 16, 17, 65, 100'003}) {
@@ -89,6 +96,13 @@ TEST_CASE("the update rules agree with float64") {
     }
   }
   set_threads(0);
+}
+
+TEST_CASE("the update rules need no alignment", "[sanitize]") {
+  for (const std::int64_t size : {2, 3, 1030}) {
+    check_updates(SGD{.momentum = 0.9}, size, unaligned);
+    check_updates(AdamW{}, size, unaligned);
+  }
 }
 
 TEST_CASE("optimizers and their state have PyTorch's names") {
@@ -141,6 +155,27 @@ TEST_CASE("a sum of squares is accurate, the same on any number of threads, and 
   }
   set_threads(0);
   CHECK(sum_of_squares({}) == 0);
+  CHECK(sum_of_squares({1e30F}) == Approx(1e60));
+}
+
+TEST_CASE("sums of squares of many segments", "[sanitize]") {
+  std::vector<kernels::Segment> segments;
+  std::int64_t end = 0;
+  for (std::int64_t i = 0; i < 150; ++i) {
+    segments.push_back({end + i % 3, i % 50 == 7 ? 9000 + i : i % 11});
+    end = segments.back().offset + segments.back().count;
+  }
+  const Tensor x = draw(any({end}));
+  const std::vector<float> values = x.to_vector();
+  std::vector<reference::Expected> expected;
+  for (const auto [offset, count] : segments) {
+    double sum = 0;
+    for (const double value : std::span(values).subspan(offset, count)) sum += value * value;
+    expected.push_back({sum, sum});
+  }
+  const Tensor sums = Tensor::empty({std::ssize(segments)}, DType::float64);
+  launch(x.device(), kernels::SumsOfSquares{segments, x.data(), sums.data<double>()});
+  CHECK(deviation(sums, expected).empty());
 }
 
 }  // namespace

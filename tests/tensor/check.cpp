@@ -16,10 +16,13 @@ namespace {
 using reference::Expected;
 
 /// About 32 roundings in float32.
-constexpr double tolerance = 4e-6;
+constexpr double float32_tolerance = 4e-6;
+/// Two factors that are cut off after 10 bits.
+constexpr double tf32_tolerance = 2e-3;
+double tolerance = float32_tolerance;
 
 std::vector<double> doubles_of(const Tensor& tensor) {
-  return cast(tensor.detach(), DType::float64).to_vector<double>();
+  return cast(tensor.detach().to(Device::cpu()), DType::float64).to_vector<double>();
 }
 
 struct Truth {
@@ -179,6 +182,21 @@ std::string deviation(const Tensor& actual, const std::vector<Expected>& expecte
                        allowed);
   }
   return "";
+}
+
+AllowTf32::AllowTf32() {
+  set_tf32(true);
+  if (on_gpu()) tolerance = tf32_tolerance;
+}
+
+AllowTf32::~AllowTf32() {
+  set_tf32(false);
+  tolerance = float32_tolerance;
+}
+
+Tensor unaligned(const Tensor& x) {
+  const Tensor longer = cat({Tensor::zeros({1}, x.dtype()), reshape(x, {-1})});
+  return reshape(slice(longer, 0, 1, longer.shape()[0]), x.shape());
 }
 
 Tensor channels_last(const Tensor& x) { return max_pool2d(x, 1); }

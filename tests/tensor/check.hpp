@@ -59,8 +59,23 @@ void check(const Op& op, const std::vector<Input>& inputs);
 /// The same for given tensors, such as a module's parameters.
 void check_on(const Op& op, const Tensors& inputs);
 
+/// While it lives, a GPU may use TF32, and the checks allow for that.
+class AllowTf32 {
+ public:
+  AllowTf32();
+  ~AllowTf32();
+  AllowTf32(const AllowTf32&) = delete;
+  AllowTf32& operator=(const AllowTf32&) = delete;
+};
+
+/// Whether GW_TEST_DEVICE has put the suite on a GPU.
+inline bool on_gpu() { return !current_device().is_cpu(); }
+
 /// Says where `actual` is further from `expected` than float32 rounding explains. Empty if nowhere.
 std::string deviation(const Tensor& actual, const std::vector<reference::Expected>& expected);
+
+/// The same values, off every vector boundary. They end where their memory does, so a read past them is seen.
+Tensor unaligned(const Tensor& x);
 
 /// A four-axis tensor's values, stored as a convolution's result is. Gradients pass through.
 Tensor channels_last(const Tensor& x);

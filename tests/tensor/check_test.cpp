@@ -20,7 +20,7 @@ TEST_CASE("the checker refuses NaN, infinity and small errors") {
 
 TEST_CASE("the channels-last variants really are stored in another order") {
   const Tensor x = channels_last(draw(any({2, 3, 4, 5})));
-  CHECK_THAT(error_of([&] { (void)x.values(); }), has_text("contiguous"));
+  CHECK_THAT(error_of([&] { (void)x.data(); }), has_text("contiguous"));
 }
 
 reference::Real every_reference_derivative(const std::vector<reference::Real>& elements) {

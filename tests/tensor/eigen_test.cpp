@@ -36,6 +36,7 @@ TEST_CASE("only memory in row-major order without gaps is borrowed") {
 }
 
 TEST_CASE("a view reads and writes a tensor's own elements") {
+  const DeviceScope host(Device::cpu());
   const Tensor tensor = Tensor::copy_of<float>({1, 2, 3, 4, 5, 6}, {2, 3});
   CHECK(eigen_view(tensor)(1, 0) == 4);
   eigen_view(tensor)(0, 2) = 9;

@@ -61,7 +61,7 @@ TEST_CASE("functions keep their relative accuracy far from one") {
   check(OP(sigmoid(x[0])), {any({50}, -41, -40)});
 }
 
-TEST_CASE("gradients at kinks and ties are PyTorch's") {
+TEST_CASE("gradients at kinks and ties are PyTorch's", "[sanitize]") {
   for (const Op& op : {OP(abs(x[0])), OP(relu(x[0])), OP(leaky_relu(x[0], 0.25F)), OP(leaky_relu(x[0], -2)),
                        OP(clamp(x[0], -1, 1)), OP(clamp(x[0], 0, 0)), OP(pow(x[0], 0)), OP(pow(x[0], 1)),
                        OP(pow(x[0], 2))}) {
@@ -99,7 +99,7 @@ TEST_CASE("broadcasting to pictures, and to large, empty and many-axis tensors")
   check(OP(where(x[0], x[1], x[2])), {ties({2, 3, 4, 5}), any({2, 3, 4, 5}), any({2, 3, 4, 5})});
 }
 
-TEST_CASE("numbers as operands") {
+TEST_CASE("numbers as operands", "[sanitize]") {
   for (const Op& op : {OP(x[0] + 2), OP(2 - x[0]), OP(x[0] * 0.5), OP(3 / x[0]), OP(maximum(x[0], 1)),
                        OP(where(x[0] > 1, x[0], 0))}) {
     check(op, {positive({5, 7})});
@@ -123,7 +123,7 @@ TEST_CASE("integers of any dtype are compared exactly") {
   CHECK_FALSE((Tensor::zeros({2}).set_requires_grad() < 1).requires_grad());
 }
 
-TEST_CASE("NaN passes through every function") {
+TEST_CASE("NaN passes through every function", "[sanitize]") {
   const std::vector<Op> ops{OP(relu(x[0])),       OP(leaky_relu(x[0])), OP(clamp(x[0], -1, 1)),
                             OP(abs(x[0])),        OP(exp(x[0])),        OP(log(x[0])),
                             OP(sqrt(x[0])),       OP(sigmoid(x[0])),    OP(tanh(x[0])),
@@ -152,7 +152,7 @@ TEST_CASE("functions reach their limits") {
   CHECK(where(Tensor::full({}, 1), 2, not_a_number).item() == 2);
 }
 
-TEST_CASE("cast converts between all dtypes") {
+TEST_CASE("cast converts between all dtypes", "[sanitize]") {
   const std::vector<DType> dtypes{DType::int8,  DType::uint8,  DType::int32,   DType::uint32,
                                   DType::int64, DType::uint64, DType::float32, DType::float64};
   const Tensor numbers = Tensor::copy_of<float>({0, 1, 100, 127}, {2, 2});
@@ -166,7 +166,7 @@ TEST_CASE("cast converts between all dtypes") {
   CHECK(cast(Tensor::copy_of({-1.9F, -0.5F, 2.9F}, {3}), DType::int32).to_vector<int>() ==
         std::vector{-1, 0, 2});
   const std::int64_t odd = (std::int64_t{1} << 60) + 1;
-  CHECK(cast(Tensor::copy_of({odd}, {}), DType::uint64).values<std::uint64_t>()[0] == odd);
+  CHECK(cast(Tensor::copy_of({odd}, {}), DType::uint64).to_vector<std::uint64_t>()[0] == odd);
   const Tensor picture = draw(ties({2, 3, 4, 5}));
   CHECK(cast(channels_last(picture), DType::int32).to_vector<int>() ==
         cast(picture, DType::int32).to_vector<int>());

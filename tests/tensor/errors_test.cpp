@@ -16,7 +16,10 @@ Tensor label(std::int64_t value, const Shape& shape = {1}) { return Tensor::copy
 
 void check_refusal(const char* code, const std::string& op, const std::string& detail,
                    const std::function<void()>& call) {
-  const std::string message = error_of(call);
+  const std::string message = error_of([&] {
+    call();
+    synchronize();  // a GPU checks values without the host waiting
+  });
   CAPTURE(code, op, detail, message);
   CHECK((message != "no error" && message.starts_with(op) && message.find(detail) != std::string::npos));
 }
@@ -33,7 +36,7 @@ TEST_CASE("bad shapes and uses of a tensor") {
   REFUSED("", "4294967296", floats({huge, huge}));
   REFUSED("", "[2, 2]", Tensor::borrow(three, {2, 2}));
   REFUSED("", "[2]", Tensor::copy_of(three, {2}));
-  REFUSED("", "int64", integers({2}).values());
+  REFUSED("", "int64", integers({2}).data());
   REFUSED("item", "[2]", floats({2}).item());
   REFUSED("", "", Tensor{}.shape());
   REFUSED("", "", relu(Tensor{}));
@@ -119,7 +122,7 @@ TEST_CASE("bad products, convolutions and pools") {
   REFUSED("avg_pool2d", "stride", avg_pool2d(x, 2, {.stride = -1}));
 }
 
-TEST_CASE("bad labels and targets") {
+TEST_CASE("bad labels and targets", "[sanitize]") {
   const Tensor logits = floats({1, 3});
   REFUSED("cross_entropy", "label 3", cross_entropy(logits, label(3)));
   REFUSED("cross_entropy", "label -1", cross_entropy(logits, label(-1)));

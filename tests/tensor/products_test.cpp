@@ -74,8 +74,9 @@ TEST_CASE("linear layers whose input and gradient are mostly zeros") {
 }
 
 TEST_CASE("a NaN among an input's zeros is not skipped") {
-  const Tensor x = Tensor::zeros({16, 64});
-  x.values()[64 + 5] = std::numeric_limits<float>::quiet_NaN();
+  std::vector<float> values(16 * 64);
+  values[64 + 5] = std::numeric_limits<float>::quiet_NaN();
+  const Tensor x = Tensor::copy_of(values, {16, 64});
   const std::vector<float> y = linear(x, Tensor::full({256, 64}, 1)).to_vector();
   CHECK(y[255] == 0);
   CHECK(std::isnan(y[256]));

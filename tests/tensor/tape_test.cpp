@@ -53,7 +53,7 @@ TEST_CASE("a leaf can be the loss") {
 TEST_CASE("detach stops a gradient, and clone and contiguous pass it on") {
   const Tensor x = leaf({2, 3});
   CHECK_FALSE(x.detach().requires_grad());
-  CHECK(x.detach().values().data() == x.values().data());
+  CHECK(x.detach().data() == x.data());
   sum(x.clone() * (x * 1).detach() + x.contiguous() + cast(x, DType::float32)).backward();
   CHECK(x.grad().to_vector() == Floats{4, 5});
 }
@@ -103,7 +103,8 @@ TEST_CASE("a history with 2^60 paths is walked once") {
 }
 
 TEST_CASE("threads compute side by side") {
-  const auto gradient = [] {
+  const auto gradient = [device = current_device()] {
+    const DeviceScope scope(device);
     set_threads(2);
     const Tensor weight = draw(any({16, 16, 3, 3})).set_requires_grad();
     for (int i = 0; i < 10; ++i) sum(tanh(conv2d(draw(any({8, 16, 12, 12})), weight))).backward();
@@ -153,9 +154,9 @@ TEST_CASE("dropout keeps the right share, independently, and its gradient has th
 }
 
 Tensor product(std::span<const Tensor> inputs) {
-  Tensor result = Tensor::empty(inputs[0].shape());
-  std::ranges::transform(inputs[0].values(), inputs[1].values(), result.values().begin(), std::multiplies{});
-  return result;
+  Floats result = inputs[0].to_vector();
+  std::ranges::transform(result, inputs[1].to_vector(), result.begin(), std::multiplies{});
+  return Tensor::copy_of(result, inputs[0].shape());
 }
 
 TEST_CASE("a custom op takes part like any other") {

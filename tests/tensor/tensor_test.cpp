@@ -22,6 +22,7 @@ TEST_CASE("shapes") {
 }
 
 TEST_CASE("copies of a handle share their elements, and a clone does not") {
+  const DeviceScope host(Device::cpu());
   const Tensor original = Tensor::full({2}, 1.5F);
   const Tensors handles{original, original.contiguous(), slice(original, 0, 0, 1)};
   const Tensor clone = original.clone();
@@ -33,7 +34,7 @@ TEST_CASE("copies of a handle share their elements, and a clone does not") {
 }
 
 TEST_CASE("zeros are zeros in memory that was used before") {
-  CHECK(Tensor::full({1000}, 7).values()[999] == 7);
+  CHECK(Tensor::full({1000}, 7).to_vector()[999] == 7);
   CHECK(Tensor::zeros({500}, DType::int64).to_vector<std::int64_t>() == std::vector<std::int64_t>(500));
 }
 
@@ -41,7 +42,7 @@ TEST_CASE("random tensors follow their distribution and the seed") {
   const auto variance = [](const Tensor& x) { return mean(square(x - mean(x))).item(); };
   set_seed(7);
   const Tensor uniform = Tensor::uniform({100'001}, -1, 5);
-  CHECK(std::ranges::all_of(uniform.values(), [](float value) { return value >= -1 && value <= 5; }));
+  CHECK(std::ranges::all_of(uniform.to_vector(), [](float value) { return value >= -1 && value <= 5; }));
   CHECK(mean(uniform).item() == Approx(2).margin(0.03));
   CHECK(variance(uniform) == Approx(3).margin(0.05));
 
@@ -71,29 +72,13 @@ TEST_CASE("borrowed memory's owner is held for as long as a view or a history ne
   const std::weak_ptr<Floats> watch = owner;
   Tensor view = slice(Tensor::borrow(*owner, {3}, owner), 0, 1, 3);
   owner.reset();
-  const Tensor weight = Tensor::zeros({2}).set_requires_grad();
+  const Tensor weight = Tensor::zeros({2}, DType::float32, Device::cpu()).set_requires_grad();
   const Tensor loss = sum(view * weight);
   view = {};
   CHECK_FALSE(watch.expired());
   loss.backward();
   CHECK(weight.grad().to_vector() == Floats{2, 3});
   CHECK(watch.expired());
-}
-
-/// Starts off every vector boundary and ends where its allocation does, so a sanitizer sees any read past it.
-Tensor unaligned(const Shape& shape) {
-  const auto memory = std::make_shared<Floats>(draw(any({shape.elements() + 1})).to_vector());
-  return Tensor::borrow(std::span{*memory}.subspan(1), shape, memory);
-}
-
-TEST_CASE("borrowed memory needs no alignment or padding") {
-  check_on(OP(softmax(relu(x[0]) * exp(x[1]))), {unaligned({3, 21}), unaligned({21})});
-  check_on(OP(linear(x[0], x[1], x[2])), {unaligned({7, 21}), unaligned({19, 21}), unaligned({19})});
-  check_on(OP(matmul(x[0], x[1])), {unaligned({7, 21}), unaligned({21, 19})});
-  for (const std::int64_t channels : {1, 5, 16}) {
-    check_on(OP(conv2d(x[0], x[1], x[2], {.padding = 1})),
-             {unaligned({2, channels, 5, 5}), unaligned({16, channels, 3, 3}), unaligned({16})});
-  }
 }
 
 }  // namespace

@@ -1,1 +1,17 @@
-# The GPU tests of this part.
+if(NOT TARGET gradwire_cuda_kernels)
+  return()
+endif()
+
+# The CPU's suites. Without the cache, every result starts as poison and ends where its memory does.
+foreach(suite tensor nn)
+  gradwire_add_cuda_test_run(${suite}_cuda ${suite} GW_TEST_DEVICE=cuda GRADWIRE_GPU_CACHE=off)
+endforeach()
+
+gradwire_add_test_program(cuda_backend SOURCES backend_test.cpp LINK gradwire CUDA::cublasLt ${CMAKE_DL_LIBS})
+set_target_properties(test_cuda_backend PROPERTIES ENABLE_EXPORTS ON)
+gradwire_add_cuda_test_run(cuda_backend cuda_backend GW_TEST_GPUS=3)
+
+# With NVIDIA's own libraries, and no stand-in.
+gradwire_add_test(cuda_plans SOURCES plans_test.cpp LINK gradwire_cuda_plans gradwire_comm)
+target_compile_definitions(test_cuda_plans PRIVATE H100_PROPERTIES="${CMAKE_CURRENT_SOURCE_DIR}/h100-properties.json")
+set_tests_properties(cuda_plans PROPERTIES LABELS cuda)

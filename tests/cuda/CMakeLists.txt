@@ -64,6 +64,18 @@ gradwire_add_stand_in(gradwire_stand_in_cuda SONAME_OF CUDA::cuda_driver SOURCES
 gradwire_add_stand_in(gradwire_stand_in_cudart SONAME_OF CUDA::cudart
   SOURCES stand_in/runtime_device.cpp stand_in/runtime_launch.cpp stand_in/runtime_memory.cpp)
 
+add_library(gradwire_sample_kernels OBJECT samples.cu)
+target_link_libraries(gradwire_sample_kernels PRIVATE gradwire_internal)
+target_include_directories(gradwire_sample_kernels PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+gradwire_add_twin(gradwire_sample_twin SOURCES samples.cu)
+gradwire_add_test_program(cuda_stand_ins SOURCES stand_in_test.cpp
+  LINK gradwire_sample_kernels gradwire_cuda_status gradwire_comm gradwire_stand_in_device)
+gradwire_add_cuda_test_run(cuda_stand_ins cuda_stand_ins)
+
+gradwire_add_test_program(cuda_runtime SOURCES runtime_test.cpp
+  LINK gradwire_comm gradwire_stand_in_cuda gradwire_stand_in_cudart)
+gradwire_add_cuda_test_run(cuda_runtime cuda_runtime GW_TEST_GPU_MEMORY=128)
+
 add_subdirectory(kernels)
 add_subdirectory(collective)
 add_subdirectory(train)

@@ -107,7 +107,7 @@ class Attempt {
     ++queue->finished;
     if (queue->pending.empty()) {
       std::erase(schedule().busy, queue);
-      queue->end.clear();  // it refers to the queue itself
+      forget_reached(queue->end);  // or queues would keep each other alive
     }
   }
 
@@ -138,6 +138,10 @@ class Attempt {
 
 bool is_reached(const Mark& mark) {
   return std::ranges::all_of(mark, [](const auto& need) { return need.first->finished >= need.second; });
+}
+
+void forget_reached(Mark& mark) {
+  std::erase_if(mark, [](const auto& need) { return need.first->finished >= need.second; });
 }
 
 Schedule& schedule() {

@@ -21,6 +21,7 @@ struct Queue;
 using Mark = std::map<std::shared_ptr<Queue>, std::uint64_t>;
 
 [[nodiscard]] bool is_reached(const Mark& mark);
+void forget_reached(Mark& mark);
 
 struct Work {
   std::string name;

@@ -59,7 +59,7 @@ void extend(Mark& mark, const Mark& other) {
 
 /// What a command given to `queue` now comes after, with the legacy default stream's implicit waits.
 Mark& order_next(Queue& queue) {
-  std::erase_if(queue.end, [](const auto& need) { return need.first->finished >= need.second; });
+  forget_reached(queue.end);
   if (!queue.is_blocking) return queue.end;
   const std::shared_ptr<Queue> legacy = made_on_demand(handles().legacy_streams[&queue.context], queue.context);
   const auto follow = [&](const std::shared_ptr<Queue>& other) {

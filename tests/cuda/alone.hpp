@@ -14,6 +14,7 @@ inline std::string run_alone(const std::string& test_case) {
   std::FILE* process = popen(R"(ulimit -c 0; exec "$GW_TEST_PROGRAM" "$GW_TEST_CASE" 2>&1)", "r");
   if (process == nullptr) return "did not start";
   std::string output;
-  for (std::array<char, 256> line{}; std::fgets(line.data(), line.size(), process) != nullptr;) output += line.data();
+  for (std::array<char, 256> line{}; std::fgets(line.data(), line.size(), process) != nullptr;)
+    output += line.data();
   return output + (pclose(process) == 0 ? "succeeded" : "did not succeed");
 }

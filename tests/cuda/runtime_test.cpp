@@ -117,7 +117,8 @@ TEST_CASE("threads share GPUs") {
   for (int number = 0; std::jthread & thread : threads) {
     thread = std::jthread([&intact, own = number++] {
       const auto stream = gpu(own % 2).make_stream();
-      for (int i = 0; i < 100; ++i) intact += survives_round_trip(gpu(own % 2), pattern(1000 + i, own), *stream);
+      for (int i = 0; i < 100; ++i)
+        intact += survives_round_trip(gpu(own % 2), pattern(1000 + i, own), *stream);
     });
   }
   threads.clear();

@@ -13,7 +13,8 @@ struct SumTwice {
     __shared__ float partial[threads / 32];
     const unsigned mask = flaw == Flaw::wrong_mask ? 0xffffU : all_lanes;
     for (int distance = 16; distance > 0; distance /= 2) value += __shfl_xor_sync(mask, value, distance);
-    if (threadIdx.x % 32 == 0 && (flaw != Flaw::stale_shared || blockIdx.x == 0)) partial[threadIdx.x / 32] = value;
+    if (threadIdx.x % 32 == 0 && (flaw != Flaw::stale_shared || blockIdx.x == 0))
+      partial[threadIdx.x / 32] = value;
     if (flaw == Flaw::two_barriers && threadIdx.x < 32) {  // NOLINT(bugprone-branch-clone)
       __syncthreads();
     } else if (flaw != Flaw::no_barrier) {

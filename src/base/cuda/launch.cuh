@@ -27,7 +27,9 @@ void launch(Kernel kernel, dim3 blocks, Stream stream) {
   static_assert(std::is_trivially_copyable_v<Kernel> && sizeof(Kernel) <= 4096);
   if (blocks.x == 0 || blocks.y == 0 || blocks.z == 0) return;
   void* argument = &kernel;
-  check(cudaLaunchKernel(&run_kernel<Kernel>, blocks, dim3(Kernel::threads), &argument, 0, native(stream)),
+  // Older headers of CUDA 12 take a `const T*`, which cannot be deduced from a function.
+  check(cudaLaunchKernel<void(Kernel)>(&run_kernel<Kernel>, blocks, dim3(Kernel::threads), &argument, 0,
+                                       native(stream)),
         "launch a kernel");
 }
 

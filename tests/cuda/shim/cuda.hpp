@@ -47,13 +47,16 @@ struct Packing {
   }
 
   template <auto Function, std::size_t... Index>
-  static constexpr stand_in::Twin twin(const std::type_info* type, const char* name, std::index_sequence<Index...>) {
+  static constexpr stand_in::Twin twin(const std::type_info* type, const char* name,
+                                       std::index_sequence<Index...>) {
     const auto pack = []([[maybe_unused]] void** arguments, [[maybe_unused]] std::byte* packed) {
       (pack_one<Parameters>(arguments[Index], packed + offsets[Index]), ...);
     };
-    const auto run = [](const char* kernel, dim3 grid, dim3 block, const std::byte* packed, std::uint64_t seed) {
+    const auto run = [](const char* kernel, dim3 grid, dim3 block, const std::byte* packed,
+                        std::uint64_t seed) {
       const auto body = []([[maybe_unused]] const void* bytes) {
-        Function(*reinterpret_cast<const Parameters*>(static_cast<const std::byte*>(bytes) + offsets[Index])...);
+        Function(
+            *reinterpret_cast<const Parameters*>(static_cast<const std::byte*>(bytes) + offsets[Index])...);
       };
       run_grid({kernel, grid, block, body, packed, seed, &shared_variable});
     };
@@ -78,17 +81,25 @@ inline const bool is_added = add_kernel<&call<Kernel>>(&call<Kernel>, &typeid(Ke
 template <auto Function>
 const bool is_function_added = false;
 
+template <class Kernel, int = Kernel::threads>
+bool add_if_struct(void (*)(Kernel)) {
+  return is_added<Kernel>;
+}
+inline bool add_if_struct(...) { return false; }
+
+/// It never runs, but compiling it for gradwire::cuda::launch adds the kernel.
+template <class Function>
+cudaError_t mention(Function* function, dim3, dim3, void**, std::size_t = 0, cudaStream_t = nullptr) {
+  return add_if_struct(function) ? cudaSuccess : cudaErrorUnknown;
+}
+
 }  // namespace gradwire::shim
 
-/// Preferred to NVIDIA's template by gradwire::cuda::launch. It never runs, but compiling it adds the kernel.
-template <class Kernel, int = Kernel::threads>
-// NOLINTNEXTLINE(readability-identifier-naming)
-cudaError_t cudaLaunchKernel(void (*)(Kernel), dim3, dim3, void**, std::size_t = 0, cudaStream_t = nullptr) {
-  return gradwire::shim::is_added<Kernel> ? cudaSuccess : cudaErrorUnknown;
-}
+#define cudaLaunchKernel gradwire::shim::mention
 
 /// Adds a plain __global__ function, by its qualified name without anonymous namespaces. Use it at file scope
 /// in a source of gradwire_add_twin, which must not contain <<<>>>.
-#define GRADWIRE_TWIN_KERNEL(...) \
-  template <>                     \
-  const bool gradwire::shim::is_function_added<&__VA_ARGS__> = add_kernel<&__VA_ARGS__>(&__VA_ARGS__, nullptr, #__VA_ARGS__)
+#define GRADWIRE_TWIN_KERNEL(...)                              \
+  template <>                                                  \
+  const bool gradwire::shim::is_function_added<&__VA_ARGS__> = \
+      add_kernel<&__VA_ARGS__>(&__VA_ARGS__, nullptr, #__VA_ARGS__)

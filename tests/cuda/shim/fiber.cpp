@@ -8,7 +8,6 @@
 
 #include "cuda/stand_in/device.hpp"
 
-
 #ifdef __SANITIZE_ADDRESS__
 #define GRADWIRE_ASAN
 #elif defined(__has_feature)
@@ -29,7 +28,8 @@ thread_local std::size_t fibers_made = 0;
 }  // namespace
 
 Fiber::Fiber(void (*entry)()) : is_new_(true), entry_(entry), first_context_(std::make_unique<ucontext_t>()) {
-  void* mapping = mmap(nullptr, mapping_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+  void* mapping =
+      mmap(nullptr, mapping_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
   const auto guard = static_cast<std::size_t>(getpagesize());
   if (mapping == MAP_FAILED || mprotect(mapping, guard, PROT_NONE) != 0)
     stand_in::misuse("there is no memory for a fiber's stack");

@@ -87,7 +87,8 @@ class Runner {
       barrier_.file = file;
       barrier_.line = line;
     } else if (line != barrier_.line || (file != barrier_.file && std::string_view(file) != barrier_.file)) {
-      fail(fmt::format("divergent barrier: threads wait at {}:{} and at {}:{}", barrier_.file, barrier_.line, file, line));
+      fail(fmt::format("divergent barrier: threads wait at {}:{} and at {}:{}", barrier_.file, barrier_.line,
+                       file, line));
     }
     barrier_.votes += vote ? 1 : 0;
     suspend();
@@ -95,7 +96,8 @@ class Runner {
   }
 
   std::uint64_t meet_warp(unsigned mask, Exchange kind, std::uint64_t value, unsigned source) {
-    if ((mask & lane_bit()) == 0) fail(fmt::format("lane {} is not in its own mask {:#x}", current_ % warp_size, mask));
+    if ((mask & lane_bit()) == 0)
+      fail(fmt::format("lane {} is not in its own mask {:#x}", current_ % warp_size, mask));
     Thread& thread = threads_[current_];
     thread.mask = mask;
     thread.kind = kind;
@@ -116,7 +118,8 @@ class Runner {
   }
 
   [[noreturn]] void fail(const std::string& what) const {
-    stand_in::misuse(fmt::format("{}, in block ({}, {}, {}) of {}", what, place.block.x, place.block.y, place.block.z, name()));
+    stand_in::misuse(fmt::format("{}, in block ({}, {}, {}) of {}", what, place.block.x, place.block.y,
+                                 place.block.z, name()));
   }
 
   Warp& warp() { return warps_[current_ / warp_size]; }
@@ -156,8 +159,8 @@ class Runner {
     if (barrier_.arrived == threads_.size()) {
       begin_phase();
     } else if (barrier_.arrived > 0) {
-      fail(fmt::format("divergent barrier: only {} of {} threads come to {}:{}", barrier_.arrived, threads_.size(),
-                       barrier_.file, barrier_.line));
+      fail(fmt::format("divergent barrier: only {} of {} threads come to {}:{}", barrier_.arrived,
+                       threads_.size(), barrier_.file, barrier_.line));
     } else if (blocks_begun_ < blocks_) {
       begin_block();
     } else {
@@ -221,7 +224,9 @@ class Runner {
     for_each_lane(lanes, [&](unsigned lane) {
       Thread& thread = in_lane(lane);
       const bool has_source = (lanes >> thread.source & 1U) != 0;
-      thread.taken = thread.kind == Exchange::ballot ? ballot : has_source ? in_lane(thread.source).given : ~0ULL;
+      thread.taken = thread.kind == Exchange::ballot ? ballot
+                     : has_source                    ? in_lane(thread.source).given
+                                                     : ~0ULL;
     });
     warp().meeting &= ~lanes;
     warp().ready |= lanes;

@@ -59,7 +59,8 @@ inline void __syncwarp(unsigned mask = ~0U) {
   gradwire::shim::meet_warp(mask, gradwire::shim::Exchange::nothing, 0, 0);
 }
 inline unsigned __ballot_sync(unsigned mask, int vote) {
-  return static_cast<unsigned>(gradwire::shim::meet_warp(mask, gradwire::shim::Exchange::ballot, vote != 0, 0));
+  return static_cast<unsigned>(
+      gradwire::shim::meet_warp(mask, gradwire::shim::Exchange::ballot, vote != 0, 0));
 }
 inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
 inline int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
@@ -72,18 +73,21 @@ T __shfl_sync(unsigned mask, T value, int lane, int width = warpSize) {
 template <class T>
 T __shfl_up_sync(unsigned mask, T value, unsigned delta, int width = warpSize) {
   using namespace gradwire::shim;
-  return shuffle(mask, Exchange::up, value, width, [&](int own) { return own - static_cast<int>(delta % 32); });
+  return shuffle(mask, Exchange::up, value, width,
+                 [&](int own) { return own - static_cast<int>(delta % 32); });
 }
 template <class T>
 T __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = warpSize) {
   using namespace gradwire::shim;
-  return shuffle(mask, Exchange::down, value, width, [&](int own) { return own + static_cast<int>(delta % 32); });
+  return shuffle(mask, Exchange::down, value, width,
+                 [&](int own) { return own + static_cast<int>(delta % 32); });
 }
 template <class T>
 T __shfl_xor_sync(unsigned mask, T value, int bits, int width = warpSize) {
   using namespace gradwire::shim;
   const auto lane = static_cast<int>(own_lane());
-  return shuffle(mask, Exchange::butterfly, value, width, [&](int own) { return own + (lane ^ (bits & 31)) - lane; });
+  return shuffle(mask, Exchange::butterfly, value, width,
+                 [&](int own) { return own + (lane ^ (bits & 31)) - lane; });
 }
 
 template <class T>
@@ -132,7 +136,9 @@ std::common_type_t<A, B> max(A a, B b) {
 inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline int __clz(int bits) { return std::countl_zero(static_cast<unsigned>(bits)); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
-inline unsigned __umulhi(unsigned a, unsigned b) { return static_cast<unsigned>(std::uint64_t{a} * b >> 32U); }
+inline unsigned __umulhi(unsigned a, unsigned b) {
+  return static_cast<unsigned>(std::uint64_t{a} * b >> 32U);
+}
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
 inline int __float_as_int(float value) { return std::bit_cast<int>(value); }

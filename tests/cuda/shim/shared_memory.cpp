@@ -13,7 +13,8 @@ namespace {
 constexpr std::byte poison{0xff};
 
 bool contains(std::span<std::byte> bytes, const void* address) {
-  return reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(bytes.data()) < bytes.size();
+  return reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(bytes.data()) <
+         bytes.size();
 }
 
 /// This thread's block of thread-local storage for the library that has `variable`.

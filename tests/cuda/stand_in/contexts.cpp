@@ -76,7 +76,7 @@ bool has_driver_started() { return has_started && !is_forked; }
 Context& context_of(int device) {
   static auto* const contexts = [] {
     auto* all = new std::array<Context, most_gpus>;
-    for (int index = 0; Context& context : *all) context.device = index++;
+    for (int index = 0; Context & context : *all) context.device = index++;
     return all;
   }();
   start_driver();
@@ -85,7 +85,8 @@ Context& context_of(int device) {
 }
 
 std::vector<Context*>& context_stack() {
-  // Static destructors call CUDA after the main thread's thread_local ones have run. A key's never runs there.
+  // Static destructors call CUDA after the main thread's thread_local ones have run. A key's never runs
+  // there.
   using Stack = std::vector<Context*>;
   static const pthread_key_t key = [] {
     pthread_key_t made{};

@@ -22,7 +22,8 @@ struct ErrorText {
 };
 
 ErrorText text_of(cudaError_t status) {
-#define ENTRY(status, text) ErrorText{status, #status, text}
+#define ENTRY(status, text) \
+  ErrorText { status, #status, text }
   static constexpr std::array known{
       ENTRY(cudaSuccess, "no error"),
       ENTRY(cudaErrorInvalidValue, "invalid argument"),
@@ -36,14 +37,16 @@ ErrorText text_of(cudaError_t status) {
       ENTRY(cudaErrorInvalidResourceHandle, "invalid resource handle"),
       ENTRY(cudaErrorNotReady, "device not ready"),
       ENTRY(cudaErrorIllegalAddress, "an illegal memory access was encountered"),
-      ENTRY(cudaErrorHostMemoryAlreadyRegistered, "part or all of the requested memory range is already mapped"),
+      ENTRY(cudaErrorHostMemoryAlreadyRegistered,
+            "part or all of the requested memory range is already mapped"),
       ENTRY(cudaErrorHostMemoryNotRegistered, "pointer does not correspond to a registered memory region"),
       ENTRY(cudaErrorNotPermitted, "operation not permitted"),
       ENTRY(cudaErrorNotSupported, "operation not supported"),
   };
 #undef ENTRY
   const auto* found = std::ranges::find(known, status, &ErrorText::status);
-  return found != known.end() ? *found : ErrorText{status, "unrecognized error code", "unrecognized error code"};
+  return found != known.end() ? *found
+                              : ErrorText{status, "unrecognized error code", "unrecognized error code"};
 }
 
 /// An H100, with fewer multiprocessors so that grids which are sized by them loop on small inputs.
@@ -86,7 +89,8 @@ int attribute_of(const cudaDeviceProp& gpu, cudaDeviceAttr attribute) {
     case cudaDevAttrGPUDirectRDMAWritesOrdering:
       return gpu.gpuDirectRDMAWritesOrdering;
     default:
-      misuse(fmt::format("cudaDeviceGetAttribute does not know attribute {} yet", static_cast<int>(attribute)));
+      misuse(
+          fmt::format("cudaDeviceGetAttribute does not know attribute {} yet", static_cast<int>(attribute)));
   }
 }
 
@@ -168,14 +172,17 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
   return cudaStreamCreateWithPriority(stream, flags, 0);
 }
 
-cudaError_t cudaStreamCreate(cudaStream_t* stream) { return cudaStreamCreateWithFlags(stream, cudaStreamDefault); }
+cudaError_t cudaStreamCreate(cudaStream_t* stream) {
+  return cudaStreamCreateWithFlags(stream, cudaStreamDefault);
+}
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   return answer([&] { destroy_stream(stream); });
 }
 
 cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned* flags) {
-  return answer([&] { out(flags) = queue_of(stream)->is_blocking ? cudaStreamDefault : cudaStreamNonBlocking; });
+  return answer(
+      [&] { out(flags) = queue_of(stream)->is_blocking ? cudaStreamDefault : cudaStreamNonBlocking; });
 }
 
 cudaError_t cudaStreamGetPriority(cudaStream_t stream, int* priority) {

@@ -36,7 +36,8 @@ const NamedTwin& twin_of(const void* stub) {
   require(found != kernels().all.end(), cudaErrorInvalidDeviceFunction);
   Kernel& kernel = found->second;
   if (kernel.twin != nullptr) return *kernel.twin;
-  lock.unlock();  // this loads libraries, and another thread may be registering kernels from within the loader
+  lock.unlock();  // this loads libraries, and another thread may be registering kernels from within the
+                  // loader
   const NamedTwin& twin = find_twin(kernel.symbol);
   lock.lock();
   return *(kernel.twin = &twin);
@@ -98,7 +99,8 @@ void launch(const void* stub, const Configuration& configuration, void** argumen
           cudaErrorInvalidConfiguration);
   const NamedTwin& kernel = twin_of(stub);
   require(kernel.twin.argument_bytes <= most_argument_bytes);
-  if (configuration.shared_bytes != 0) misuse(kernel.name + " asks for dynamic shared memory, which twins lack");
+  if (configuration.shared_bytes != 0)
+    misuse(kernel.name + " asks for dynamic shared memory, which twins lack");
 
   std::vector<std::byte> packed(kernel.twin.argument_bytes);
   kernel.twin.pack(arguments, packed.data());
@@ -107,7 +109,8 @@ void launch(const void* stub, const Configuration& configuration, void** argumen
     kernel.twin.run(kernel.name.c_str(), grid, block, packed.data(), options().seed);
     return true;
   };
-  submit(queue, {.name = kernel.name, .run = run, .footprint = std::move(footprint), .is_footprint_guessed = true});
+  submit(queue,
+         {.name = kernel.name, .run = run, .footprint = std::move(footprint), .is_footprint_guessed = true});
   count_kernel();
 }
 
@@ -116,8 +119,8 @@ void launch(const void* stub, const Configuration& configuration, void** argumen
 // NOLINTBEGIN(readability-identifier-naming): NVIDIA's names, from crt/host_runtime.h
 extern "C" {
 
-cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments, std::size_t shared_bytes,
-                             cudaStream_t stream) {
+cudaError_t cudaLaunchKernel(const void* stub, dim3 grid, dim3 block, void** arguments,
+                             std::size_t shared_bytes, cudaStream_t stream) {
   return answer([&] { launch(stub, {grid, block, shared_bytes, stream}, arguments); });
 }
 
@@ -173,8 +176,8 @@ cudaError_t __cudaGetKernel(void** handle, const void* stub) {
   return cudaSuccess;
 }
 
-cudaError_t __cudaLaunchKernel(void* handle, dim3 grid, dim3 block, void** arguments, std::size_t shared_bytes,
-                               cudaStream_t stream) {
+cudaError_t __cudaLaunchKernel(void* handle, dim3 grid, dim3 block, void** arguments,
+                               std::size_t shared_bytes, cudaStream_t stream) {
   return cudaLaunchKernel(handle, grid, block, arguments, shared_bytes, stream);
 }
 

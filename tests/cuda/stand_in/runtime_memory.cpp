@@ -31,7 +31,8 @@ cudaError_t release(void* address, bool is_pinned) {
 /// One side of a copy.
 struct Side {
   Side(const void* first, std::size_t bytes) : allocation(find_allocation(first)) {
-    require(allocation ? allocation->holds(first, bytes) : first != nullptr && !Arena::device().contains(first));
+    require(allocation ? allocation->holds(first, bytes)
+                       : first != nullptr && !Arena::device().contains(first));
     if (!allocation && Arena::host().contains(first)) misuse("a copy uses pinned memory that is freed");
   }
 
@@ -48,17 +49,20 @@ void check_direction(const Side& to, const Side& from, cudaMemcpyKind kind) {
   if (kind == cudaMemcpyDefault) return;
   const bool to_device = kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToDevice;
   const bool from_device = kind == cudaMemcpyDeviceToHost || kind == cudaMemcpyDeviceToDevice;
-  if ((to_device ? to.is_pageable() : to.is_device()) || (from_device ? from.is_pageable() : from.is_device()))
+  if ((to_device ? to.is_pageable() : to.is_device()) ||
+      (from_device ? from.is_pageable() : from.is_device()))
     misuse("the direction of a copy does not match its pointers");
 }
 
-void copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind, cudaStream_t stream, bool is_async) {
+void copy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind, cudaStream_t stream,
+          bool is_async) {
   const std::shared_ptr<Queue> queue = queue_of(stream);
   if (bytes == 0) return;
   const Side target(to, bytes);
   const Side source(from, bytes);
   check_direction(target, source, kind);
-  const auto [low, high] = std::minmax({reinterpret_cast<std::uintptr_t>(to), reinterpret_cast<std::uintptr_t>(from)});
+  const auto [low, high] =
+      std::minmax({reinterpret_cast<std::uintptr_t>(to), reinterpret_cast<std::uintptr_t>(from)});
   if (high - low < bytes) misuse("the two sides of a copy overlap");
 
   Work work{.name = "a copy", .run = [=] { return std::memcpy(to, from, bytes) != nullptr; }};
@@ -98,13 +102,17 @@ void fill(void* to, int value, std::size_t bytes, cudaStream_t stream, bool is_a
 
 extern "C" {
 
-cudaError_t cudaMalloc(void** address, std::size_t bytes) { return allocate(address, cudaMemoryTypeDevice, bytes); }
+cudaError_t cudaMalloc(void** address, std::size_t bytes) {
+  return allocate(address, cudaMemoryTypeDevice, bytes);
+}
 
 cudaError_t cudaMallocManaged(void** address, std::size_t bytes, unsigned /*flags*/) {
   return allocate(address, cudaMemoryTypeManaged, bytes);
 }
 
-cudaError_t cudaMallocHost(void** address, std::size_t bytes) { return allocate(address, cudaMemoryTypeHost, bytes); }
+cudaError_t cudaMallocHost(void** address, std::size_t bytes) {
+  return allocate(address, cudaMemoryTypeHost, bytes);
+}
 
 cudaError_t cudaHostAlloc(void** address, std::size_t bytes, unsigned flags) {
   if ((flags & ~(cudaHostAllocPortable | cudaHostAllocMapped | cudaHostAllocWriteCombined)) != 0)
@@ -119,7 +127,8 @@ cudaError_t cudaHostRegister(void* address, std::size_t bytes, unsigned /*flags*
   return answer([&] {
     require(address != nullptr && bytes > 0);
     const std::span range(static_cast<std::byte*>(address), bytes);
-    require(!find_allocation(address) && !find_allocation(&range.back()), cudaErrorHostMemoryAlreadyRegistered);
+    require(!find_allocation(address) && !find_allocation(&range.back()),
+            cudaErrorHostMemoryAlreadyRegistered);
     add_allocation(std::make_shared<Allocation>(runtime_context(), range));
   });
 }
@@ -165,7 +174,8 @@ cudaError_t cudaMemcpy(void* to, const void* from, std::size_t bytes, cudaMemcpy
   return answer([&] { copy(to, from, bytes, kind, nullptr, false); });
 }
 
-cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
   return answer([&] { copy(to, from, bytes, kind, stream, true); });
 }
 

@@ -42,8 +42,9 @@ class Attempt {
     });
     // A step releases the lock, but then the loop ends.
     for (const std::shared_ptr<Queue>& queue : schedule().busy) {
-      const auto partner = std::ranges::find_if(
-          queue->pending, [&](const Work& work) { return is_overdue || work.name.find("nccl") != std::string::npos; });
+      const auto partner = std::ranges::find_if(queue->pending, [&](const Work& work) {
+        return is_overdue || work.name.find("nccl") != std::string::npos;
+      });
       if (partner != queue->pending.end() && step_towards(partner->end)) return true;
     }
     return false;

@@ -61,9 +61,11 @@ void extend(Mark& mark, const Mark& other) {
 Mark& order_next(Queue& queue) {
   forget_reached(queue.end);
   if (!queue.is_blocking) return queue.end;
-  const std::shared_ptr<Queue> legacy = made_on_demand(handles().legacy_streams[&queue.context], queue.context);
+  const std::shared_ptr<Queue> legacy =
+      made_on_demand(handles().legacy_streams[&queue.context], queue.context);
   const auto follow = [&](const std::shared_ptr<Queue>& other) {
-    if (other != legacy && other->is_blocking && &other->context == &queue.context) extend(queue.end, other->end);
+    if (other != legacy && other->is_blocking && &other->context == &queue.context)
+      extend(queue.end, other->end);
   };
   if (&queue != legacy.get()) {
     extend(queue.end, legacy->end);

@@ -30,8 +30,8 @@ std::map<std::string, NamedTwin>& twins() {
 
 /// Without the namespaces that differ between the compilers.
 std::string demangle(const char* symbol) {
-  const std::unique_ptr<char, decltype(&std::free)> text(abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr),
-                                                         std::free);
+  const std::unique_ptr<char, decltype(&std::free)> text(
+      abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
   std::string name = text ? text.get() : symbol;
   for (std::size_t at = 0; (at = name.find("_INTERNAL_")) != std::string::npos;)
     name.erase(at, name.find("::", at) + 2 - at);
@@ -47,10 +47,12 @@ std::string name_of_kernel(const std::string& symbol) {
     --open;
     depth += name[open] == ')' ? 1 : name[open] == '(' ? -1 : 0;
   }
-  if (name.starts_with("void gradwire::cuda::run_kernel<")) return name.substr(open + 1, name.size() - open - 2);
+  if (name.starts_with("void gradwire::cuda::run_kernel<"))
+    return name.substr(open + 1, name.size() - open - 2);
   name.erase(open);
   if (name.starts_with("void ")) name.erase(0, name.find(' ') + 1);
-  for (std::size_t at = 0; (at = name.find(anonymous)) != std::string::npos;) name.erase(at, anonymous.size());
+  for (std::size_t at = 0; (at = name.find(anonymous)) != std::string::npos;)
+    name.erase(at, anonymous.size());
   return name;
 }
 
@@ -59,7 +61,8 @@ std::string load_twins() {
   std::string errors;
   std::error_code ignored;
   for (const auto& file : std::filesystem::directory_iterator(twin_folder, ignored)) {
-    if (dlopen(file.path().c_str(), RTLD_LAZY | RTLD_LOCAL) == nullptr) errors += fmt::format("\n  {}", dlerror());
+    if (dlopen(file.path().c_str(), RTLD_LAZY | RTLD_LOCAL) == nullptr)
+      errors += fmt::format("\n  {}", dlerror());
   }
   return errors;
 }
@@ -78,8 +81,9 @@ const NamedTwin& find_twin(const std::string& symbol) {
   const std::string name = name_of_kernel(symbol);
   const auto found = twins().find(name);
   if (found == twins().end()) {
-    misuse(fmt::format("no twin in {} has the kernel {}. Build gradwire_stand_ins, or see gradwire_add_twin{}",
-                       twin_folder.string(), name, *errors));
+    misuse(
+        fmt::format("no twin in {} has the kernel {}. Build gradwire_stand_ins, or see gradwire_add_twin{}",
+                    twin_folder.string(), name, *errors));
   }
   if (found->second.is_ambiguous) misuse(fmt::format("two kernels are called {}; rename one", name));
   return found->second;

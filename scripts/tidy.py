@@ -64,11 +64,13 @@ def cache_key(source: Source, version: str) -> str:
     return key.hexdigest()
 
 
-def passes(source: Source, build: Path, cache: Path, version: str) -> bool:
+def passes(source: Source, cache: Path, version: str) -> bool:
     stamp = cache / cache_key(source, version)
     if stamp.exists():
         return True
-    result = subprocess.run([*CLANG_TIDY, "-p", str(build), str(source.path)], capture_output=True, text=True)
+    # With the build's database it would run every command for the file, nvcc's too.
+    command = [*CLANG_TIDY, str(source.path), "--", *source.compiler[1:]]
+    result = subprocess.run(command, cwd=source.folder, capture_output=True, text=True)
     if result.returncode == 0:
         stamp.touch()
         print(f"ok {source.path.relative_to(ROOT)}", flush=True)
@@ -91,9 +93,7 @@ def main() -> int:
     sources = [s for s in list_sources(build) if any(s.path.is_relative_to(p.resolve()) for p in args.paths)]
     version = output_of(["clang-tidy", "--version"]).partition("Host CPU")[0]
     with ThreadPoolExecutor(args.jobs) as pool:
-        failures = list(pool.map(lambda source: passes(source, build, args.cache, version), sources)).count(
-            False
-        )
+        failures = list(pool.map(lambda source: passes(source, args.cache, version), sources)).count(False)
     print(f"{len(sources)} files, {failures} with findings")
     return 1 if failures or not sources else 0
 

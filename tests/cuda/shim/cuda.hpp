@@ -29,6 +29,7 @@ namespace gradwire::shim {
 inline thread_local char shared_variable;
 
 /// A kernel's arguments, one after the other, each in a whole number of 16 bytes.
+// NOLINTBEGIN(bugprone-sizeof-expression): some are pointers
 template <class... Parameters>
 struct Packing {
   static constexpr auto offsets = [] {
@@ -63,6 +64,7 @@ struct Packing {
     return {type, name, offsets.back(), pack, run};
   }
 };
+// NOLINTEND(bugprone-sizeof-expression)
 
 template <auto Function, class... Parameters>
 bool add_kernel(void (* /*signature*/)(Parameters...), const std::type_info* type, const char* name) {

@@ -20,7 +20,7 @@
 
 namespace gradwire::shim {
 
-constinit thread_local Place place{};
+[[gnu::tls_model("initial-exec")]] constinit thread_local Place place{};
 
 namespace {
 

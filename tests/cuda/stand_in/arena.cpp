@@ -87,6 +87,9 @@ Arena::Opened::~Opened() {
   Arena& arena = device();
   const std::scoped_lock lock(arena.mutex_);
   if (--arena.openers_ > 0) return;
+  // Changing the protection costs time for each mapped page, so those that are out of use are unmapped now
+  // and then. Their contents stay in the file.
+  if (++arena.closings_ % 64 == 0) madvise(arena.first_, arena.open_bytes_, MADV_DONTNEED);
   check(mprotect(arena.first_, std::exchange(arena.open_bytes_, 0), PROT_NONE) == 0, "close");
   watch_for_faults();
 }

@@ -40,6 +40,7 @@ class Arena {
   /// The size at each free offset. The last gap reaches to the arena's end.
   std::map<std::size_t, std::size_t> gaps_;
   int openers_ = 0;
+  std::size_t closings_ = 0;
   std::size_t open_bytes_ = 0;
 };
 

@@ -24,6 +24,15 @@ def sanitizer(build):
 
 
 @pytest.fixture
+def gpus(build):
+    """Gives the variables with which a process sees these of the stand-ins' GPUs."""
+    folder = build / "tests/stand-ins"
+    if not folder.is_dir() or not (build / "lib/libgradwire_cuda_kernels.so").exists():
+        pytest.skip("this build has no CUDA")
+    return lambda visible: {"LD_LIBRARY_PATH": folder, "CUDA_VISIBLE_DEVICES": visible}
+
+
+@pytest.fixture
 def second(sanitizer):
     """The second within which a failure is promised to be reported. Sanitizers get longer."""
     return 5 if sanitizer else 1

@@ -104,11 +104,12 @@ TEST_CASE("an event orders two streams") {
   const auto event = gpu().make_event();
   const auto memory = gpu().allocate(64, {});
   CHECK(event->is_reached());
-  gpu().upload(memory.get(), pattern(64), *side);
+  const Bytes fresh(64, std::byte{9});  // unlike what earlier cases left in the block
+  gpu().upload(memory.get(), fresh, *side);
   event->record(*side);
   CHECK_FALSE(event->is_reached());
   event->hold_back({});
-  CHECK(download(gpu(), memory.get(), 64) == pattern(64));
+  CHECK(download(gpu(), memory.get(), 64) == fresh);
 }
 
 TEST_CASE("threads share GPUs") {

@@ -63,6 +63,19 @@ endfunction()
 gradwire_add_stand_in(gradwire_stand_in_cuda SONAME_OF CUDA::cuda_driver SOURCES stand_in/driver.cpp)
 gradwire_add_stand_in(gradwire_stand_in_cudart SONAME_OF CUDA::cudart
   SOURCES stand_in/runtime_device.cpp stand_in/runtime_launch.cpp stand_in/runtime_memory.cpp)
+gradwire_add_stand_in(gradwire_stand_in_cublas_lt SONAME_OF CUDA::cublasLt
+  SOURCES stand_in/cublas_lt_descriptors.cpp stand_in/cublas_lt_matmul.cpp)
+if(TARGET cuDNN)
+  gradwire_add_stand_in(gradwire_stand_in_cudnn SONAME_OF cuDNN
+    SOURCES stand_in/convolution.cpp stand_in/cudnn.cpp stand_in/cudnn_attributes.cpp stand_in/cudnn_finalize.cpp)
+endif()
+if(TARGET NCCL)
+  gradwire_add_stand_in(gradwire_stand_in_nccl SONAME_OF NCCL
+    SOURCES
+      stand_in/nccl_calls.cpp stand_in/nccl_collectives.cpp stand_in/nccl_communicator.cpp
+      stand_in/nccl_network.cpp stand_in/nccl_reduce.cpp
+    LINK gradwire_stand_in_cudart ${CMAKE_DL_LIBS})
+endif()
 
 add_library(gradwire_sample_kernels OBJECT samples.cu)
 target_link_libraries(gradwire_sample_kernels PRIVATE gradwire_internal)

@@ -26,6 +26,7 @@ struct ConvProblem {
 
   static ConvProblem of(ConvPass pass, const ConvShape& shape, std::array<Index, 3> alignments, bool tf32);
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it takes the comparisons with 0 for pointers
   auto operator<=>(const ConvProblem&) const = default;
 
   ConvPass pass;

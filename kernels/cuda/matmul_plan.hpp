@@ -20,6 +20,7 @@ void check(cublasStatus_t status, const char* action);
 struct ProductProblem {
   /// A column-major matrix as it lies in memory.
   struct Stored {
+    // NOLINTNEXTLINE(modernize-use-nullptr): it takes the comparisons with 0 for pointers
     auto operator<=>(const Stored&) const = default;
 
     Index rows;
@@ -31,6 +32,7 @@ struct ProductProblem {
 
   static ProductProblem of(const MatMul& product, bool tf32);
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): it takes the comparisons with 0 for pointers
   auto operator<=>(const ProductProblem&) const = default;
 
   Stored first;

@@ -27,12 +27,7 @@ void Convolutions::run(ConvPass pass, const ConvShape& shape, const ConvArrays& 
   });
 
   const std::shared_ptr<std::byte> workspace = site.scratch<std::byte>(plan.workspace_bytes);
-  cudnn::Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-  pack.set_all(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS,
-               std::array<const void*, 3>{arrays.x, arrays.filters, arrays.y});
-  pack.set_all(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ConvProblem::ids);
-  pack.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, static_cast<const void*>(workspace.get()));
-  pack.finalize();
+  const cudnn::Descriptor pack = pack_addresses({arrays.x, arrays.filters, arrays.y}, workspace.get());
   const cudnnStatus_t status = cudnnBackendExecute(handle_.get(), plan.plan.native(), pack.native());
   if (status != CUDNN_STATUS_SUCCESS) {
     fail<Error>("conv2d: cuDNN cannot compute {}: {}", to_string(problem), cudnn::describe(status));

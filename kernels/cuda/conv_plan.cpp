@@ -12,6 +12,8 @@ namespace {
 
 using cudnn::Descriptor;
 
+constexpr std::array<std::int64_t, 3> array_ids{'x', 'w', 'y'};
+
 /// Each pass has its own names for the same things.
 struct Names {
   const char* pass;
@@ -56,7 +58,7 @@ Descriptor describe_array(const ConvProblem& problem, std::size_t array) {
   tensor.set_all(CUDNN_ATTR_TENSOR_DIMENSIONS, problem.extents.at(array));
   tensor.set_all(CUDNN_ATTR_TENSOR_STRIDES,
                  ConvProblem::Extents{height * width * channels, 1, width * channels, channels});
-  tensor.set(CUDNN_ATTR_TENSOR_UNIQUE_ID, ConvProblem::ids.at(array));
+  tensor.set(CUDNN_ATTR_TENSOR_UNIQUE_ID, array_ids.at(array));
   tensor.set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, problem.alignments.at(array));
   tensor.finalize();
   return tensor;
@@ -143,14 +145,14 @@ ConvPlan choose_plan(const ConvProblem& problem, const Aim& aim) {
     ranking.set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
     if (!holds(ranking, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)) continue;
 
-    for (const Descriptor& configuration :
+    for (Descriptor& configuration :
          ranking.get_parts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR)) {
       if (!is_acceptable(configuration, problem.tf32)) continue;
       Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
       plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
       if (!holds(plan, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)) continue;
       const Index bytes = plan.get_number(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
-      if (bytes <= workspace_bound(problem)) return {std::move(plan), bytes};
+      if (bytes <= workspace_bound(problem)) return {std::move(configuration), std::move(plan), bytes};
       objection = fmt::format("a workspace of {} MiB is too large; try a smaller batch", bytes >> 20U);
     }
   }
@@ -186,6 +188,15 @@ ConvPlan plan_convolution(const ConvProblem& problem, const Aim& aim) {
   } catch (const Error& error) {
     fail<Error>("conv2d: {}: {}", to_string(problem), error.what());
   }
+}
+
+Descriptor pack_addresses(const std::array<const void*, 3>& arrays, const void* workspace) {
+  Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
+  pack.set_all(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, arrays);
+  pack.set_all(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, array_ids);
+  pack.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, workspace);
+  pack.finalize();
+  return pack;
 }
 
 }  // namespace gradwire::kernels::cuda

@@ -21,9 +21,6 @@ struct ConvProblem {
   using Extents = std::array<Index, 4>;
   using Pair = std::array<Index, 2>;
 
-  /// The arrays' names in a variant pack.
-  static constexpr std::array<std::int64_t, 3> ids{'x', 'w', 'y'};
-
   static ConvProblem of(ConvPass pass, const ConvShape& shape, std::array<Index, 3> alignments, bool tf32);
 
   // NOLINTNEXTLINE(modernize-use-nullptr): it takes the comparisons with 0 for pointers
@@ -41,6 +38,8 @@ struct ConvProblem {
 std::string to_string(const ConvProblem& problem);
 
 struct ConvPlan {
+  /// Kept for as long as the plan, as NVIDIA's own front end does.
+  cudnn::Descriptor configuration;
   cudnn::Descriptor plan;
   Index workspace_bytes;
 };
@@ -51,5 +50,8 @@ using Aim = std::function<void(cudnn::Descriptor&, cudnnBackendDescriptorType_t)
 /// The first engine in cuDNN's ranking that gives the same bits every time, computes in float32 unless TF32
 /// is allowed, needs no compiler and has a modest workspace. Throws Error if there is none.
 ConvPlan plan_convolution(const ConvProblem& problem, const Aim& aim);
+
+/// The memory for one run of a plan.
+cudnn::Descriptor pack_addresses(const std::array<const void*, 3>& arrays, const void* workspace);
 
 }  // namespace gradwire::kernels::cuda

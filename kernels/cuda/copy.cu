@@ -51,6 +51,7 @@ struct CastElements {
     with_type(dtype, [&](auto type) {
       using To = decltype(type);
       Pack<To, n> converted;
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): it is a number
       for (int j = 0; j < n; ++j) converted[j] = static_cast<To>(values[j]);
       store(static_cast<To*>(to) + i, converted);
     });

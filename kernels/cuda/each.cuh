@@ -132,7 +132,7 @@ template <class Visitor>
 __device__ void with_type(DType dtype, const Visitor& visitor) {
   // clang-format off
   switch (dtype) {
-    case DType::int8: return visitor(std::int8_t{});
+    case DType::int8: return visitor(std::int8_t{});  // NOLINT(bugprone-branch-clone): the types differ
     case DType::uint8: return visitor(std::uint8_t{});
     case DType::int32: return visitor(std::int32_t{});
     case DType::uint32: return visitor(std::uint32_t{});

@@ -93,6 +93,12 @@ TEST_CASE("cuDNN plans convolutions") { WARN("skipped: cuDNN plans without a GPU
 
 #endif
 
+TEST_CASE("cuDNN takes a plan's addresses, with and without a workspace") {
+  const std::array<float, 4> memory{};
+  CHECK_NOTHROW(pack_addresses({&memory[0], &memory[1], &memory[2]}, &memory[3]));
+  CHECK_NOTHROW(pack_addresses({&memory[0], &memory[1], &memory[2]}, nullptr));
+}
+
 template <class T>
 T attribute_of(const ProductDescriptors& told, cublasLtMatmulDescAttributes_t name) {
   T value{};

@@ -81,8 +81,8 @@ struct AddUpSquares {
   __device__ void operator()() const {
     unsigned mine = 0;
     while (blockIdx.x >= first_block[mine + 1]) ++mine;
-    const unsigned first = first_block[mine];
-    const unsigned blocks = first_block[mine + 1] - first;
+    const auto first = static_cast<unsigned>(first_block[mine]);
+    const auto blocks = static_cast<unsigned>(first_block[mine + 1] - first);
 
     double sum = 0;
     read_line(x + segments[mine].offset, {1, segments[mine].count, 1}, {},
@@ -104,7 +104,7 @@ struct AddUpSquares {
   unsigned* tickets;
   double* parts = nullptr;
   std::array<Segment, most_segments> segments{};
-  std::array<unsigned, most_segments + 1> first_block{};
+  std::array<Index, most_segments + 1> first_block{};
 };
 
 }  // namespace
@@ -124,7 +124,7 @@ void run(const SumsOfSquares& sums, const Site& site) {
     }
     const auto parts = site.scratch<double>(kernel.first_block[count]);
     kernel.parts = parts.get();
-    launch(kernel, kernel.first_block[count], site.stream);
+    launch(kernel, static_cast<unsigned>(kernel.first_block[count]), site.stream);
   }
 }
 

@@ -59,10 +59,10 @@ class Walk {
            std::all_of(strides_.begin() + 1, strides_.end(), keeps_alignment);
   }
 
-  std::array<Divisor, Shape::max_axes> extents_{};
-  std::array<Offsets, Shape::max_axes> strides_{};
   Index count_ = 1;
   int last_ = 0;
+  std::array<Divisor, Shape::max_axes> extents_{};
+  std::array<Offsets, Shape::max_axes> strides_{};
 };
 
 inline std::span<const Index> extents_of(const Shape& shape) { return {shape.begin(), shape.end()}; }

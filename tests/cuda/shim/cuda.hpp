@@ -39,19 +39,21 @@ struct Packing {
   }();
 
   template <class T>
-  static void pack_one(const void* argument, std::byte* packed) {
+  static void pack_one(const void* argument, std::byte* packed, std::byte* unpadded) {
     static_assert(alignof(T) <= __STDCPP_DEFAULT_NEW_ALIGNMENT__);
     std::memcpy(packed, argument, sizeof(T));
+    std::memcpy(unpadded, argument, sizeof(T));
 #if __has_builtin(__builtin_clear_padding)
-    __builtin_clear_padding(reinterpret_cast<T*>(packed));
+    __builtin_clear_padding(reinterpret_cast<T*>(unpadded));
 #endif
   }
 
   template <auto Function, std::size_t... Index>
   static constexpr stand_in::Twin twin(const std::type_info* type, const char* name,
                                        std::index_sequence<Index...>) {
-    const auto pack = []([[maybe_unused]] void** arguments, [[maybe_unused]] std::byte* packed) {
-      (pack_one<Parameters>(arguments[Index], packed + offsets[Index]), ...);
+    const auto pack = []([[maybe_unused]] void** arguments, [[maybe_unused]] std::byte* packed,
+                         [[maybe_unused]] std::byte* unpadded) {
+      (pack_one<Parameters>(arguments[Index], packed + offsets[Index], unpadded + offsets[Index]), ...);
     };
     const auto run = [](const char* kernel, dim3 grid, dim3 block, const std::byte* packed,
                         std::uint64_t seed) {

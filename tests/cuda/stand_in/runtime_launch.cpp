@@ -103,8 +103,9 @@ void launch(const void* stub, const Configuration& configuration, void** argumen
     misuse(kernel.name + " asks for dynamic shared memory, which twins lack");
 
   std::vector<std::byte> packed(kernel.twin.argument_bytes);
-  kernel.twin.pack(arguments, packed.data());
-  Footprint footprint = guess_footprint(kernel.name, packed, context.device);
+  std::vector<std::byte> unpadded(packed.size());
+  kernel.twin.pack(arguments, packed.data(), unpadded.data());
+  Footprint footprint = guess_footprint(kernel.name, unpadded, context.device);
   const auto run = [&kernel, grid, block, packed = std::move(packed)] {
     kernel.twin.run(kernel.name.c_str(), grid, block, packed.data(), options().seed);
     return true;

@@ -18,8 +18,10 @@ struct Twin {
   const std::type_info* type;
   const char* function;
   std::size_t argument_bytes;
-  /// Copies what cudaLaunchKernel was given into one piece of zeroed memory, and leaves the padding zero.
-  void (*pack)(void** arguments, std::byte* packed);
+  /// Copies what cudaLaunchKernel was given into zeroed memory, once as it is and once with zeros for its
+  /// padding. No kernel runs on the second, since GCC 12 clears the wrong bytes if padding follows a long
+  /// array.
+  void (*pack)(void** arguments, std::byte* packed, std::byte* unpadded);
   void (*run)(const char* name, dim3 grid, dim3 block, const std::byte* packed, std::uint64_t seed);
 };
 

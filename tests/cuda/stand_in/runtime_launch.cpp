@@ -1,6 +1,7 @@
 // Stands in for libcudart: kernels, and the functions that nvcc's generated code calls.
 
 #include <fmt/core.h>
+#include <dlfcn.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -61,6 +62,8 @@ bool points_to_pageable(void* address) {
   const auto number = reinterpret_cast<std::uintptr_t>(address);
   if (number < lowest || number >> 48U != 0) return false;
   if (Arena::device().contains(address) || Arena::host().contains(address)) return false;
+  // A kernel may pass on the address of a literal, as that of an op's name in an objection.
+  if (Dl_info library{}; dladdr(address, &library) != 0) return false;
   char byte = 0;
   const iovec to{&byte, 1};
   const iovec from{address, 1};

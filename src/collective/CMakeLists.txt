@@ -11,6 +11,7 @@ gradwire_add_layer(gradwire_collective INTO gradwire_comm
     gpu/ballot.cpp
     gpu/ferry.cpp
     nccl/environment.cpp
+    nccl/launcher.cpp
     nccl/queue.cpp
     planner.cpp
     reduce.cpp

@@ -27,11 +27,11 @@ GpuBackend::GpuBackend(Session& session, std::uint64_t context, Gpu& gpu, Engine
 
 void GpuBackend::admit(Call& call, Stream stream) {
   if (const std::scoped_lock lock(marks_mutex_); !spare_marks_.empty()) {
-    call.mark = std::move(spare_marks_.back());
+    call.input_ready = std::move(spare_marks_.back());
     spare_marks_.pop_back();
   }
-  if (!call.mark) call.mark = gpu_.make_event();
-  call.mark->record(stream);
+  if (!call.input_ready) call.input_ready = gpu_.make_event();
+  call.input_ready->record(stream);
 }
 
 std::string GpuBackend::way() const {
@@ -70,7 +70,7 @@ bool GpuBackend::advance_newest() {
 
 bool GpuBackend::await_input() {
   const bool alone = session_.roster().size() == 1;
-  if (!newest_->mark->is_reached()) {
+  if (!newest_->input_ready->is_reached()) {
     // With several ranks, the session watches all waits.
     const Duration limit = session_.config().stall_timeout;
     if (!alone || Clock::now() - last_move_ < limit) return false;
@@ -134,7 +134,7 @@ bool GpuBackend::finish_oldest() {
   }
   if (finished == nullptr) return false;
   const std::scoped_lock lock(marks_mutex_);
-  spare_marks_.push_back(std::move(finished->mark));
+  spare_marks_.push_back(std::move(finished->input_ready));
   return true;
 }
 

@@ -52,8 +52,8 @@ void request_algorithm(const GpuOptions& options) {
 bool wants_plugin(const JobConfig& config) { return config.transport != "auto" && config.transport != "shm"; }
 
 // NCCL opens "libnccl-net.so", and for that the loader takes a library of that name that it has loaded
-// already. NCCL_NET_PLUGIN would not do: NCCL 2.28 reads it once, and forgets it when its last communicator
-// ends.
+// already. NCCL_NET_PLUGIN would not do: NCCL 2.27 and 2.28 read it once, and forget it when its last
+// communicator ends.
 const char* offer_plugin(const Session& session) {
   PluginNetwork own{session.config().transport, {session.local_address().value(), session.config().rdma}};
   const PluginNetwork& settled = settle_plugin_network([&] { return own; });

@@ -59,18 +59,19 @@ class NativeComm final : public Comm {
     if (comm_ != nullptr) ncclCommAbort(comm_);
   }
 
-  void join(const Id& id, int rank, int size, const char* network) override {
-    rank_ = static_cast<std::size_t>(rank);
-    size_ = static_cast<std::size_t>(size);
+  void join(const Team& team) override {
+    rank_ = static_cast<std::size_t>(team.rank);
+    size_ = static_cast<std::size_t>(team.size);
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
-    config.netName = network;
-    check(ncclCommInitRankConfig(&comm_, size, std::bit_cast<ncclUniqueId>(id), rank, &config), action_);
+    config.netName = team.network;
+    check(ncclCommInitRankConfig(&comm_, team.size, std::bit_cast<ncclUniqueId>(team.id), team.rank, &config),
+          action_);
   }
 
-  void enqueue(const Call& call, Stream stream) override {
+  void enqueue(const Signature& call, std::span<std::byte> bytes, Stream stream) override {
     action_ = "carry out a call";
-    check(enqueue_in_place(call.signature, call.bytes, static_cast<cudaStream_t>(stream.handle)), action_);
+    check(enqueue_in_place(call, bytes, static_cast<cudaStream_t>(stream.handle)), action_);
   }
 
   bool is_ready() override {

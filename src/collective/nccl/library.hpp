@@ -27,16 +27,23 @@ class GRADWIRE_API Failure : public Error {
 /// Where the ranks meet.
 using Id = std::array<std::byte, 128>;
 
+struct Team {
+  Id id;
+  int rank;
+  int size;
+  /// A plugin's name, or null to let NCCL choose.
+  const char* network;
+};
+
 /// A communicator of NCCL's. Only the destructor blocks: it aborts whatever is under way.
 class Comm {
  public:
   virtual ~Comm() = default;
 
-  /// `network` is a plugin's name, or null to let NCCL choose.
-  virtual void join(const Id& id, int rank, int size, const char* network) = 0;
+  virtual void join(const Team& team) = 0;
 
   /// The call's kernel is on the stream once is_ready() holds again.
-  virtual void enqueue(const Call& call, Stream stream) = 0;
+  virtual void enqueue(const Signature& call, std::span<std::byte> bytes, Stream stream) = 0;
 
   /// Whether the last of these two is through. Throws Failure, also for a call that is already running.
   [[nodiscard]] virtual bool is_ready() = 0;

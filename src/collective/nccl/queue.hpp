@@ -9,7 +9,7 @@
 
 #include "base/gpu.hpp"
 #include "collective/engine.hpp"
-#include "collective/nccl/library.hpp"
+#include "collective/nccl/launcher.hpp"
 #include "collective/session_links.hpp"
 
 namespace gradwire::nccl {
@@ -42,7 +42,6 @@ class Queue {
 
  private:
   bool join();
-  bool launch();
   bool confirm();
   void postpone(const Failure& failure);
 
@@ -53,16 +52,14 @@ class Queue {
   Gpu& gpu_;
   std::shared_ptr<const Stream> stream_;
   std::optional<Id> id_;
-  std::unique_ptr<Comm> comm_;
+  std::shared_ptr<Launcher> launcher_;
   SessionLinks side_links_;
   Engine side_;
 
   // A call passes these marks from the last to the first.
-  std::array<Call*, 32> calls_{};
+  std::array<Call*, Launcher::capacity> calls_{};
   std::size_t oldest_ = 0;
   std::size_t completed_ = 0;  // on this GPU; at most one such call is not yet confirmed
-  std::size_t launched_ = 0;
-  std::size_t enqueued_ = 0;  // at most one such call is not yet launched
   std::size_t pushed_ = 0;
 
   std::string failure_;

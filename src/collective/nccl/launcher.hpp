@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <condition_variable>
+#include <cstddef>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <thread>
+
+#include "base/gpu.hpp"
+#include "collective/nccl/library.hpp"
+
+namespace gradwire::nccl {
+
+/// The one thread that joins, enqueues and aborts on a communicator of NCCL's. NCCL 2.26 keeps an unfinished
+/// operation in the storage of the thread that began it, and an abort can block, so no borrowed thread will
+/// do.
+class Launcher : public std::enable_shared_from_this<Launcher> {
+ public:
+  /// The calls that may be pushed and not yet known to have completed.
+  static constexpr std::size_t capacity = 32;
+
+  Launcher(std::unique_ptr<Comm> comm, Gpu& gpu, std::shared_ptr<const Stream> stream);
+
+  /// The thread shares in the launcher until it has ended.
+  void start(const Team& team);
+
+  void push(const Call& call);
+
+  /// Whether the `index`-th call has run on this GPU, undisturbed. Throws what NCCL or CUDA have reported.
+  [[nodiscard]] bool has_completed(std::size_t index);
+
+  /// Aborts. Afterwards NCCL adds nothing to the stream, and its kernels there stop by themselves.
+  void stop();
+
+ private:
+  struct Job {
+    Signature signature;
+    std::span<std::byte> bytes;
+    std::unique_ptr<GpuEvent> end;
+  };
+
+  void serve(const Team& team);
+  void launch_all(const Team& team);
+  bool await_job();
+  bool await_nccl();
+
+  Gpu& gpu_;
+  std::shared_ptr<const Stream> stream_;
+  std::array<Job, capacity> jobs_;
+  std::atomic<std::size_t> launched_{0};
+
+  std::mutex comm_mutex_;  // held from the start of an operation until NCCL is through with it
+  std::unique_ptr<Comm> comm_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::size_t pushed_ = 0;
+  std::exception_ptr failure_;
+  std::atomic<bool> must_stop_{false};
+  bool has_stopped_ = false;
+  std::thread thread_;
+};
+
+}  // namespace gradwire::nccl

@@ -5,12 +5,15 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdio>
-#include <new>
+#include <memory>
 #include <vector>
+
+#include <gradwire/trainer.hpp>
 
 #include "base/fail.hpp"
 #include "benchmarks/pattern.hpp"
 #include "benchmarks/timing.hpp"
+#include "benchmarks/workspace.hpp"
 
 namespace gradwire::bench {
 namespace {
@@ -50,25 +53,15 @@ std::vector<Case> list_cases(const AllreduceOptions& options) {
   return cases;
 }
 
-std::vector<std::byte> allocate(std::size_t bytes) {
-  try {
-    return std::vector<std::byte>(bytes);
-  } catch (const std::bad_alloc&) {
-    fail<Error>("no memory for a buffer of {} bytes: lower --maxbytes", bytes);
-  }
-}
-
 class Meter {
  public:
-  Meter(Communicator& world, const AllreduceOptions& options)
-      : world_(world), options_(options), source_(allocate(options.max_bytes)) {
-    if (options.memory == "registered") {
-      registered_ = world.allocate(options.max_bytes);
-      data_ = std::as_writable_bytes(registered_.as<std::uint8_t>());
-    } else {
-      user_ = allocate(options.max_bytes);
-      data_ = user_;
-    }
+  Meter(Communicator& world, const AllreduceOptions& options, Device device)
+      : world_(world), options_(options), device_(device), memory_(make_workspace(world, options, device)) {}
+
+  /// The way to a GPU is known only after a call.
+  void warm_up() {
+    world_.allreduce(
+        {memory_->data(), std::min<std::size_t>(options_.max_bytes, 1024), DType::uint8, device_});
   }
 
   Result measure(const Case& test, Placement placement) {
@@ -90,17 +83,16 @@ class Meter {
  private:
   Pattern load(const Case& test) {
     Pattern pattern(test.dtype, test.op, world_.rank(), world_.size(), seed_++);
-    pattern.fill(std::span(source_).first(test.bytes()));
+    memory_->load(pattern, test.bytes());
     return pattern;
   }
 
   double call(const Case& test, Placement placement) {
-    const auto refill = [&, bytes = test.bytes()] { std::copy_n(source_.begin(), bytes, data_.begin()); };
-    if (placement == Placement::in_place) refill();
+    if (placement == Placement::in_place) memory_->refill(test.bytes());
     world_.barrier();
     return seconds_for([&] {
-      if (placement == Placement::out_of_place) refill();
-      world_.allreduce({data_.data(), test.count, test.dtype}, test.op);
+      if (placement == Placement::out_of_place) memory_->refill(test.bytes());
+      world_.allreduce({memory_->data(), test.count, test.dtype, device_}, test.op);
     });
   }
 
@@ -111,7 +103,7 @@ class Meter {
   }
 
   [[nodiscard]] std::int64_t count_wrong(const Pattern& pattern, const Case& test) const {
-    return options_.check ? pattern.count_wrong(data_.first(test.bytes())) : 0;
+    return options_.check ? pattern.count_wrong(memory_->result(test.bytes())) : 0;
   }
 
   double average(double seconds) {
@@ -128,21 +120,20 @@ class Meter {
 
   Communicator& world_;
   const AllreduceOptions& options_;
-  std::vector<std::byte> source_;
-  std::vector<std::byte> user_;
-  RegisteredMemory registered_;
-  std::span<std::byte> data_;
+  Device device_;
+  std::unique_ptr<Workspace> memory_;
   std::uint64_t seed_ = 0;
 };
 
 /// Prints on rank 0 alone, and keeps the totals.
 class Report {
  public:
-  Report(const Communicator& world, const AllreduceOptions& options) : world_(world), options_(options) {}
+  Report(const Communicator& world, const AllreduceOptions& options, Device device)
+      : world_(world), options_(options), device_(device) {}
 
   void table_head() const {
-    print(fmt::format("# allreduce over {}, {} memory, median of each size's calls\n#", world_.transport(),
-                      options_.memory));
+    print(fmt::format("# allreduce over {}, {} memory, median of each size's calls\n#",
+                      world_.transport(device_), options_.memory));
     for (int rank = 0; rank < world_.size(); ++rank) print("#  " + world_.describe(rank));
     print(fmt::format("#\n#{:53}{:^31}  {:^31}", "", "out-of-place", "in-place"));
     const std::string names = columns("time", "algbw", "busbw", "#wrong");
@@ -168,7 +159,8 @@ class Report {
         R"({{"collective": "allreduce", "ranks": {}, "bytes": {}, "type": "{}", "op": "{}", "memory": "{}", )"
         R"("time_us": {:.3f}, "wrong": {}, "staged_bytes": {}, "transport": "{}"}})",
         world_.size(), test.bytes(), test.dtype_name, test.op_name, options_.memory, result.seconds * 1e6,
-        options_.check ? std::to_string(result.wrong) : "null", result.staged_bytes, world_.transport()));
+        options_.check ? std::to_string(result.wrong) : "null", result.staged_bytes,
+        world_.transport(device_)));
   }
 
   [[nodiscard]] std::int64_t wrong() const { return wrong_; }
@@ -199,6 +191,7 @@ class Report {
 
   const Communicator& world_;
   const AllreduceOptions& options_;
+  Device device_;
   std::int64_t wrong_ = 0;
   double bus_bandwidth_sum_ = 0;
   int results_ = 0;
@@ -209,11 +202,13 @@ class Report {
 void run_allreduce(const AllreduceOptions& options) {
   const std::vector<Case> cases = list_cases(options);
   Communicator world = Communicator::connect();
-  Meter meter(world, options);
-  Report report(world, options);
+  const Device device = choose_device(world, options.device).device;
+  Meter meter(world, options, device);
+  Report report(world, options, device);
   if (options.json) {
     for (const Case& test : cases) report.json_line(test, meter.measure(test, Placement::in_place));
   } else {
+    meter.warm_up();
     report.table_head();
     for (const Case& test : cases) {
       const Result out_of_place = meter.measure(test, Placement::out_of_place);

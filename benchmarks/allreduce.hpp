@@ -35,6 +35,8 @@ struct AllreduceOptions : SweepOptions {
   std::string op = "sum";
   /// Whose time counts: 0 rank 0's, 1 the mean, 2 the least, 3 the greatest.
   int average = 0;
+  /// As choose_device takes it.
+  std::string device = "cpu";
 };
 
 /// Measures every size and prints on rank 0. Throws at the end if a result was wrong.

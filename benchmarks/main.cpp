@@ -56,6 +56,7 @@ cli::Command add_allreduce_command(CLI::App& app) {
       .add_option("-a,--average", options->average,
                   "Whose time: 0 rank 0's, 1 the mean, 2 the least, 3 the greatest")
       ->check(CLI::Range(0, 3));
+  parser.add_option("--device", options->device, "Where the buffers lie: cpu, cuda, cuda:N or auto");
   parser.add_option("-g,--ngpus", "Ranks in a process")->check(CLI::IsMember({"1"}));
   parser.add_option("-t,--nthreads", "Calling threads in a process")->check(CLI::IsMember({"1"}));
   return {&parser, [options] {

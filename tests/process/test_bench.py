@@ -35,6 +35,41 @@ def test_every_type_and_op_is_right(bench):
     assert [row for row in rows if row["wrong"] != 0] == []
 
 
+@pytest.mark.parametrize("memory", ["user", "registered"])
+def test_allreduce_on_a_shared_gpu(bench, gpus, memory):
+    (line,) = bench(
+        2, f"allreduce -b 1M -e 1M -n 1 -w 0 --device cuda --memory {memory} --json", env=gpus("0")
+    )
+    row = json.loads(line)
+    assert (row["wrong"], row["transport"], row["staged_bytes"]) == (0, "pinned/shm", 2 << 20)
+
+
+def test_one_rank_without_nccl_puts_all_on_the_engine_unless_it_is_named(build, processes, gpus, tmp_path):
+    (tmp_path / "libnccl.so.2").touch()
+    command = [build / "bin/gradwire-bench", *"allreduce -b 8 -e 8 -n 1 --device cuda --json".split()]
+
+    def run(backend):
+        env = gpus("0,1") | {"GRADWIRE_GPU_BACKEND": backend}
+        lacking = env | {"LD_LIBRARY_PATH": f"{tmp_path}:{env['LD_LIBRARY_PATH']}"}
+        return processes.run_ranks(command, 2, lambda rank: lacking if rank == 1 else env)
+
+    first, second = run("auto")
+    assert json.loads(first.stdout)["transport"] == "pinned/shm"
+    assert "going on without NCCL" in second.stderr
+    for rank in run("nccl"):
+        assert rank.returncode != 0
+        assert "NCCL was named, but cannot be used" in rank.stderr
+
+
+def test_ranks_on_one_gpu_are_left_to_nccl_if_it_takes_them_for_two_hosts(build, processes, gpus):
+    if not (build / "lib/libgradwire_nccl.so").exists():
+        pytest.skip("this build has no NCCL")
+    command = [build / "bin/gradwire-bench", *"allreduce -b 8 -e 8 -n 1 --device cuda".split()]
+    env = gpus("0") | {"GRADWIRE_GPU_BACKEND": "nccl"}
+    for rank in processes.run_ranks(command, 2, lambda rank: env | {"NCCL_HOSTID": rank}):
+        assert "NCCL cannot connect the ranks" in rank.stderr  # the stand-in joins only threads
+
+
 def test_the_table_is_that_of_nccl_tests(bench):
     lines = bench(3, "allreduce -b 1M -e 2M -g 1 -n 2 -w 0 -a 1")
     rows = [line.split() for line in lines if not line.startswith("#")]

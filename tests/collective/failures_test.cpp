@@ -9,38 +9,12 @@
 
 #include "support/catch.hpp"
 #include "support/expect.hpp"
-#include "support/ranks.hpp"
+#include "support/outcomes.hpp"
 
 namespace gradwire::testing {
 namespace {
 
 using namespace std::chrono_literals;
-using Body = std::function<void(Communicator&)>;
-
-/// "Kind: message", or "ok".
-std::string outcome_of(const std::function<void()>& action) {
-  try {
-    action();
-    return "ok";
-  } catch (const PeerLost& error) {
-    return "PeerLost " + std::to_string(error.rank()) + ": " + error.what();
-  } catch (const Mismatch& error) {
-    return std::string("Mismatch: ") + error.what();
-  } catch (const Timeout& error) {
-    return std::string("Timeout: ") + error.what();
-  } catch (const Cancelled& error) {
-    return std::string("Cancelled: ") + error.what();
-  } catch (const InvalidArgument& error) {
-    return std::string("InvalidArgument: ") + error.what();
-  }
-}
-
-std::vector<std::string> outcomes_of(int size, const Body& body, const ConnectOptions& options = {}) {
-  std::vector<std::string> outcomes(size);
-  run_ranks(
-      size, [&](Communicator& world) { outcomes[world.rank()] = outcome_of([&] { body(world); }); }, options);
-  return outcomes;
-}
 
 template <class T = float>
 Body allreduce_of(std::size_t count, ReduceOp op = ReduceOp::sum) {

@@ -15,7 +15,6 @@ if(NOT GRADWIRE_CUDA)
   return()
 endif()
 
-cmake_minimum_required(VERSION 3.25.1)  # the first to know nvcc's C++20
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
   set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)  # the last with PTX, for newer GPUs
 endif()
@@ -24,6 +23,7 @@ set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 enable_language(CUDA)
 find_package(CUDAToolkit 12 REQUIRED)
 
+# CMake knows nvcc's C++20 only from 3.25.2 on.
 set(nvcc_options -std=c++20 --expt-relaxed-constexpr -Xptxas=--warn-on-spills,--warning-as-error)
 if(GRADWIRE_WARNINGS_AS_ERRORS)
   list(APPEND nvcc_options --Werror=all-warnings)

@@ -58,6 +58,7 @@ DeviceScope::DeviceScope(Device device, Stream stream) {
   state_->current.emplace(gpu);
   if (state_->placement.stream == state_->outer_stream) return;
   state_->edge = gpu.make_event();
+  state_->edge->record(state_->placement.stream);  // the one call that refuses another GPU's stream
   order(*state_->edge, state_->outer_stream, state_->placement.stream);
 }
 

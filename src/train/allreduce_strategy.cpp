@@ -38,7 +38,7 @@ class AllreduceStrategy final : public Strategy {
   }
 
   double gradient_norm(const std::vector<bool>& used) override {
-    if (world_.size() > 1) {  // or they are what this rank measured as it sent them
+    if (world_.size() > 1) {  // a rank alone has measured them already
       for_each_run(used, [&](std::size_t first, std::size_t end) { arenas_.measure_gradients(first, end); });
     }
     const std::vector<double> squares = arenas_.squares().to_vector<double>();

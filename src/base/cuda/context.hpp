@@ -32,10 +32,13 @@ class Context {
 
   [[nodiscard]] CUdevice device() const { return device_; }
 
+  /// Whether this process is a forked child, to which the context is of no use.
+  [[nodiscard]] bool is_inherited() const { return generation_ != fork_generation(); }
+
   /// For destructors. It does nothing in a forked child, or once CUDA has shut down at the process's exit.
   template <class Action>
   void release(Action action) const noexcept {
-    if (generation_ != fork_generation() || cuCtxPushCurrent(context_) != CUDA_SUCCESS) return;
+    if (is_inherited() || cuCtxPushCurrent(context_) != CUDA_SUCCESS) return;
     action();
     leave();
   }

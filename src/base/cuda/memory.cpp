@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "base/cuda/event.hpp"
+#include "base/log.hpp"
 #include "base/settings.hpp"
+#include "base/thread.hpp"
 
 namespace gradwire::cuda {
 namespace {
@@ -72,24 +74,34 @@ Memory::Memory(const Context& context, const GpuInfo& info)
       pinned_(pinned_source(context)) {}
 
 std::shared_ptr<std::byte> Memory::allocate(std::size_t bytes, Stream stream) {
-  if (!caches_) return allocate_uncached({std::max<std::size_t>(bytes, 1), this});
-  return borrow_from(device_, {BlockCache::size_class(bytes, block_unit), stream.handle});
+  if (caches_) return borrow_from(device_, {BlockCache::size_class(bytes, block_unit), stream.handle});
+  const BlockCache::Kind kind = uncached(std::max<std::size_t>(bytes, 1));
+  return {static_cast<std::byte*>(device_.take(kind)),
+          [this, kind](std::byte* block) { device_.release(block, kind); }};
 }
 
 std::shared_ptr<std::byte> Memory::allocate_pinned(std::size_t bytes) {
   return borrow_from(pinned_, {BlockCache::size_class(bytes, block_unit)});
 }
 
-// It passes through the cache, in a pool that no stream has, so that running out is handled in one place.
-std::shared_ptr<std::byte> Memory::allocate_uncached(BlockCache::Kind kind) {
-  return {static_cast<std::byte*>(device_.take(kind)),
-          [this, kind](std::byte* block) { device_.release(block, kind); }};
+// Freeing waits for all work on the GPU. That of a job which has timed out may never end.
+void Memory::release_soon(std::byte* block, BlockCache::Kind kind) noexcept {
+  constexpr std::chrono::seconds patience{5};
+  if (context_.is_inherited()) return;
+  try {
+    if (finish_within(patience, "gradwire-free", [this, block, kind] { device_.release(block, kind); }))
+      return;
+    log(LogLevel::info, "{} will be freed when the GPU has finished its work", bytes_text(kind.size));
+  } catch (const std::exception& error) {
+    log(LogLevel::warning, "{} of a GPU's memory cannot be freed: {}", bytes_text(kind.size), error.what());
+  }
 }
 
 std::shared_ptr<std::byte> Memory::allocate_for_adapters(std::size_t bytes) {
   const std::size_t size =
       ((std::max<std::size_t>(bytes, 1) - 1) / Gpu::adapter_page + 1) * Gpu::adapter_page;
-  std::shared_ptr<std::byte> memory = allocate_uncached({size, this});
+  std::shared_ptr<std::byte> memory(static_cast<std::byte*>(device_.take(uncached(size))),
+                                    [this, size](std::byte* block) { release_soon(block, uncached(size)); });
   const Context::Entered entered(context_);
   check(cudaMemsetAsync(memory.get(), 0, size, nullptr), "clear memory");
   Event cleared(context_);

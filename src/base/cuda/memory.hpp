@@ -18,7 +18,9 @@ class Memory {
   std::shared_ptr<std::byte> allocate_pinned(std::size_t bytes);
 
  private:
-  std::shared_ptr<std::byte> allocate_uncached(BlockCache::Kind kind);
+  /// Uncached blocks pass through the cache too, so that running out is handled in one place.
+  [[nodiscard]] BlockCache::Kind uncached(std::size_t size) const { return {size, this}; }
+  void release_soon(std::byte* block, BlockCache::Kind kind) noexcept;
 
   const Context& context_;
   bool caches_;

@@ -26,6 +26,8 @@ std::string_view advice_on(cudaError_t status) {
     case cudaErrorECCUncorrectable:
     case cudaErrorNvlinkUncorrectable:
       return ". The GPU has a hardware fault; look for Xid in `dmesg`";
+    case cudaErrorInvalidResourceHandle:
+      return ". The stream may belong to another GPU, or have been destroyed";
     case cudaErrorDevicesUnavailable:
       return ". Another process may hold the GPU in exclusive mode";
     default:

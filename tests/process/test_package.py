@@ -68,6 +68,12 @@ def test_the_example_learns_the_same_alone_and_with_two_ranks(build_project, pre
     assert float(errors["0 of 1"]) < 0.06  # the arm is 2 long
 
 
+def test_the_cuda_example_learns_with_its_own_op_and_stream(gpus, build_project, processes):
+    result = processes.run([build_project(ROOT / "examples/cuda") / "own_kernels"], gpus("1"))
+    assert result.returncode == 0, result
+    assert float(result.stdout.split()[-1]) < 0.05  # sin(3x) has a variance of 0.5
+
+
 def test_the_collectives_link_without_the_tensor_engine(build_project, prefix, processes, tmp_path):
     for name, text in COMM_ONLY.items():
         (tmp_path / name).write_text(text)

@@ -1,9 +1,13 @@
 find_package(nlohmann_json REQUIRED)
 
-gradwire_add_test(train LINK gradwire SOURCES
+add_library(gradwire_train_fixtures OBJECT fixtures.cpp)
+target_compile_options(gradwire_train_fixtures PRIVATE -Og)
+target_include_directories(gradwire_train_fixtures PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(gradwire_train_fixtures PRIVATE gradwire_internal)
+
+gradwire_add_test(train LINK gradwire gradwire_train_fixtures SOURCES
   failure_test.cpp
   fit_test.cpp
-  fixtures.cpp
   parts_test.cpp
   resume_test.cpp
   step_test.cpp

@@ -1,1 +1,15 @@
-# The GPU tests of this part.
+if(NOT TARGET gradwire_cuda_kernels)
+  return()
+endif()
+
+# These two also run on a real GPU.
+gradwire_add_cuda_test_run(train_cuda train GW_TEST_DEVICE=cuda)
+gradwire_add_test_program(cuda_train SOURCES placement_test.cpp training_test.cpp LINK gradwire gradwire_train_fixtures)
+gradwire_add_cuda_test_run(cuda_train cuda_train)
+
+gradwire_add_test_program(cuda_steady SOURCES steady_test.cpp
+  LINK ${compute_layers} gradwire_train gradwire_train_fixtures gradwire_stand_in_cudart)
+gradwire_add_cuda_test_run(cuda_steady cuda_steady GW_TEST_GPUS=3)
+
+# For process/test_package.py, which builds the example itself.
+gradwire_add_twin(gradwire_example_twin LIKE gradwire_cuda SOURCES example_twin.cpp)

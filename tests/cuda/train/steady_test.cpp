@@ -1,0 +1,100 @@
+// What a steady step asks of CUDA, and the order of the loader's copies. Only the stand-ins can tell.
+
+#include <numeric>
+
+#include "cuda/stand_in/device.hpp"
+#include "cuda/train/own_stream.hpp"
+#include "data/loader.hpp"
+#include "support/catch.hpp"
+#include "train/jobs.hpp"
+
+namespace {
+
+using gw::Tensor;
+
+constexpr gw::Device gpu = gw::Device::cuda();
+
+TEST_CASE("a steady step allocates nothing, and waits only for the loss that it returns") {
+  const auto [name, most_kernels] = GENERATE(table<std::string, std::uint64_t>({{"mlp", 40}, {"cnn", 50}}));
+  CAPTURE(name);
+  gw::Communicator world = alone();
+  const auto model = gw::make_model(name, {.input = {1, 8, 8}});
+  gw::Trainer trainer{world, *model, loss_of(*model), gw::AdamW{}, {.device = gpu}};
+  const gw::Batch batch{{"x", Tensor::normal({4, 1, 8, 8})}, {"y", Tensor::zeros({4}, gw::DType::int64)}};
+  for (int step = 0; step < 2; ++step) trainer.step(batch);
+
+  const gw::stand_in::Counters before = gw::stand_in::counters();
+  trainer.step(batch);
+  const gw::stand_in::Counters after = gw::stand_in::counters();
+  CHECK(after.allocations == before.allocations);
+  CHECK(after.waits - before.waits == 1);
+  CHECK(after.pageable_copies == before.pageable_copies);
+  CHECK(after.kernels - before.kernels <= most_kernels);
+}
+
+TEST_CASE("with two ranks, the host queues all of backward before it waits") {
+  const auto waits = results_of_ranks(2, [](gw::Communicator& world) {
+    Classifier model;
+    std::uint64_t at_the_end = 0;
+    const auto note_waits = [&](std::span<const Tensor>, const Tensor&, const Tensor& dy) {
+      at_the_end = gw::stand_in::counters().own_waits;
+      return std::vector{dy};
+    };
+    // The op that is applied first is the last that backward visits, after the buckets of all later ones.
+    const auto loss = [&](const gw::Batch& batch) {
+      const Tensor weight = gw::custom_op(
+          "last", {model.parameters()[0].tensor}, [](std::span<const Tensor> x) { return x[0]; }, note_waits);
+      return gw::cross_entropy(model.head(gw::linear(batch["x"], weight)), batch["y"]);
+    };
+    gw::Trainer trainer{
+        world, model, loss, gw::SGD{}, {.bucket_bytes = 1, .device = gw::Device::cuda(world.rank())}};
+    trainer.step(samples(4));
+    const std::uint64_t before = gw::stand_in::counters().own_waits;
+    trainer.step(samples(4));
+    return at_the_end - before;
+  });
+  CHECK(waits == std::vector<std::uint64_t>{0, 0});
+}
+
+TEST_CASE("a GPU that fails is named on the other rank") {
+  const auto outcomes = results_of_ranks(2, [](gw::Communicator& world) {
+    const int index = 2 * world.rank();  // no other test needs the third
+    Classifier model;
+    gw::Trainer trainer{world, model, loss_of(model), gw::SGD{}, {.device = gw::Device::cuda(index)}};
+    trainer.step(samples(4));
+    if (world.rank() == 1) gw::stand_in::fail_gpu(index);
+    return outcome_of([&] { trainer.step(samples(4)); });
+  });
+  CHECK_THAT(outcomes[0], has_text("PeerLost") && has_text("lost rank 1"));
+  for (const std::string& outcome : outcomes) CHECK_THAT(outcome, has_text("cudaErrorIllegalAddress"));
+}
+
+/// Sample i is 256 times the number i.
+gw::MemoryDataset counting(std::int64_t samples) {
+  std::vector<float> numbers(samples);
+  std::iota(numbers.begin(), numbers.end(), 0.0F);
+  return gw::MemoryDataset({{"x", Tensor::copy_of(numbers, {samples, 1}) + Tensor::zeros({256})}});
+}
+
+// Nothing is read until the end, so all the work is still queued when a batch's memory is used again.
+TEST_CASE("batches arrive before they are used, and overwrite nothing that is yet to be read") {
+  constexpr std::int64_t steps = 4 * gw::Loader::max_batches_ahead;
+  const gw::MemoryDataset data = counting(steps);
+  const OwnStream own;
+  gw::Loader loader(data, {.steps = {0, steps}, .device = gpu});
+  std::vector<Tensor> means;
+  while (const std::optional<gw::Share> share = loader.next()) means.push_back(gw::mean(share->batch["x"]));
+  for (std::int64_t step = steps; step-- > 0;) CHECK(means[step].item() == step);
+}
+
+TEST_CASE("the copy of a batch that is dropped does not land in its memory's next tensor") {
+  const gw::MemoryDataset data = counting(8);
+  const OwnStream own;
+  { gw::Loader loader(data, {.steps = {0, 8}, .device = gpu}); }
+  const Tensor next = Tensor::full({256}, -1);
+  gw::synchronize();
+  cudaDeviceSynchronize();
+  CHECK(gw::mean(next).item() == -1);
+}
+
+}  // namespace

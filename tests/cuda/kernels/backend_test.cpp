@@ -22,7 +22,7 @@
 namespace {
 
 std::atomic<bool> skips_products = false;
-std::atomic<bool> refuses_epilogues = false;
+std::atomic<bool> refuses_next_query = false;
 std::atomic<int> heuristic_queries = 0;
 
 }  // namespace
@@ -37,10 +37,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
                                               cublasLtMatmulPreference_t preference, int wanted,
                                               cublasLtMatmulHeuristicResult_t* results, int* found) {
   ++heuristic_queries;
-  std::uint32_t epilogue = 0;
-  std::size_t size = 0;
-  cublasLtMatmulDescGetAttribute(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, &epilogue, sizeof epilogue, &size);
-  if (refuses_epilogues && epilogue != CUBLASLT_EPILOGUE_DEFAULT) return CUBLAS_STATUS_NOT_SUPPORTED;
+  if (refuses_next_query.exchange(false)) return CUBLAS_STATUS_NOT_SUPPORTED;
   const auto next = reinterpret_cast<decltype(&cublasLtMatmulAlgoGetHeuristic)>(dlsym(RTLD_NEXT, __func__));
   return next(handle, operation, a, b, c, d, preference, wanted, results, found);
 }
@@ -160,9 +157,9 @@ TEST_CASE("kernels stay in bounds while an objection to their indices waits to b
 TEST_CASE("a product that cuBLASLt cannot fuse gets its bias all the same") {
   const DeviceScope scope(gpu);
   const Tensor x = Tensor::full({1, 13}, 1);
-  refuses_epilogues = true;
+  refuses_next_query = true;
   const Tensor y = linear(x, Tensor::full({2, 13}, 2), Tensor::copy_of<float>({1, -30}, {2}));
-  refuses_epilogues = false;
+  CHECK_FALSE(refuses_next_query);
   CHECK(y.to_vector() == Floats{27, -4});
 }
 

@@ -9,6 +9,7 @@ endforeach()
 
 gradwire_add_test_program(cuda_backend SOURCES backend_test.cpp LINK gradwire CUDA::cublasLt ${CMAKE_DL_LIBS})
 set_target_properties(test_cuda_backend PROPERTIES ENABLE_EXPORTS ON)
+target_link_options(test_cuda_backend PRIVATE LINKER:--no-as-needed)  # it reaches cuBLASLt only through dlsym
 gradwire_add_cuda_test_run(cuda_backend cuda_backend GW_TEST_GPUS=3)
 
 # With NVIDIA's own libraries, and no stand-in.

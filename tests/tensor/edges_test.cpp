@@ -111,7 +111,7 @@ TEST_CASE("dropout draws the CPU's mask", "[sanitize]") {
 }
 
 TEST_CASE("more elements, lines and rows than a grid has room for") {
-  constexpr std::int64_t lines = 4096 * 256 + 301;
+  constexpr std::int64_t lines = 4096 * 256 + 302;
   Floats values(4 * lines);
   std::iota(values.begin(), values.end(), 0.0F);
   const Tensor x = Tensor::copy_of(values, {lines, 4});
@@ -121,8 +121,16 @@ TEST_CASE("more elements, lines and rows than a grid has room for") {
   };
   CHECK(is_each(-x, [](float i) { return -i; }));
   CHECK(is_each(gather(x, 1, Tensor::zeros({lines, 1}, DType::int64)), [](float i) { return 4 * i; }));
-  CHECK(is_each(sum(x - slice(x, 1, 0, 1), 1), [](float /*i*/) { return 6.0F; }));
+  CHECK(is_each(sum(reshape(x, {-1, 8}), 1), [](float i) { return 64 * i + 28; }));
   check(OP(cross_entropy(x[0], x[1], {Reduction::none})), {any({4 * 4096 + 5, 2}), below(2, {4 * 4096 + 5})});
+}
+
+TEST_CASE("more long rows than a grid has room for") {
+  constexpr std::int64_t rows = 4096 + 64;
+  const Tensor logits = draw(any({rows, 1}, -9, 9)) + Tensor::zeros({1025});
+  const Floats losses =
+      cross_entropy(logits, Tensor::zeros({rows}, DType::int64), {Reduction::none}).to_vector();
+  CHECK(std::ranges::all_of(losses, [](float loss) { return loss == Approx(std::log(1025)); }));
 }
 
 TEST_CASE("TF32 stays within its precision", "[sanitize]") {

@@ -1,7 +1,7 @@
 // Stands in for libcudart: kernels, and the functions that nvcc's generated code calls.
 
-#include <fmt/core.h>
 #include <dlfcn.h>
+#include <fmt/core.h>
 #include <sys/uio.h>
 #include <unistd.h>
 

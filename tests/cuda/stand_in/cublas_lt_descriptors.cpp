@@ -7,87 +7,83 @@ using namespace gradwire::stand_in::blas;
 
 namespace {
 
-/// The value of an attribute, as the caller gave it.
-struct Value {
-  const void* first;
-  std::size_t bytes;
+using Bytes = std::span<std::byte>;
 
-  template <class Field>
-  void into(Field& field) const {
-    require(first != nullptr && bytes == sizeof(Field), invalid,
-            "an attribute is null or has the wrong size");
-    std::memcpy(static_cast<void*>(&field), first, bytes);
-  }
-};
+template <class Field>
+Bytes bytes_of(Field& field) {
+  return std::as_writable_bytes(std::span(&field, 1));
+}
 
 [[noreturn]] void unknown(int attribute) {
   throw Refusal<cublasStatus_t>{invalid, "attribute " + std::to_string(attribute) + " is not known here"};
 }
 
-void set(Layout& layout, cublasLtMatrixLayoutAttribute_t attribute, Value value) {
+Bytes field_of(Layout& layout, cublasLtMatrixLayoutAttribute_t attribute) {
   switch (attribute) {
     case CUBLASLT_MATRIX_LAYOUT_TYPE:
-      return value.into(layout.type);
+      return bytes_of(layout.type);
     case CUBLASLT_MATRIX_LAYOUT_ORDER:
-      return value.into(layout.order);
+      return bytes_of(layout.order);
     case CUBLASLT_MATRIX_LAYOUT_ROWS:
-      return value.into(layout.rows);
+      return bytes_of(layout.rows);
     case CUBLASLT_MATRIX_LAYOUT_COLS:
-      return value.into(layout.columns);
+      return bytes_of(layout.columns);
     case CUBLASLT_MATRIX_LAYOUT_LD:
-      return value.into(layout.leading);
+      return bytes_of(layout.leading);
     default:
       unknown(attribute);
   }
 }
 
-void set(Operation& operation, cublasLtMatmulDescAttributes_t attribute, Value value) {
+Bytes field_of(Operation& operation, cublasLtMatmulDescAttributes_t attribute) {
   switch (attribute) {
     case CUBLASLT_MATMUL_DESC_COMPUTE_TYPE:
-      return value.into(operation.compute_type);
+      return bytes_of(operation.compute_type);
     case CUBLASLT_MATMUL_DESC_SCALE_TYPE:
-      return value.into(operation.scale_type);
+      return bytes_of(operation.scale_type);
     case CUBLASLT_MATMUL_DESC_POINTER_MODE:
-      return value.into(operation.pointer_mode);
+      return bytes_of(operation.pointer_mode);
     case CUBLASLT_MATMUL_DESC_TRANSA:
-      return value.into(operation.transform_a);
+      return bytes_of(operation.transform_a);
     case CUBLASLT_MATMUL_DESC_TRANSB:
-      return value.into(operation.transform_b);
+      return bytes_of(operation.transform_b);
     case CUBLASLT_MATMUL_DESC_EPILOGUE:
-      return value.into(operation.epilogue);
+      return bytes_of(operation.epilogue);
     case CUBLASLT_MATMUL_DESC_BIAS_POINTER:
-      return value.into(operation.bias);
+      return bytes_of(operation.bias);
     case CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE:
-      return value.into(operation.bias_type);
+      return bytes_of(operation.bias_type);
     default:
       unknown(attribute);
   }
 }
 
-void set(Preference& preference, cublasLtMatmulPreferenceAttributes_t attribute, Value value) {
+Bytes field_of(Preference& preference, cublasLtMatmulPreferenceAttributes_t attribute) {
   switch (attribute) {
     case CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES:
-      return value.into(preference.workspace_bytes);
+      return bytes_of(preference.workspace_bytes);
     case CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK:
-      return value.into(preference.reduction_schemes);
+      return bytes_of(preference.reduction_schemes);
     case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES:
-      return value.into(preference.alignments[0]);
+      return bytes_of(preference.alignments[0]);
     case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES:
-      return value.into(preference.alignments[1]);
+      return bytes_of(preference.alignments[1]);
     case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES:
-      return value.into(preference.alignments[2]);
+      return bytes_of(preference.alignments[2]);
     case CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES:
-      return value.into(preference.alignments[3]);
+      return bytes_of(preference.alignments[3]);
     default:
       unknown(attribute);
   }
 }
 
 template <class Content, class Opaque, class Attribute>
-cublasStatus_t change(Opaque* opaque, Attribute attribute, Value value) {
+cublasStatus_t change(Opaque* opaque, Attribute attribute, const void* value, std::size_t bytes) {
   return answer([&] {
     auto content = read<Content>(opaque);
-    set(content, attribute, value);
+    const Bytes field = field_of(content, attribute);
+    require(value != nullptr && bytes == field.size(), invalid, "an attribute is null or has the wrong size");
+    std::memcpy(field.data(), value, bytes);
     write(opaque, content);
   });
 }
@@ -173,7 +169,7 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDa
 cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout,
                                                 cublasLtMatrixLayoutAttribute_t attribute, const void* value,
                                                 size_t bytes) {
-  return change<Layout>(layout, attribute, {value, bytes});
+  return change<Layout>(layout, attribute, value, bytes);
 }
 cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) { return destroy(layout); }
 
@@ -188,7 +184,19 @@ cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* operation, cublasC
 cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t operation,
                                               cublasLtMatmulDescAttributes_t attribute, const void* value,
                                               size_t bytes) {
-  return change<Operation>(operation, attribute, {value, bytes});
+  return change<Operation>(operation, attribute, value, bytes);
+}
+cublasStatus_t cublasLtMatmulDescGetAttribute(cublasLtMatmulDesc_t operation,
+                                              cublasLtMatmulDescAttributes_t attribute, void* value,
+                                              size_t bytes, size_t* written) {
+  return answer([&] {
+    auto content = read<Operation>(operation);
+    const Bytes field = field_of(content, attribute);
+    require(bytes == 0 ? written != nullptr : value != nullptr && bytes == field.size(), invalid,
+            "an attribute has nowhere to go");
+    if (bytes > 0) std::memcpy(value, field.data(), bytes);
+    if (written != nullptr) *written = field.size();
+  });
 }
 cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t operation) { return destroy(operation); }
 
@@ -201,7 +209,7 @@ cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* prefer
 cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t preference,
                                                     cublasLtMatmulPreferenceAttributes_t attribute,
                                                     const void* value, size_t bytes) {
-  return change<Preference>(preference, attribute, {value, bytes});
+  return change<Preference>(preference, attribute, value, bytes);
 }
 cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t preference) {
   return destroy(preference);

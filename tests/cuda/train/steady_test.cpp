@@ -61,9 +61,11 @@ TEST_CASE("a GPU that fails is named on the other rank") {
     const int index = 2 * world.rank();  // no other test needs the third
     Classifier model;
     gw::Trainer trainer{world, model, loss_of(model), gw::SGD{}, {.device = gw::Device::cuda(index)}};
-    trainer.step(samples(4));
-    if (world.rank() == 1) gw::stand_in::fail_gpu(index);
-    return outcome_of([&] { trainer.step(samples(4)); });
+    return outcome_of([&] {
+      trainer.step(samples(4));
+      if (world.rank() == 1) gw::stand_in::fail_gpu(index);
+      trainer.step(samples(4));
+    });
   });
   CHECK_THAT(outcomes[0], has_text("PeerLost") && has_text("lost rank 1"));
   for (const std::string& outcome : outcomes) CHECK_THAT(outcome, has_text("cudaErrorIllegalAddress"));

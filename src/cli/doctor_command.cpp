@@ -4,12 +4,20 @@
 #include <cstdlib>
 #include <memory>
 
+#include <gradwire/tensor.hpp>
+
 #include "cli/command.hpp"
 #include "cli/doctor_text.hpp"
 #include "diagnose/doctor.hpp"
 #include "diagnose/json.hpp"
 
 namespace gradwire::cli {
+namespace {
+
+// The first op on a GPU compares all kinds of its kernels with the CPU.
+void check_gpu(Device device) { (void)Tensor::zeros({1}, DType::float32, device).to(Device::cpu()); }
+
+}  // namespace
 
 Command add_doctor_command(CLI::App& app) {
   struct Options {
@@ -28,7 +36,8 @@ Command add_doctor_command(CLI::App& app) {
         "{}", options->json ? diagnose::report_as_json(report) + "\n" : report_as_text(report, options->all));
     std::fflush(stdout);
   };
-  return {parser, [publish] { return diagnose::run_doctor(publish) ? EXIT_SUCCESS : EXIT_FAILURE; }};
+  return {parser,
+          [publish] { return diagnose::run_doctor(check_gpu, publish) ? EXIT_SUCCESS : EXIT_FAILURE; }};
 }
 
 }  // namespace gradwire::cli

@@ -61,6 +61,29 @@ std::string transport_text(const TransportState& state) {
   return entry(state.name, state.reason.empty() ? text : text + ": " + state.reason);
 }
 
+std::string gpus_text(const Host& host) {
+  const std::vector<CudaGpu>& usable = host.cuda.gpus;
+  std::string text = entry("GPUs", usable.empty() ? "none for CUDA: " + host.cuda.why_none
+                                                  : fmt::format("{} for CUDA", usable.size()));
+  for (const CudaGpu& gpu : usable) {
+    const auto in_sysfs = std::ranges::find(host.gpus, gpu.pci_address, &Gpu::pci_address);
+    const char* status = gpu.status == CudaGpu::Status::works     ? "passes its check"
+                         : gpu.status == CudaGpu::Status::untried ? "not checked"
+                                                                  : "fails its check";
+    text += entry(gpu.device,
+                  fmt::format("{} {}, {} MiB, capability {}.{}{}: {}", gpu.pci_address, gpu.name,
+                              gpu.memory_bytes >> 20U, gpu.capability / 10, gpu.capability % 10,
+                              in_sysfs == host.gpus.end() ? "" : numa_text(in_sysfs->numa_node), status));
+  }
+  for (const Gpu& gpu : host.gpus) {
+    if (std::ranges::count(usable, gpu.pci_address, &CudaGpu::pci_address) > 0) continue;
+    text += entry("not in CUDA", fmt::format("{} {}, {}{}", gpu.pci_address, gpu.model,
+                                             gpu.driver.empty() ? "no driver" : "driver " + gpu.driver,
+                                             numa_text(gpu.numa_node)));
+  }
+  return text;
+}
+
 std::string host_text(const Host& host, bool with_addresses) {
   std::string text;
   if (host.ports.empty())
@@ -69,14 +92,7 @@ std::string host_text(const Host& host, bool with_addresses) {
   text += entry("locked memory", host.locked_memory_bytes < 0
                                      ? "no limit"
                                      : fmt::format("{} KiB", host.locked_memory_bytes / 1024));
-  text +=
-      entry("GPUs",
-            host.gpus.empty() ? "none" : fmt::format("{}, which this build does not use", host.gpus.size()));
-  for (const Gpu& gpu : host.gpus) {
-    text += entry(
-        "", fmt::format("{} {}, {}{}", gpu.pci_address, gpu.model,
-                        gpu.driver.empty() ? "no driver" : "driver " + gpu.driver, numa_text(gpu.numa_node)));
-  }
+  text += gpus_text(host);
   for (const TransportState& state : host.transports) text += transport_text(state);
   return text;
 }

@@ -67,9 +67,9 @@ bool rdma_works(const Host& host, std::vector<Measurement> links) {
 }
 
 /// What has been found out stays in `report` if this throws.
-void examine(Team& team, Report& report) {
+void examine(Team& team, const GpuCheck& check_gpu, Report& report) {
   std::vector<int> mates = host_mates(team.roster(), team.rank());
-  Host own = mates.front() == team.rank() ? inspect_host()
+  Host own = mates.front() == team.rank() ? inspect_host(check_gpu)
                                           : Host{.choice = team.config().transport,
                                                  .transports = {{"shm"}},
                                                  .bad_settings = check_settings()};
@@ -111,12 +111,12 @@ void judge(Report& report) {
 
 }  // namespace
 
-bool run_doctor(const std::function<void(const Report&)>& publish) {
+bool run_doctor(const GpuCheck& check_gpu, const std::function<void(const Report&)>& publish) {
   Report report;
   std::optional<Team> team;
   bool is_complete = false;
   try {
-    examine(team.emplace(options_to_meet_with()), report);
+    examine(team.emplace(options_to_meet_with()), check_gpu, report);
     is_complete = true;
   } catch (const InvalidArgument&) {
     if (team || !has_fault(check_settings())) throw;
@@ -124,7 +124,8 @@ bool run_doctor(const std::function<void(const Report&)>& publish) {
     if (team && team->rank() != 0) throw;
     report.findings.push_back(explain_job_failure(error, team.has_value()));
   }
-  if (report.hosts.empty()) report.hosts = {inspect_host()};
+  // All ranks of a host may get here, so they open no GPU.
+  if (report.hosts.empty()) report.hosts = {inspect_host(nullptr)};
   judge(report);
   if (!team || team->rank() == 0) publish(report);
   if (is_complete) team->world().barrier();

@@ -66,12 +66,13 @@ void check_interface() {
 
 }  // namespace
 
-Host inspect_host() {
+Host inspect_host(const GpuCheck& check_gpu) {
   Host host{.name = host_name(),
             .choice = read_setting(Setting::transport),
             .names_adapters = environment(name_of(Setting::hca)).has_value(),
             .adapters = names_in("/sys/class/infiniband"),
             .gpus = list_gpus("/"),
+            .cuda = inspect_cuda(check_gpu),
             .bad_settings = check_settings()};
   if (const auto limit = rdma::locked_memory_limit())
     host.locked_memory_bytes = static_cast<std::int64_t>(*limit);

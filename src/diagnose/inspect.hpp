@@ -8,12 +8,13 @@
 #include <gradwire/communicator.hpp>
 
 #include "cluster/carriers.hpp"
+#include "diagnose/cuda.hpp"
 #include "diagnose/report.hpp"
 
 namespace gradwire::diagnose {
 
 /// The host's devices, limits, modules and settings. Its transports are still untried.
-Host inspect_host();
+Host inspect_host(const GpuCheck& check_gpu);
 
 /// What is wrong with the variables that a job would read. With a fault among them, it could not start.
 std::vector<Finding> check_settings();

@@ -16,9 +16,12 @@ namespace gradwire::diagnose {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, severity, kind, hosts, message, detail, remedy)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, pci_address, model, driver, numa_node)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CudaGpu, device, name, pci_address, memory_bytes, capability, status,
+                                   reason)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cuda, gpus, why_none, is_hidden)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TransportState, name, status, library, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Host, name, ranks, choice, names_adapters, adapters, ports,
-                                   locked_memory_bytes, gpus, transports, bad_settings)
+                                   locked_memory_bytes, gpus, cuda, transports, bad_settings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement, transport, from, to, from_rank, to_rank, outcome,
                                    latency_seconds, bytes_per_s, route, failure, lost_path)
 
@@ -75,6 +78,12 @@ json describe(const Finding& finding) {
   return result;
 }
 
+json describe(const CudaGpu& gpu) {
+  json result = gpu;
+  result["status"] = word(gpu.status, "works", "untried", "broken");
+  return result;
+}
+
 json describe(const rdma::Port& port);
 json describe(const Host& host);
 
@@ -103,6 +112,7 @@ json describe(const Host& host) {
           {"ports", describe(host.ports)},
           {"locked_memory_bytes", null_unless(host.locked_memory_bytes >= 0, host.locked_memory_bytes)},
           {"gpus", host.gpus},
+          {"cuda", {{"gpus", describe(host.cuda.gpus)}, {"why_none", host.cuda.why_none}}},
           {"transports", describe(host.transports)}};
 }
 

@@ -87,6 +87,41 @@ std::optional<Finding> judge_transport(const TransportState& state, const Host& 
   return std::nullopt;
 }
 
+// A container sees all of its host's GPUs in sysfs, so it is no trouble if CUDA shows only some.
+void judge_gpus(const Host& host, std::vector<Finding>& findings) {
+  for (const CudaGpu& gpu : host.cuda.gpus) {
+    if (gpu.status != CudaGpu::Status::broken) continue;
+    findings.push_back(
+        {Severity::fault,
+         "gpu",
+         {},
+         fmt::format("{} ({}) fails its check", gpu.device, gpu.name),
+         gpu.reason,
+         "Mend what it names, and see what `nvidia-smi` and `dmesg` say of this GPU. Until then, "
+         "keep jobs from it with CUDA_VISIBLE_DEVICES"});
+  }
+  if (host.gpus.empty() || host.cuda.is_hidden) return;
+  if (host.cuda.gpus.empty()) {
+    findings.push_back({Severity::warning,
+                        "gpu",
+                        {},
+                        "the host has an NVIDIA GPU that CUDA cannot use, so jobs compute on the CPU",
+                        host.cuda.why_none,
+                        "Check that `nvidia-smi` works here, that a container was given the GPU, and that "
+                        "gradwire was built with CUDA"});
+    return;
+  }
+  for (const Gpu& gpu : host.gpus) {
+    if (!gpu.driver.empty()) continue;
+    findings.push_back({Severity::warning,
+                        "gpu",
+                        {},
+                        fmt::format("the GPU at {} has no driver", gpu.pci_address),
+                        "",
+                        "See in `dmesg` why NVIDIA's driver has not taken it"});
+  }
+}
+
 std::vector<Finding> judge_host(const Host& host, const std::vector<Host>& all, bool verbs_works_somewhere) {
   std::vector<Finding> findings = host.bad_settings;
   for (const TransportState& state : host.transports) {
@@ -95,6 +130,7 @@ std::vector<Finding> judge_host(const Host& host, const std::vector<Host>& all, 
   for (const rdma::Port& port : host.ports) {
     if (auto finding = judge_port(port)) findings.push_back(*finding);
   }
+  judge_gpus(host, findings);
   if (!host.adapters.empty() && host.locked_memory_bytes >= 0 &&
       host.locked_memory_bytes < ample_locked_memory) {
     findings.push_back(

@@ -31,12 +31,36 @@ struct Finding {
 
 bool has_fault(const std::vector<Finding>& findings);
 
+/// As the kernel shows it.
 struct Gpu {
   std::string pci_address;
   std::string model;
   /// Empty if none is bound.
   std::string driver;
   int numa_node = -1;
+};
+
+/// As CUDA shows it.
+struct CudaGpu {
+  enum class Status : std::uint8_t { works, untried, broken };
+
+  /// "cuda:0".
+  std::string device;
+  std::string name;
+  std::string pci_address;
+  std::size_t memory_bytes = 0;
+  /// 90 for compute capability 9.0.
+  int capability = 0;
+  Status status = Status::untried;
+  /// Why it is broken.
+  std::string reason;
+};
+
+struct Cuda {
+  std::vector<CudaGpu> gpus;
+  std::string why_none;
+  /// CUDA_VISIBLE_DEVICES asks for none.
+  bool is_hidden = false;
 };
 
 struct TransportState {
@@ -72,6 +96,7 @@ struct Host {
   /// -1 if there is no limit.
   std::int64_t locked_memory_bytes = -1;
   std::vector<Gpu> gpus;
+  Cuda cuda;
   std::vector<TransportState> transports;
   std::vector<Finding> bad_settings;
 };

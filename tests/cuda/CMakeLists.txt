@@ -89,6 +89,17 @@ gradwire_add_test_program(cuda_runtime SOURCES runtime_test.cpp
   LINK gradwire_comm gradwire_stand_in_cuda gradwire_stand_in_cudart)
 gradwire_add_cuda_test_run(cuda_runtime cuda_runtime GW_TEST_GPU_MEMORY=128)
 
+if(TARGET cuDNN AND TARGET NCCL)
+  gradwire_add_test_program(cuda_libraries SOURCES libraries_test.cpp LINK
+    gradwire_stand_in_cublas_lt gradwire_stand_in_cudart gradwire_stand_in_cudnn gradwire_stand_in_nccl)
+  gradwire_add_cuda_test_run(cuda_libraries cuda_libraries PLUGIN=$<TARGET_FILE:gradwire_nccl_net>)
+endif()
+
+if(GRADWIRE_BUILD_TOOLS)
+  gradwire_add_test_program(cuda_doctor SOURCES doctor_test.cpp LINK gradwire_diagnose)
+  gradwire_add_cuda_test_run(cuda_doctor cuda_doctor GW_TEST_GPUS=3)
+endif()
+
 add_subdirectory(kernels)
 add_subdirectory(collective)
 add_subdirectory(train)

@@ -239,3 +239,33 @@ TEST_CASE("each state of a port has its own remedy") {
   port.state = rdma::Port::State::down;
   CHECK(only_finding({host}).remedy.find("cable") != std::string::npos);
 }
+
+TEST_CASE("a GPU that CUDA cannot use is a warning, and one that fails its check is a fault") {
+  Report report{.hosts = {healthy_host(0)}};
+  Host& host = report.hosts[0];
+  host.cuda.why_none = "no driver";
+  CHECK(judge_hosts(report.hosts).empty());
+
+  host.gpus = {{"0000:3b:00.0", "H100", "nvidia"}, {"0000:5e:00.0", "H100", "nvidia"}};
+  const auto only_finding = [&] {
+    const std::vector<Finding> findings = judge_hosts(report.hosts);
+    REQUIRE(findings.size() == 1);
+    return findings[0];
+  };
+  CHECK(only_finding().severity == Severity::warning);
+  CHECK(only_finding().detail == "no driver");
+  host.cuda.is_hidden = true;
+  CHECK(judge_hosts(report.hosts).empty());
+
+  host.cuda = {{{"cuda:0", "H100", "0000:3b:00.0", std::size_t{80} << 30U, 90, CudaGpu::Status::works}}};
+  CHECK(judge_hosts(report.hosts).empty());  // a container that was given one of the two
+  CHECK_THAT(cli::report_as_text(report, true),
+             has_text("0000:3b:00.0 H100, 81920 MiB, capability 9.0: passes its check") &&
+                 has_text("not in CUDA    0000:5e:00.0"));
+  host.gpus[1].driver = "";
+  CHECK(only_finding().message == "the GPU at 0000:5e:00.0 has no driver");
+
+  host.gpus.clear();
+  host.cuda.gpus[0].status = CudaGpu::Status::broken;
+  CHECK(only_finding().severity == Severity::fault);
+}

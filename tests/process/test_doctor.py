@@ -157,3 +157,24 @@ def test_shared_memory_that_does_not_reach_is_a_broken_link(processes, doctor):
     (finding,) = findings_of(json.loads(result.stdout))
     assert finding["message"].startswith("shm does not connect within ")
     assert "GRADWIRE_HOST_ID" in finding["remedy"]
+
+
+def test_gpus_are_listed_and_checked(processes, doctor, gpus):
+    result = processes.run(doctor, gpus("0,1"))
+    report = json.loads(result.stdout)
+    assert (result.returncode, findings_of(report)) == (0, []), result
+    found = report["hosts"][0]["cuda"]["gpus"]
+    assert [(gpu["device"], gpu["status"]) for gpu in found] == [("cuda:0", "works"), ("cuda:1", "works")]
+    assert all(gpu["name"] and gpu["memory_bytes"] and gpu["capability"] for gpu in found)
+
+    hidden = processes.run(doctor[:-1], gpus(""))
+    assert "none for CUDA: " in hidden.stdout
+    assert hidden.stdout.endswith("Found no faults and no warnings.\n")
+
+
+def test_the_first_rank_of_a_host_checks_its_gpus_for_all(processes, doctor, gpus):
+    ranks = processes.run_ranks(doctor, 2, gpus("0") | {"GW_TEST_GPU_MEMORY": 1})
+    assert [rank.returncode for rank in ranks] == [1, 1]
+    (finding,) = findings_of(json.loads(ranks[0].stdout))
+    assert (finding["severity"], finding["kind"]) == ("fault", "gpu")
+    assert "memory" in finding["detail"]

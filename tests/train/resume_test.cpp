@@ -198,7 +198,7 @@ TEST_CASE("a loop of one's own saves at its interval and resumes") {
 
 // The file is the checkpoint of a Recipe with crash_at = 7. It must never be made again: it stands for the
 // checkpoints that users have.
-TEST_CASE("a checkpoint of format version 1 resumes") {
+TEST_CASE("a checkpoint of format version 1 resumes", "[source_tree]") {
   const Scratch scratch;
   fs::copy_file(CHECKPOINT_V1, scratch / "checkpoint.safetensors");
   const CapturedLog log;

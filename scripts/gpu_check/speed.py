@@ -1,0 +1,102 @@
+"""Training speed beside PyTorch, which keeps its defaults: float32 products, and TF32 for convolutions."""
+
+import contextlib
+import importlib.util
+import statistics
+import sys
+import time
+from collections import defaultdict
+
+from compare_training import MODELS, PEER
+
+from gpu_check.session import Failed, Session, Skipped, last_json
+
+ROUNDS = 3
+SECONDS = 1.5
+TARGETS = {"eager": 1.5, "compiled": 1.0}
+FLAGS = {"fp32": [], "eager": [], "tf32": ["--tf32"], "compiled": ["--compile"]}
+
+
+def measure(session: Session, model: str, contender: str, seconds: float = SECONDS) -> float:
+    """Samples a second. The peer's step_ms is too coarse for a GPU."""
+    ours = contender not in TARGETS
+    if ours:
+        command = [session.build / "bin/gradwire-bench", "train", "--json", "--model", model]
+    elif importlib.util.find_spec("torch") is None:
+        raise Skipped(f"{sys.executable} has no PyTorch; set PYTHON")
+    else:
+        command = [sys.executable, PEER, model]
+    device = "cpu" if session.rehearsal and not ours else "cuda"
+    command += ["--device", device, "--threads", "1", "--seconds", str(seconds), *FLAGS[contender]]
+    result = last_json(session.run("speed", command, 140 if contender == "compiled" else 40, ours=ours))
+    if result["device"] != device:
+        raise Failed(f"it ran on {result['device']}")
+    return float(result["samples_per_s"])
+
+
+def compile_peer(session: Session, model: str) -> None:
+    """Fills PyTorch's cache while something else runs. What fails here fails again when it is measured."""
+    with contextlib.suppress(Failed, Skipped):
+        measure(session, model, "compiled", seconds=0)
+
+
+class Race:
+    """The contenders take turns, so that a machine whose speed drifts treats them alike."""
+
+    def __init__(self, session: Session, model: str) -> None:
+        self.session = session
+        self.model = model
+        self.speeds: dict[str, list[float]] = defaultdict(list)
+        self.seconds: dict[str, float] = defaultdict(float)
+        self.troubles: dict[str, Exception] = {}
+
+    def run_round(self) -> None:
+        for contender in FLAGS:
+            if contender in self.troubles:
+                continue
+            start = time.monotonic()
+            try:
+                self.speeds[contender].append(measure(self.session, self.model, contender))
+            except Exception as trouble:
+                self.troubles[contender] = trouble
+            self.seconds[contender] += time.monotonic() - start
+
+    def median(self, contender: str) -> float:
+        if contender in self.troubles:
+            raise self.troubles[contender]
+        return statistics.median(self.speeds[contender])
+
+    def describe(self, contender: str) -> str:
+        median, speeds = self.median(contender), self.speeds[contender]
+        if self.session.rehearsal:
+            return "it ran, and its speed here means nothing"
+        return f"{median:,.0f} samples/s ({min(speeds):,.0f} to {max(speeds):,.0f} in {len(speeds)} rounds)"
+
+    def report(self) -> None:
+        with self.session.check(f"{self.model}, gradwire") as row:
+            row.seconds, row.figures = self.seconds["fp32"], self.describe("fp32")
+        for peer, target in TARGETS.items():
+            with self.session.check(f"{self.model}, against PyTorch {peer}") as row:
+                row.seconds, row.figures = self.seconds[peer], self.describe(peer)
+                ratio = self.median("fp32") / self.median(peer)
+                if not self.session.rehearsal:
+                    row.result = "passed" if ratio >= target else "MISSED"
+                    row.figures = f"{ratio:.2f}x, target {target}x; PyTorch {row.figures}"
+        with self.session.check(f"{self.model}, gradwire --tf32") as row:
+            row.seconds, row.figures = self.seconds["tf32"], self.describe("tf32")
+            if not self.session.rehearsal:
+                for peer in (peer for peer in TARGETS if peer not in self.troubles):
+                    row.figures += f", {self.median('tf32') / self.median(peer):.2f}x {peer}"
+                row.figures += "; no target, as PyTorch's products stay float32"
+
+
+def run_speed(session: Session) -> None:
+    races = [Race(session, model) for model in MODELS]
+    for _ in range(1 if session.rehearsal else ROUNDS):
+        start = time.monotonic()
+        for race in races:
+            race.run_round()
+        if session.seconds_left() < 1.3 * (time.monotonic() - start):
+            break
+    for race in races:
+        race.report()

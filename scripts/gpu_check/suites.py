@@ -1,0 +1,62 @@
+"""The test programs on the GPU, alone and under compute-sanitizer."""
+
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+from gpu_check.bundle import SUITES
+from gpu_check.session import Failed, Session, Skipped
+
+ON_GPU = {"GW_TEST_DEVICE": "cuda"}
+# Each tensor is then an allocation of its own, with bounds and without an earlier content.
+UNCACHED = ON_GPU | {"GRADWIRE_GPU_CACHE": "off"}
+
+# The other cases read files of the sources, at the path that those had when the test was built.
+RELOCATABLE = "~[source_tree]"
+# Those with cases that are tagged [sanitize].
+SANITIZED = ("tensor", "nn", "cuda_backend")
+
+# NVIDIA's kernels are not ours to judge, but memcheck and initcheck must see what they do to our memory.
+OUR_KERNELS = ["--kernel-name", "kns=gradwire"]
+TOOLS = {"memcheck": [], "initcheck": [], "racecheck": OUR_KERNELS, "synccheck": OUR_KERNELS}
+
+
+def count_passed(output: str) -> str:
+    """Catch2 also succeeds if it has run nothing."""
+    passed = re.search(r"All tests passed \((.*)\)", output)
+    if passed is None:
+        raise Failed("it did not report that its tests passed")
+    skipped = output.count("skipped: ")
+    return passed[1] + (f"; {skipped} parts skipped, as suites.log explains" if skipped else "")
+
+
+def run_suites(session: Session) -> None:
+    for suite in SUITES:
+        with session.check(f"test_{suite}") as row:
+            row.figures = count_passed(
+                session.run("suites", [session.build / f"tests/test_{suite}", RELOCATABLE], 90, ON_GPU)
+            )
+
+
+def sanitize(session: Session, tool: str) -> None:
+    with session.check(f"compute-sanitizer {tool}") as row:
+        if session.rehearsal:
+            raise Skipped("it needs a GPU")
+        program = shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
+        if program is None:
+            raise Skipped("compute-sanitizer is not installed")
+        # The product checks every status itself, and some that it expects are no success.
+        flags = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no", *TOOLS[tool]]
+        for suite in SANITIZED:
+            command = [program, *flags, session.build / f"tests/test_{suite}", "[sanitize]"]
+            output = session.run("sanitizer", command, 140, UNCACHED)
+            if "SUMMARY: 0 " not in output:
+                raise Failed(f"it did not report zero errors in test_{suite}; see sanitizer.log")
+            count_passed(output)
+        row.figures = f"no errors in the short cases of {', '.join(SANITIZED)}"
+
+
+def run_sanitizers(session: Session) -> None:
+    with ThreadPoolExecutor(len(TOOLS)) as pool:
+        for tool in TOOLS:
+            pool.submit(sanitize, session, tool)

@@ -71,7 +71,7 @@ def open_session(args: argparse.Namespace, scratch: Path) -> Session:
 
 def run_doctor(session: Session) -> str:
     """The name of the GPU. Ends the program if there is none."""
-    name: str = "an unknown GPU"
+    name = "an unknown GPU"
     with session.check("gradwire doctor") as row:
         needs = bundle.needs_of(bundle.binaries_of(session.build), session.environment)
         session.log("doctor", "\n".join(f"{need}: {path or 'not found'}" for need, path in needs.items()))
@@ -80,7 +80,7 @@ def run_doctor(session: Session) -> str:
         cuda = report["hosts"][0]["cuda"]
         if not cuda["gpus"]:
             sys.exit(f"gpu-check: there is no GPU to check: {cuda['why_none']}")
-        name = cuda["gpus"][0]["name"]
+        name = str(cuda["gpus"][0]["name"])
         findings = [f"{finding['message']} {finding['detail']}".strip() for finding in report["findings"]]
         row.figures = "; ".join(findings) or f"the check of first use passes on {len(cuda['gpus'])} of them"
         if not report["ok"]:

@@ -39,7 +39,9 @@ std::vector<Value> transposed(const Value* matrix, Index rows, Index columns) {
 /// A row for each output pixel and a column for each weight of a filter: which element of a group's input
 /// the two meet at, or -1 in the padding.
 std::vector<Index> taps_of(const Convolution& convolution) {
-  const auto& [x, w, y] = convolution.tensors;
+  const Tensor& x = convolution.tensors[Convolution::x];
+  const Tensor& w = convolution.tensors[Convolution::w];
+  const Tensor& y = convolution.tensors[Convolution::y];
   const auto position = [&](int axis, Index output, Index weight) {
     if (convolution.flips_filter) weight = w.sizes[2 + axis] - 1 - weight;
     const Index input = output * convolution.strides[axis] + weight * convolution.dilations[axis] -

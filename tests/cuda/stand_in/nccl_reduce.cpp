@@ -46,8 +46,8 @@ using Wide = std::conditional_t<std::is_integral_v<T>, std::uint64_t,
 
 template <class T>
 T combine(ncclRedOp_t reduction, T first, T second) {
-  const auto a = static_cast<Wide<T>>(first);
-  const auto b = static_cast<Wide<T>>(second);
+  const auto a = static_cast<Wide<T>>(first);   // NOLINT(bugprone-signed-char-misuse)
+  const auto b = static_cast<Wide<T>>(second);  // NOLINT(bugprone-signed-char-misuse)
   if (reduction == ncclProd) return static_cast<T>(a * b);
   if (reduction != ncclMin && reduction != ncclMax) return static_cast<T>(a + b);
   if constexpr (std::is_integral_v<T>) {

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+ON_A_GPU = ("allreduce", "-b", 8, "-e", 8, "-n", 1, "--device", "cuda", "--json")
+
 
 @pytest.fixture
 def bench(build, launch):
@@ -46,7 +48,7 @@ def test_allreduce_on_a_shared_gpu(bench, gpus, memory):
 
 def test_one_rank_without_nccl_puts_all_on_the_engine_unless_it_is_named(build, processes, gpus, tmp_path):
     (tmp_path / "libnccl.so.2").touch()
-    command = [build / "bin/gradwire-bench", *"allreduce -b 8 -e 8 -n 1 --device cuda --json".split()]
+    command = [build / "bin/gradwire-bench", *ON_A_GPU]
 
     def run(backend):
         env = gpus("0,1") | {"GRADWIRE_GPU_BACKEND": backend}
@@ -64,7 +66,7 @@ def test_one_rank_without_nccl_puts_all_on_the_engine_unless_it_is_named(build, 
 def test_ranks_on_one_gpu_are_left_to_nccl_if_it_takes_them_for_two_hosts(build, processes, gpus):
     if not (build / "lib/libgradwire_nccl.so").exists():
         pytest.skip("this build has no NCCL")
-    command = [build / "bin/gradwire-bench", *"allreduce -b 8 -e 8 -n 1 --device cuda".split()]
+    command = [build / "bin/gradwire-bench", *ON_A_GPU]
     env = gpus("0") | {"GRADWIRE_GPU_BACKEND": "nccl"}
     for rank in processes.run_ranks(command, 2, lambda rank: env | {"NCCL_HOSTID": rank}):
         assert "NCCL cannot connect the ranks" in rank.stderr  # the stand-in joins only threads

@@ -76,7 +76,8 @@ TEST_CASE_METHOD(FreshNccl, "NCCL's communicator is made for the first payload, 
   for (const stand_in::NcclInit& init : record.inits) {
     CHECK(init.device == init.rank);
     CHECK_FALSE(init.blocking);
-    CHECK(init.net_name + init.algorithm == "");
+    CHECK(init.net_name.empty());
+    CHECK(init.algorithm.empty());
   }
   CHECK(record.live_communicators == 0);
 }

@@ -127,7 +127,11 @@ class Communicator::Impl {
   ~Impl() { close(); }
 
   [[nodiscard]] const Session& session() const { return *session_; }
-  [[nodiscard]] TrafficStats stats() const { return driver_->stats(); }
+
+  [[nodiscard]] TrafficStats stats() const {
+    origin_.check();
+    return driver_->stats();
+  }
 
   [[nodiscard]] std::string transport(Device device) const {
     origin_.check();

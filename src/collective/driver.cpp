@@ -211,7 +211,10 @@ bool Driver::end_all(Call::Outcome outcome) {
 
 TrafficStats Driver::stats() const {
   const Engine::Counters& counters = engine_.counters();
-  return {counters.sent_bytes, counters.received_bytes, counters.staged_bytes};
+  const std::scoped_lock lock(queue_mutex_);
+  const TrafficStats nccl = gpu_ ? gpu_->nccl_traffic() : TrafficStats{};
+  return {counters.sent_bytes + nccl.sent_bytes, counters.received_bytes + nccl.received_bytes,
+          counters.staged_bytes};
 }
 
 Activity Driver::activity() const {

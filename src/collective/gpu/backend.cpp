@@ -128,6 +128,7 @@ bool GpuBackend::finish_oldest() {
   Call* finished = nullptr;
   if (nccl_ && !nccl_->empty()) {
     finished = nccl_->pop_finished();
+    if (finished != nullptr) count_nccl(*finished);
   } else if (stage_ == Stage::done) {
     finished = newest_;
     stage_ = Stage::idle;
@@ -136,6 +137,21 @@ bool GpuBackend::finish_oldest() {
   const std::scoped_lock lock(marks_mutex_);
   spare_marks_.push_back(std::move(finished->input_ready));
   return true;
+}
+
+void GpuBackend::count_nccl(const Call& call) {
+  const int rank = session_.config().identity.rank;
+  const int size = session_.roster().size();
+  const std::size_t bytes = call.bytes.size();
+  if (call.signature.collective == Collective::broadcast) {
+    nccl_sent_bytes_ += (rank + 1) % size == call.signature.root ? 0 : bytes;
+    nccl_received_bytes_ += rank == call.signature.root ? 0 : bytes;
+    return;
+  }
+  const std::size_t laps = call.signature.collective == Collective::allreduce ? 2 : 1;
+  const std::size_t moved = laps * (bytes - bytes / static_cast<std::size_t>(size));
+  nccl_sent_bytes_ += moved;
+  nccl_received_bytes_ += moved;
 }
 
 void GpuBackend::cancel() noexcept {

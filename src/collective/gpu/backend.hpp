@@ -37,6 +37,8 @@ class GpuBackend {
   [[nodiscard]] bool uses_engine() const { return carrier_ == Carrier::engine; }
   /// As Communicator::transport has it.
   [[nodiscard]] std::string way() const;
+  /// NCCL does not tell, so this is what a ring would have moved in its calls.
+  [[nodiscard]] TrafficStats nccl_traffic() const { return {nccl_sent_bytes_, nccl_received_bytes_}; }
 
   // For the thread that drives.
 
@@ -60,6 +62,7 @@ class GpuBackend {
   bool await_input();
   bool choose_carrier();
   void hand_over();
+  void count_nccl(const Call& call);
   void drain();
 
   Session& session_;
@@ -78,6 +81,8 @@ class GpuBackend {
   std::optional<Ballot> ballot_;  // during the first call
   std::atomic<Carrier> carrier_{Carrier::unchosen};
   std::optional<nccl::Queue> nccl_;
+  std::atomic<std::uint64_t> nccl_sent_bytes_{0};
+  std::atomic<std::uint64_t> nccl_received_bytes_{0};
   std::unique_ptr<Ferry> ferry_;
 };
 

@@ -59,8 +59,11 @@ TEST_CASE("every collective is right at every size, and says how it went") {
     }
     EXPECT(world.transport(gpu_for(world)) == way);
     const TrafficStats stats = world.stats();
-    EXPECT(stats.staged_bytes == stats.sent_bytes + stats.received_bytes);
-    EXPECT((stats.staged_bytes > 0) == way.starts_with("pinned"));
+    EXPECT(stats.staged_bytes == (way.starts_with("pinned") ? stats.sent_bytes + stats.received_bytes : 0));
+    // With two ranks, an allreduce sends the buffer, two other calls half of it, and the root all of it.
+    constexpr std::size_t all_buffers = sizeof(float) * 2 * (1 + 5'000 + 340'001);
+    if (world.size() == 2) EXPECT(stats.sent_bytes == all_buffers * (2 + world.rank()));
+    if (world.size() == 2) EXPECT(stats.received_bytes == all_buffers * (3 - world.rank()));
   };
   run_ranks(size, body, {.transport = transport, .gpu = {.backend = backend}});
 }

@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from gpu_check.bundle import SUITES
 from gpu_check.session import Failed, Session, Skipped
 
-ON_GPU = {"GW_TEST_DEVICE": "cuda"}
+# These serve every device, and are told which. The others choose their own.
+SHARED = ("tensor", "nn", "train")
 # Each tensor is then an allocation of its own, with bounds and without an earlier content.
-UNCACHED = ON_GPU | {"GRADWIRE_GPU_CACHE": "off"}
+UNCACHED = {"GRADWIRE_GPU_CACHE": "off"}
 
 # The other cases read files of the sources, at the path that those had when the test was built.
 RELOCATABLE = "~[source_tree]"
@@ -19,6 +20,10 @@ SANITIZED = ("tensor", "nn", "cuda_backend")
 # NVIDIA's kernels are not ours to judge, but memcheck and initcheck must see what they do to our memory.
 OUR_KERNELS = ["--kernel-name", "kns=gradwire"]
 TOOLS = {"memcheck": [], "initcheck": [], "racecheck": OUR_KERNELS, "synccheck": OUR_KERNELS}
+
+
+def on_gpu(suite: str) -> dict[str, str]:
+    return {"GW_TEST_DEVICE": "cuda"} if suite in SHARED else {}
 
 
 def count_passed(output: str) -> str:
@@ -34,7 +39,7 @@ def run_suites(session: Session) -> None:
     for suite in SUITES:
         with session.check(f"test_{suite}") as row:
             row.figures = count_passed(
-                session.run("suites", [session.build / f"tests/test_{suite}", RELOCATABLE], 90, ON_GPU)
+                session.run("suites", [session.build / f"tests/test_{suite}", RELOCATABLE], 90, on_gpu(suite))
             )
 
 
@@ -49,7 +54,7 @@ def sanitize(session: Session, tool: str) -> None:
         flags = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no", *TOOLS[tool]]
         for suite in SANITIZED:
             command = [program, *flags, session.build / f"tests/test_{suite}", "[sanitize]"]
-            output = session.run("sanitizer", command, 140, UNCACHED)
+            output = session.run("sanitizer", command, 140, on_gpu(suite) | UNCACHED)
             if "SUMMARY: 0 " not in output:
                 raise Failed(f"it did not report zero errors in test_{suite}; see sanitizer.log")
             count_passed(output)

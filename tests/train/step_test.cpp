@@ -127,7 +127,8 @@ TEST_CASE("frozen parameters cost no traffic, and gradients on one host are not 
   for (const auto& [all, half, status_bytes] : results) {
     CHECK(all.received_bytes >= 2 * Wide::layer_bytes);
     CHECK(half.received_bytes == all.received_bytes - Wide::layer_bytes);
-    CHECK(all.staged_bytes == status_bytes);
+    // Ranks that share a GPU go through pinned buffers.
+    if (device_for(0).is_cpu() || device_for(0) != device_for(1)) CHECK(all.staged_bytes == status_bytes);
   }
 }
 

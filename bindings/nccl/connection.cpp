@@ -10,18 +10,19 @@ Connection::Request* Connection::start(Action action, std::span<std::byte> bytes
                                        const Registry::Entry* memory) {
   auto* const request = std::ranges::find(requests_, nullptr, &Request::connection);
   if (request == requests_.end()) return nullptr;
-  *request = {this,
-              memory == nullptr ? nullptr : memory->registration,
-              {.bytes = bytes, .may_be_on_device = true},
-              action == &Link::receive};
-  request->transfer.registration = request->registration.get();
-  (*link_.*action)(request->transfer);
+  request->transfer = {.bytes = bytes,
+                       .registration = memory == nullptr ? nullptr : memory->registration.get(),
+                       .may_be_on_device = true};
+  (link().*action)(request->transfer);
+  request->connection = this;
+  request->memory = memory;
+  request->is_receive = action == &Link::receive;
   return request;
 }
 
 std::optional<std::size_t> Connection::poll(Request& request) {
   const Transfer& transfer = request.transfer;
-  if (transfer.state == Transfer::State::pending) link_->progress();
+  if (transfer.state == Transfer::State::pending) link().progress();
   if (transfer.state == Transfer::State::pending) return std::nullopt;
   if (transfer.state == Transfer::State::too_long) {
     fail(
@@ -30,11 +31,21 @@ std::optional<std::size_t> Connection::poll(Request& request) {
         peer_, transfer.length, transfer.bytes.size());
   }
   if (transfer.state == Transfer::State::failed) {
-    fail<RemoteError>("the {} link to {} broke: {}", device_.transport_name(), peer_, link_->failure());
+    fail<RemoteError>("the {} link to {} broke: {}", device_.transport_name(), peer_, link().failure());
   }
   request.connection = nullptr;
-  request.registration.reset();
+  request.memory = nullptr;
   return request.is_receive ? transfer.length : transfer.bytes.size();
+}
+
+void Connection::let_go_of(const Registry::Entry& memory) {
+  if (std::ranges::any_of(requests_, [&](const Request& request) { return request.memory == &memory; }))
+    link_.reset();
+}
+
+Link& Connection::link() {
+  if (!link_) fail("NCCL has deregistered memory that a message to or from {} was still using", peer_);
+  return *link_;
 }
 
 }  // namespace gradwire::nccl

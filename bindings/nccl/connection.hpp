@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -26,7 +27,7 @@ class Connection {
   struct Request {
     /// Null while the request is free.
     Connection* connection = nullptr;
-    std::shared_ptr<const Registration> registration;
+    std::atomic<const Registry::Entry*> memory{nullptr};
     Transfer transfer;
     bool is_receive = false;
   };
@@ -44,7 +45,13 @@ class Connection {
   /// The message's length once the request has ended, which frees it. Throws if it has failed.
   std::optional<std::size_t> poll(Request& request);
 
+  /// If a request in `memory` is still open, NCCL is aborting and is about to free that. The link then ends
+  /// now.
+  void let_go_of(const Registry::Entry& memory);
+
  private:
+  Link& link();
+
   NetDevice& device_;
   std::string peer_;
   /// NCCL needs 32, and flushes beside them.

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "base/fail.hpp"
+#include "base/log.hpp"
 #include "base/settings.hpp"
 #include "bindings/nccl/abi.hpp"
 #include "bindings/nccl/devices.hpp"
@@ -63,7 +64,13 @@ Connection& as_connection(void* connection) { return *static_cast<Connection*>(c
 void init(Logger nccl_logger, void* /*profiler*/) { logger = nccl_logger; }
 
 void count_devices(int* count) {
-  *count = static_cast<int>(devices().size());
+  try {
+    *count = static_cast<int>(devices().size());
+  } catch (const std::exception& error) {
+    // NCCL overwrites its last error with one that names no cause.
+    log(LogLevel::error, "NCCL's network plugin cannot start: {}", error.what());
+    throw;
+  }
   static std::once_flag announced;
   std::call_once(announced, [] {
     std::string summary = "using " + devices().front().transport_name() + " on";
@@ -129,8 +136,10 @@ void register_memory(void* connection, void* data, std::size_t size, int kind, v
 }
 
 void deregister_memory(void* connection, void* memory) {
-  if (memory != nullptr)
-    as_connection(connection).device().registry().release(*static_cast<Registry::Entry*>(memory));
+  if (memory == nullptr) return;
+  auto& entry = *static_cast<Registry::Entry*>(memory);
+  as_connection(connection).let_go_of(entry);
+  as_connection(connection).device().registry().release(entry);
 }
 
 void* start(void* connection, Connection::Action action, void* data, std::size_t size, void* memory) {

@@ -17,9 +17,8 @@ class Registry {
  public:
   struct Entry {
     Region region;
-    /// Null if the memory is moved by copying. Requests share it, since NCCL deregisters before it closes
-    /// when it aborts.
-    std::shared_ptr<const Registration> registration;
+    /// Null if the memory is moved by copying.
+    std::unique_ptr<const Registration> registration;
     int holds = 0;
   };
 

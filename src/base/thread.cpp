@@ -47,4 +47,9 @@ void stop_preempting_others() {
   pthread_setschedparam(pthread_self(), SCHED_BATCH, &no_priority);
 }
 
+void resume_preempting_others() {
+  const sched_param no_priority{};
+  pthread_setschedparam(pthread_self(), SCHED_OTHER, &no_priority);
+}
+
 }  // namespace gradwire

@@ -30,6 +30,7 @@ GRADWIRE_API bool finish_within(std::chrono::seconds patience, const char* name,
 
 /// From now on the calling thread takes an idle core at once, but waits its turn on a busy one.
 void stop_preempting_others();
+void resume_preempting_others();
 
 /// A waiter with nothing to do spins, then offers its core to others between polls, and then sleeps. Waking
 /// up costs tens of microseconds, which is small only beside a wait of a millisecond.

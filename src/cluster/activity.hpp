@@ -5,16 +5,23 @@
 
 namespace gradwire {
 
-/// How far this rank is in one communicator's calls, which start and finish in order.
+/// How far this rank is in one communicator's calls, which run one after another.
 struct Activity {
+  /// What an unfinished call waits for.
+  enum class Awaited : std::uint8_t {
+    peers,
+    own_gpu,  ///< The work that was queued before the call.
+    nccl_joining,
+    nccl_running,
+  };
+
   std::uint64_t started = 0;
   std::uint64_t finished = 0;
   /// Rises whenever a call gets any further.
   std::uint64_t steps = 0;
   /// Equal on two ranks exactly if they made the same call.
   std::string last_call;
-  /// That call cannot begin here, since its GPU is still busy with what was queued before it.
-  bool awaits_gpu = false;
+  Awaited awaited = Awaited::peers;
 };
 
 /// A communicator, as the cluster layer sees it. Both functions are called from any thread.

@@ -9,6 +9,23 @@
 #include "base/settings.hpp"
 
 namespace gradwire {
+namespace {
+
+std::string explain_nccl(Activity::Awaited awaited, const std::string& call_elsewhere) {
+  const bool is_joining = awaited == Activity::Awaited::nccl_joining;
+  const std::string advice =
+      !call_elsewhere.empty()
+          ? fmt::format(
+                "This rank also waits in {} on another communicator; finish one's calls before making "
+                "the other's",
+                call_elsewhere)
+      : is_joining ? "It chooses its own interface, unless NCCL_SOCKET_IFNAME names one"
+                   : "NCCL_DEBUG=INFO shows what it is doing";
+  return fmt::format(", which all ranks have made, for NCCL to {}. {}",
+                     is_joining ? "connect them" : "finish it", advice);
+}
+
+}  // namespace
 
 CallWatch::CallWatch(const JobConfig& config, const Roster& roster, const Participant& participant)
     : config_(config), roster_(roster), participant_(participant) {}
@@ -18,7 +35,8 @@ void CallWatch::hear(int neighbour, const wire::Closed& closed) {
   closed_after_[neighbour] = closed.finished();
 }
 
-std::optional<Fault> CallWatch::judge(Instant now, std::vector<std::string>& warnings) {
+std::optional<Fault> CallWatch::judge(Instant now, const std::string& call_elsewhere,
+                                      std::vector<std::string>& warnings) {
   const Activity before = std::exchange(activity_, participant_.activity());
   if (activity_.started != before.started || activity_.steps != before.steps) {
     unchanged_since_ = now;
@@ -31,12 +49,12 @@ std::optional<Fault> CallWatch::judge(Instant now, std::vector<std::string>& war
 
   if (waited_ >= config_.stall_timeout) {
     return Fault{.kind = Fault::Kind::timeout,
-                 .message = fmt::format("{}. If that is to be expected, raise {}", explain_wait(),
-                                        name_of(Setting::stall_timeout))};
+                 .message = fmt::format("{}. If that is to be expected, raise {}",
+                                        explain_wait(call_elsewhere), name_of(Setting::stall_timeout))};
   }
   if (waited_ >= next_warning_) {
     next_warning_ = 2 * waited_;
-    warnings.push_back(explain_wait());
+    warnings.push_back(explain_wait(call_elsewhere));
   }
   return std::nullopt;
 }
@@ -76,7 +94,7 @@ wire::Position CallWatch::own_position() const {
   position.set_rank(config_.identity.rank);
   position.set_started(activity_.started);
   position.set_last_call(activity_.last_call);
-  position.set_awaits_gpu(activity_.awaits_gpu);
+  position.set_awaits_gpu(activity_.awaited == Activity::Awaited::own_gpu);
   return position;
 }
 
@@ -100,9 +118,14 @@ wire::Position CallWatch::hindmost() const {
   return result;
 }
 
-std::string CallWatch::explain_wait() const {
+std::string CallWatch::explain_wait(const std::string& call_elsewhere) const {
   const std::string wait = fmt::format("rank {} has waited {:.1f} s in {}", config_.identity.rank,
                                        to_seconds(waited_), activity_.last_call);
+  // NCCL gets a call only when all ranks have made it.
+  if (activity_.awaited == Activity::Awaited::nccl_joining ||
+      activity_.awaited == Activity::Awaited::nccl_running) {
+    return wait + explain_nccl(activity_.awaited, call_elsewhere);
+  }
   const wire::Position late = hindmost();
   if (late.awaits_gpu() && late.started() <= activity_.started) {
     return fmt::format("{} for {}, whose GPU has not finished the work that was queued before {}", wait,

@@ -24,7 +24,9 @@ class CallWatch {
   void hear(int neighbour, const wire::Closed& closed);
 
   /// Looks at this rank's call again. What is not yet a fault may add to `warnings`.
-  std::optional<Fault> judge(Instant now, std::vector<std::string>& warnings);
+  /// `call_elsewhere` is as for report().
+  std::optional<Fault> judge(Instant now, const std::string& call_elsewhere,
+                             std::vector<std::string>& warnings);
 
   /// How long the call has gone without progress, as of the last judge(); zero if there is none.
   [[nodiscard]] Duration waited() const { return waited_; }
@@ -44,7 +46,7 @@ class CallWatch {
   [[nodiscard]] std::optional<Fault> find_conflict() const;
   [[nodiscard]] wire::Position own_position() const;
   [[nodiscard]] wire::Position hindmost() const;
-  [[nodiscard]] std::string explain_wait() const;
+  [[nodiscard]] std::string explain_wait(const std::string& call_elsewhere) const;
 
   const JobConfig& config_;
   const Roster& roster_;

@@ -76,7 +76,7 @@ void Membership::progress(Instant now) {
   for (auto& [context, watch] : watches_) {
     if (fault_) return;
     if (overslept > beat_interval_) watch.excuse(overslept);
-    if (const std::optional<Fault> fault = watch.judge(now, warnings_)) raise(*fault);
+    if (const std::optional<Fault> fault = watch.judge(now, call_outside(context), warnings_)) raise(*fault);
     if (!beat_is_due) continue;
     wire::Message message;
     *message.mutable_report() = watch.report(call_outside(context));

@@ -59,8 +59,8 @@ struct Call {
   std::span<std::byte> bytes;
   /// The registered memory that holds `bytes`, if any does.
   std::shared_ptr<const Allocation> allocation;
-  /// On a GPU, it marks the end of the caller's work that comes before the call.
-  std::unique_ptr<GpuEvent> input_ready;
+  /// On a GPU, it marks the end of the caller's work that comes before the call, and later of NCCL's.
+  std::unique_ptr<GpuEvent> mark;
 
   std::atomic<Outcome> outcome{Outcome::pending};
   Call* next = nullptr;

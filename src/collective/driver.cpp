@@ -28,9 +28,11 @@ Driver::Driver(std::shared_ptr<Session> session, std::uint64_t context)
 Driver::~Driver() { close(); }
 
 GpuBackend& Driver::serve(Gpu& gpu) {
+  auto backend = std::make_unique<GpuBackend>(*session_, context_, gpu, engine_);
   const std::scoped_lock engine_lock(engine_mutex_);
   const std::scoped_lock queue_lock(queue_mutex_);
-  gpu_ = std::make_unique<GpuBackend>(*session_, context_, gpu, engine_);
+  gpu_ = std::move(backend);
+  serves_gpu_ = true;
   return *gpu_;
 }
 
@@ -76,8 +78,8 @@ void Driver::close() {
     std::unique_lock queue_lock(queue_mutex_);
     closed_ = true;
     queue_lock.unlock();
-    advance(Role::waiter, nullptr);
     wake();
+    advance(Role::waiter, nullptr);
     if (background_.joinable()) background_.join();
     session_->close(context_);
   });
@@ -117,7 +119,9 @@ void Driver::drive_until_ended(const Call& call) noexcept {
 void Driver::drive_in_background() noexcept {
   // A wire must be kept busy. Through shared memory, all the work is the processor's, and to do it sooner by
   // pushing the program off its core gains nothing.
-  if (session_->roster().all_share_memory()) stop_preempting_others();
+  // A GPU must be kept busy too, and NCCL's threads inherit this one's manners.
+  bool defers = session_->roster().all_share_memory() && !serves_gpu_;
+  if (defers) stop_preempting_others();
   // An adapter finishes a slice in less time than it takes to sleep and wake.
   const bool polls = std::ranges::any_of(session_->carriers(), [](const Carrier& carrier) {
     return carrier.transport->capabilities().bypasses_kernel;
@@ -125,6 +129,7 @@ void Driver::drive_in_background() noexcept {
   const Duration spin = polls ? busy_spin_ : Duration{};
   WaitSet reasons;
   for (Instant last_move{}; !closed_;) {
+    if (serves_gpu_ && std::exchange(defers, false)) resume_preempting_others();
     const bool sleepy = has_waiter_ || Clock::now() - last_move >= spin;
     if (!has_waiter_ && advance(Role::background, sleepy ? &reasons : nullptr)) {
       last_move = Clock::now();
@@ -180,6 +185,7 @@ bool Driver::advance_calls() {
   ++finished_;
   Call& oldest = queue_.pop();
   if (&oldest == newest_) newest_ = nullptr;
+  if (newest_ != nullptr) announce(queue_.front());
   oldest.outcome.store(Call::Outcome::succeeded, std::memory_order_release);
   return true;
 }
@@ -191,12 +197,17 @@ bool Driver::begin_next() {
   if (queue_.empty()) return false;
   Call* call = newest_ == nullptr ? &queue_.front() : newest_->next;
   if (call == nullptr || (newest_ != nullptr && !call->is_on_gpu())) return false;
-  last_started_ = call->signature;
-  ++started_;
+  if (newest_ == nullptr) announce(*call);
   lock.unlock();
   newest_ = call;
   runs_on_gpu() ? gpu_->begin(*call) : engine_.begin(*call);
   return true;
+}
+
+// Of calls that overlap, the other ranks hear of the oldest: it is the one that holds up the rest.
+void Driver::announce(const Call& call) {
+  last_started_ = call.signature;
+  ++started_;
 }
 
 bool Driver::end_all(Call::Outcome outcome) {
@@ -220,10 +231,14 @@ TrafficStats Driver::stats() const {
 Activity Driver::activity() const {
   const std::scoped_lock lock(queue_mutex_);
   return {started_, finished_, engine_.counters().operations + finished_, last_started_.text(),
-          gpu_ && gpu_->awaits_input()};
+          gpu_ ? gpu_->awaited() : Activity::Awaited::peers};
 }
 
 void Driver::wake() {
+  if (closed_ || session_->has_failed()) {
+    const std::scoped_lock lock(queue_mutex_);
+    if (gpu_) gpu_->interrupt();
+  }
   waiter_doorbell_.ring();
   background_doorbell_.ring();
 }

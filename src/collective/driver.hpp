@@ -62,6 +62,7 @@ class Driver final : private Participant {
   bool advance(Role role, WaitSet* reasons_if_idle) noexcept;
   bool advance_calls();
   bool begin_next();
+  void announce(const Call& call);
   [[nodiscard]] bool runs_on_gpu() const { return newest_ != nullptr && newest_->is_on_gpu(); }
   bool end_all(Call::Outcome outcome);
 
@@ -72,6 +73,7 @@ class Driver final : private Participant {
   Doorbell background_doorbell_;
   std::atomic<bool> has_waiter_{false};
   std::atomic<bool> closed_{false};
+  std::atomic<bool> serves_gpu_{false};
   std::once_flag close_once_;
   WaitSet waiter_reasons_;
   /// It outlasts a call, or a loop of quick calls would never be interrupted.

@@ -88,3 +88,4 @@ def test_a_transport_that_cannot_serve_nccl_fails_its_start(over):
     end = over("shm").start("receive").wait()
     assert end.returncode == INVALID_USAGE, end
     assert 'level 2: NET/gradwire: GRADWIRE_TRANSPORT is "shm"' in end.stdout
+    assert 'plugin cannot start: GRADWIRE_TRANSPORT is "shm"' in end.stderr

@@ -27,11 +27,21 @@ GpuBackend::GpuBackend(Session& session, std::uint64_t context, Gpu& gpu, Engine
 
 void GpuBackend::admit(Call& call, Stream stream) {
   if (const std::scoped_lock lock(marks_mutex_); !spare_marks_.empty()) {
-    call.input_ready = std::move(spare_marks_.back());
+    call.mark = std::move(spare_marks_.back());
     spare_marks_.pop_back();
   }
-  if (!call.input_ready) call.input_ready = gpu_.make_event();
-  call.input_ready->record(stream);
+  if (!call.mark) call.mark = gpu_.make_event();
+  call.mark->record(stream);
+}
+
+Activity::Awaited GpuBackend::awaited() const {
+  using enum Activity::Awaited;
+  if (calls_with_nccl_ > 0) return nccl_->is_joining() ? nccl_joining : nccl_running;
+  return stage_ == Stage::input ? own_gpu : peers;
+}
+
+void GpuBackend::interrupt() {
+  if (carrier_ == Carrier::nccl) nccl_->interrupt();
 }
 
 std::string GpuBackend::way() const {
@@ -70,7 +80,7 @@ bool GpuBackend::advance_newest() {
 
 bool GpuBackend::await_input() {
   const bool alone = session_.roster().size() == 1;
-  if (!newest_->input_ready->is_reached()) {
+  if (!newest_->mark->is_reached()) {
     // With several ranks, the session watches all waits.
     const Duration limit = session_.config().stall_timeout;
     if (!alone || Clock::now() - last_move_ < limit) return false;
@@ -109,6 +119,7 @@ void GpuBackend::hand_over() {
     stage_ = Stage::done;
   } else if (nccl_) {
     nccl_->push(*newest_);
+    ++calls_with_nccl_;
     stage_ = Stage::idle;
   } else {
     stage_ = Stage::payload;
@@ -128,14 +139,16 @@ bool GpuBackend::finish_oldest() {
   Call* finished = nullptr;
   if (nccl_ && !nccl_->empty()) {
     finished = nccl_->pop_finished();
-    if (finished != nullptr) count_nccl(*finished);
+    if (finished == nullptr) return false;
+    count_nccl(*finished);
+    --calls_with_nccl_;
   } else if (stage_ == Stage::done) {
     finished = newest_;
     stage_ = Stage::idle;
   }
   if (finished == nullptr) return false;
   const std::scoped_lock lock(marks_mutex_);
-  spare_marks_.push_back(std::move(finished->input_ready));
+  spare_marks_.push_back(std::move(finished->mark));
   return true;
 }
 

@@ -32,7 +32,10 @@ class GpuBackend {
   [[nodiscard]] Device device() const { return gpu_.info().device; }
   /// Marks the work that is queued on `stream` so far as the call's input.
   void admit(Call& call, Stream stream);
-  [[nodiscard]] bool awaits_input() const { return stage_ == Stage::input; }
+  /// Of the oldest call.
+  [[nodiscard]] Activity::Awaited awaited() const;
+  /// Stops NCCL's kernels ahead of cancel(), which the thread that drives may not get to before that.
+  void interrupt();
   /// Known once a call has succeeded.
   [[nodiscard]] bool uses_engine() const { return carrier_ == Carrier::engine; }
   /// As Communicator::transport has it.
@@ -76,6 +79,7 @@ class GpuBackend {
 
   Call* newest_ = nullptr;
   std::atomic<Stage> stage_{Stage::idle};
+  std::atomic<int> calls_with_nccl_{0};
   Instant last_move_;
 
   std::optional<Ballot> ballot_;  // during the first call

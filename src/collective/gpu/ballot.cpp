@@ -34,6 +34,7 @@ Ballot::Ballot(const Session& session, const GpuInfo& gpu)
   static_assert(std::has_unique_object_representations_v<Card>, "padding would be summed too");
   Card& own = cards_.at(static_cast<std::size_t>(session.config().identity.rank));
   gpu.uuid.copy(own.gpu.data(), own.gpu.size());
+  gpu.pci_address.copy(own.pci_address.data(), own.pci_address.size());
   own.host_hash =
       static_cast<std::uint32_t>(std::hash<std::string>{}(environment("NCCL_HOSTID").value_or("")));
   own.config = session.config().gpu;
@@ -66,15 +67,20 @@ const nccl::Library* Ballot::winner() const {
   return nullptr;
 }
 
+// The slices of a partitioned GPU have UUIDs of their own, but NCCL goes by the address on the bus.
 std::string Ballot::find_shared_gpu(bool heeds_host_id) const {
-  std::map<std::pair<decltype(Card::gpu), std::uint32_t>, int> users;
-  for (int rank = 0; const Card& card : cards_) {
-    const auto [user, is_first] = users.try_emplace({card.gpu, heeds_host_id ? card.host_hash : 0}, rank);
-    if (!is_first) {
-      return fmt::format("{} and {} share a GPU", session_.roster().describe(user->second),
-                         session_.roster().describe(rank));
+  const Roster& roster = session_.roster();
+  std::map<std::pair<std::string, std::uint32_t>, int> users;
+  for (int rank = 0; rank < roster.size(); ++rank) {
+    const Card& card = cards_[static_cast<std::size_t>(rank)];
+    const std::string uuid(card.gpu.begin(), card.gpu.end());
+    const std::string place =
+        roster[rank].kernel_id + std::string(card.pci_address.begin(), card.pci_address.end());
+    for (const std::string& name : {uuid, place}) {
+      const auto [user, is_first] = users.try_emplace({name, heeds_host_id ? card.host_hash : 0}, rank);
+      if (!is_first)
+        return fmt::format("{} and {} share a GPU", roster.describe(user->second), roster.describe(rank));
     }
-    ++rank;
   }
   return "";
 }

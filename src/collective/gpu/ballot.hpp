@@ -30,6 +30,7 @@ class Ballot {
  private:
   struct Card {
     std::array<char, 32> gpu{};
+    std::array<char, 16> pci_address{};
     /// Of NCCL_HOSTID, by which NCCL can be told that two ranks are on different hosts.
     std::uint32_t host_hash = 0;
     GpuConfig config;

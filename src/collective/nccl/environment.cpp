@@ -74,6 +74,10 @@ const char* offer_plugin(const Session& session) {
 void check_variables(const JobConfig& config) {
   if (const auto value = value_unless("NCCL_COMM_BLOCKING", "0"))
     fail("with NCCL_COMM_BLOCKING={}, NCCL would wait for ever for a lost rank. Leave it unset", *value);
+  if (const auto value = value_unless("NCCL_LAUNCH_ORDER_IMPLICIT", "0")) {
+    fail("with NCCL_LAUNCH_ORDER_IMPLICIT={}, two communicators would wait for each other. Leave it unset",
+         *value);
+  }
   if (!wants_plugin(config)) return;
   for (const char* variable : {"NCCL_NET", "NCCL_NET_PLUGIN"}) {
     const std::optional<std::string> value = value_unless(variable, plugin_name);

@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "base/clock.hpp"
-#include "base/log.hpp"
 #include "base/thread.hpp"
 
 namespace gradwire::nccl {
@@ -11,15 +10,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr Duration spin_for_next_job = 100us;
 constexpr Duration nap = 200us;
 constexpr Duration patience_with_abort = 5s;
 
 }  // namespace
 
 Launcher::Launcher(std::unique_ptr<Comm> comm, Gpu& gpu, std::shared_ptr<const Stream> stream)
-    : gpu_(gpu), stream_(std::move(stream)), comm_(std::move(comm)) {
-  for (Job& job : jobs_) job.end = gpu.make_event();
-}
+    : gpu_(gpu), stream_(std::move(stream)), comm_(std::move(comm)) {}
 
 void Launcher::start(const Team& team) {
   thread_ = start_thread("gradwire-nccl", [self = shared_from_this(), team] { self->serve(team); });
@@ -33,30 +31,33 @@ void Launcher::push(const Call& call) {
   changed_.notify_all();
 }
 
-bool Launcher::has_completed(std::size_t index) {
-  if (const std::scoped_lock lock(mutex_); failure_) std::rethrow_exception(failure_);
-  if (index >= launched_) return false;
-  const bool has_ended = jobs_.at(index % capacity).end->is_reached();
-  // An error also ends kernels, so it is looked for afterwards.
+std::size_t Launcher::launched() {
+  const std::scoped_lock lock(mutex_);
+  if (failure_) std::rethrow_exception(failure_);
+  return launched_;
+}
+
+bool Launcher::is_sound() {
   const std::unique_lock lock(comm_mutex_, std::try_to_lock);
-  if (!lock) return false;
-  const Gpu::Current current(gpu_);
-  return comm_->is_ready() && has_ended;
+  return lock && !must_stop_ && comm_->is_ready();
+}
+
+void Launcher::interrupt() {
+  const std::scoped_lock lock(mutex_);
+  must_stop_ = true;
+  changed_.notify_all();
 }
 
 // The abort stops NCCL's kernels and launches at once. It then frees memory, which waits for all else on the
-// GPU.
-void Launcher::stop() {
-  if (!thread_.joinable()) return;
+// GPU, and with some topologies for the host's other ranks.
+bool Launcher::stop() {
+  interrupt();
+  if (!thread_.joinable()) return true;
   std::unique_lock lock(mutex_);
-  must_stop_ = true;
-  changed_.notify_all();
   const bool in_time = changed_.wait_for(lock, patience_with_abort, [&] { return has_stopped_; });
   lock.unlock();
-  if (in_time) return thread_.join();
-  thread_.detach();
-  log(LogLevel::warning, "NCCL has not let go of {} after {:g} s, and is left to do so in the background",
-      to_string(gpu_.info().device), to_seconds(patience_with_abort));
+  in_time ? thread_.join() : thread_.detach();
+  return in_time;
 }
 
 void Launcher::serve(const Team& team) {
@@ -72,7 +73,9 @@ void Launcher::serve(const Team& team) {
   failure_ = failure;
   changed_.wait(lock, [&] { return must_stop_.load(); });
   lock.unlock();
+  std::unique_lock comm_lock(comm_mutex_);
   comm_.reset();
+  comm_lock.unlock();
   lock.lock();
   has_stopped_ = true;
   changed_.notify_all();
@@ -85,18 +88,19 @@ void Launcher::launch_all(const Team& team) {
     const std::scoped_lock lock(comm_mutex_);
     const Job& job = jobs_.at(launched_ % capacity);
     comm_->enqueue(job.signature, job.bytes, *stream_);
-    // NCCL launches from yet another thread, so a mark that is recorded too early would come before the
-    // kernel.
+    // NCCL launches from yet another thread, so the kernel is not on the stream before this.
     if (!await_nccl()) return;
-    job.end->record(*stream_);
     ++launched_;
   }
 }
 
 // These two return false if the launcher is to stop.
 bool Launcher::await_job() {
+  const auto has_news = [&] { return must_stop_ || launched_ < pushed_; };
+  for (const Instant start = Clock::now(); !has_news() && Clock::now() - start < spin_for_next_job;)
+    std::this_thread::yield();
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return must_stop_ || launched_ < pushed_; });
+  changed_.wait(lock, has_news);
   return !must_stop_;
 }
 

@@ -18,6 +18,9 @@ namespace gradwire::nccl {
 /// The one thread that joins, enqueues and aborts on a communicator of NCCL's. NCCL 2.26 keeps an unfinished
 /// operation in the storage of the thread that began it, and an abort can block, so no borrowed thread will
 /// do.
+///
+/// It makes no calls of CUDA. Those can block for as long as a kernel waits for a lost rank, if the program
+/// is in cudaFree or loads a kernel meanwhile, and only the abort ends that.
 class Launcher : public std::enable_shared_from_this<Launcher> {
  public:
   /// The calls that may be pushed and not yet known to have completed.
@@ -30,17 +33,25 @@ class Launcher : public std::enable_shared_from_this<Launcher> {
 
   void push(const Call& call);
 
-  /// Whether the `index`-th call has run on this GPU, undisturbed. Throws what NCCL or CUDA have reported.
-  [[nodiscard]] bool has_completed(std::size_t index);
+  /// How many calls have their kernels on the stream. Throws if NCCL has refused one, or could not join.
+  [[nodiscard]] std::size_t launched();
 
-  /// Aborts. Afterwards NCCL adds nothing to the stream, and its kernels there stop by themselves.
-  void stop();
+  /// Whether the kernels that have ended so far are known to have done so undisturbed. Throws Failure.
+  [[nodiscard]] bool is_sound();
+
+  [[nodiscard]] bool has_launched() const { return launched_ > 0; }
+
+  /// Has the thread abort. Safe from any thread, and never blocks.
+  void interrupt();
+
+  /// The same, and waits a while for it. Afterwards NCCL adds nothing to the stream, and its kernels there
+  /// stop by themselves. Returns whether NCCL has also let go of its memory.
+  bool stop();
 
  private:
   struct Job {
     Signature signature;
     std::span<std::byte> bytes;
-    std::unique_ptr<GpuEvent> end;
   };
 
   void serve(const Team& team);
@@ -58,7 +69,7 @@ class Launcher : public std::enable_shared_from_this<Launcher> {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::size_t pushed_ = 0;
+  std::atomic<std::size_t> pushed_{0};
   std::exception_ptr failure_;
   std::atomic<bool> must_stop_{false};
   bool has_stopped_ = false;

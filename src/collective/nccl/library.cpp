@@ -53,8 +53,8 @@ class NativeComm final : public Comm {
   NativeComm(const NativeComm&) = delete;
   NativeComm& operator=(const NativeComm&) = delete;
 
-  // ncclCommDestroy would wait for the host's other ranks. It protects only sends that are still on their
-  // way, and no call of ours ends before all ranks have their results.
+  // ncclCommDestroy waits for the host's other ranks far more often. It protects only sends that are still on
+  // their way, and no call of ours ends before all ranks have their results.
   ~NativeComm() override {
     if (comm_ != nullptr) ncclCommAbort(comm_);
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// NCCL as the module libgradwire_nccl.so offers it. The GPU must be current for every call.
+// NCCL as the module libgradwire_nccl.so offers it. The GPU must be current, except for is_ready().
 
 #include <array>
 #include <cstddef>

@@ -19,13 +19,14 @@ Queue::Queue(const Library& library, Session& session, std::uint64_t context, Gp
       session_(session),
       gpu_(gpu),
       stream_(std::move(stream)),
+      launcher_(std::make_shared<Launcher>(library.make_comm(), gpu, stream_)),
       side_links_(session, Session::side_of(context)),
       side_(session.config().identity.rank, session.roster().size(), session.roster().all_share_memory(),
             side_links_) {}
 
 void Queue::push(Call& call) {
   calls_.at(pushed_++ % calls_.size()) = &call;
-  if (launcher_) launcher_->push(call);
+  launcher_->push(call);
 }
 
 bool Queue::progress() {
@@ -36,7 +37,7 @@ bool Queue::progress() {
     return moved;
   }
   try {
-    return (launcher_ ? confirm() : join()) || moved;
+    return (has_joined_ ? mark_launched() || confirm() : join()) || moved;
   } catch (const Failure& failure) {
     postpone(failure);
     return true;
@@ -54,14 +55,22 @@ bool Queue::join() {
   }
   if (!side_.finished()) return false;
   const char* network = wants_plugin(config) ? offer_plugin(session_) : nullptr;
-  launcher_ = std::make_shared<Launcher>(library_.make_comm(), gpu_, stream_);
   launcher_->start({*id_, config.identity.rank, config.identity.size, network});
-  for (std::size_t index = 0; index < pushed_; ++index) launcher_->push(at(index));
+  has_joined_ = true;
+  return true;
+}
+
+bool Queue::mark_launched() {
+  if (marked_ == launcher_->launched()) return false;
+  at(marked_++).mark->record(*stream_);
   return true;
 }
 
 bool Queue::confirm() {
-  if (completed_ > oldest_ || !launcher_->has_completed(completed_)) return false;
+  if (completed_ > oldest_ || completed_ == marked_) return false;
+  // An error or an abort also ends kernels, so those are looked for afterwards.
+  const bool has_ended = at(completed_).mark->is_reached();
+  if (!launcher_->is_sound() || !has_ended) return false;
   if (completed_ == 0) check_variables(session_.config());  // NCCL has now added those of nccl.conf
   side_.begin_exchange(at(completed_++).signature);
   return true;
@@ -79,8 +88,11 @@ void Queue::postpone(const Failure& failure) {
 
 void Queue::cancel() {
   side_.cancel();
-  oldest_ = completed_ = pushed_;
-  if (launcher_) launcher_->stop();
+  const LogLevel level = empty() ? LogLevel::info : LogLevel::warning;
+  oldest_ = completed_ = marked_ = pushed_;
+  if (!launcher_->stop())
+    log(level, "NCCL is slow to let go of {}, and is left to do so in the background",
+        to_string(gpu_.info().device));
 }
 
 }  // namespace gradwire::nccl

@@ -37,11 +37,16 @@ class Queue {
   /// The oldest call if it has succeeded, or null.
   Call* pop_finished();
 
+  /// These two are safe from any thread, and never block. The second aborts NCCL, ahead of cancel().
+  [[nodiscard]] bool is_joining() const { return !launcher_->has_launched(); }
+  void interrupt() { launcher_->interrupt(); }
+
   /// For good. Afterwards NCCL adds nothing to the stream, and its kernels there stop by themselves.
   void cancel();
 
  private:
   bool join();
+  bool mark_launched();
   bool confirm();
   void postpone(const Failure& failure);
 
@@ -52,6 +57,7 @@ class Queue {
   Gpu& gpu_;
   std::shared_ptr<const Stream> stream_;
   std::optional<Id> id_;
+  bool has_joined_ = false;
   std::shared_ptr<Launcher> launcher_;
   SessionLinks side_links_;
   Engine side_;
@@ -60,6 +66,7 @@ class Queue {
   std::array<Call*, Launcher::capacity> calls_{};
   std::size_t oldest_ = 0;
   std::size_t completed_ = 0;  // on this GPU; at most one such call is not yet confirmed
+  std::size_t marked_ = 0;
   std::size_t pushed_ = 0;
 
   std::string failure_;

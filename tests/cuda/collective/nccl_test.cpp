@@ -23,10 +23,15 @@ using stand_in::nccl_record;
 /// Keeps GPU 1's rank from learning that NCCL has launched its kernel.
 std::atomic<bool> withholds_launches;
 
+/// Blocks questions to GPU 0 until NCCL is aborted, as CUDA does while the program is in cudaFree.
+std::atomic<bool> holds_driver_lock;
+std::atomic<bool> has_met_driver_lock;
+std::atomic<std::uint64_t> aborts_that_free_it;
+
 struct FreshNccl {
   FreshNccl() { stand_in::reset_nccl(); }
   ~FreshNccl() {
-    withholds_launches = false;
+    withholds_launches = holds_driver_lock = has_met_driver_lock = false;
     stand_in::reset_nccl();
   }
   FreshNccl(const FreshNccl&) = delete;
@@ -99,8 +104,45 @@ TEST_CASE_METHOD(FreshNccl, "an error of NCCL's fails its rank, and the others l
 TEST_CASE_METHOD(FreshNccl, "an init that never ends is a timeout") {
   stand_in::spoil_nccl_init(1, ncclInProgress);
   for (const std::string& outcome : outcomes_of(2, sum_once, {.peer_timeout = 4s, .stall_timeout = 1s}))
-    CHECK_THAT(outcome, has_text("Timeout: allreduce #1"));
+    CHECK_THAT(outcome, has_text("Timeout: allreduce #1") && has_text("for NCCL to connect them") &&
+                            has_text("NCCL_SOCKET_IFNAME"));
   CHECK(nccl_record().live_communicators == 0);
+}
+
+TEST_CASE_METHOD(FreshNccl,
+                 "a call that NCCL never finishes is named, and no rank is blamed for later ones") {
+  const auto body = [](Communicator& world) {
+    GpuBytes memory(gpu_for(world), 4);
+    const Buffer buffer = memory.write(std::vector{1});
+    world.allreduce(buffer, ReduceOp::sum, memory.stream());
+    stand_in::break_nccl(world.rank(), ncclSuccess);
+    Work stuck = world.allreduce_async(buffer);
+    const Work later = world.rank() == 0 ? world.allreduce_async(buffer) : Work{};
+    stuck.wait();
+  };
+  for (const std::string& outcome : outcomes_of(2, body, {.peer_timeout = 4s, .stall_timeout = 2s}))
+    CHECK_THAT(
+        outcome,
+        has_text("in allreduce #2 (sum of 1 int32 on a GPU), which all ranks have made, for NCCL to finish"));
+}
+
+TEST_CASE_METHOD(FreshNccl, "NCCL is aborted even while the thread that drives is stuck in CUDA") {
+  const bool closes = GENERATE(true, false);
+  const std::vector<std::string> outcomes = outcomes_of(2, [&](Communicator& world) {
+    GpuBytes memory(gpu_for(world), 4);
+    const Buffer buffer = memory.write(std::vector{1});
+    world.allreduce(buffer, ReduceOp::sum, memory.stream());
+    stand_in::break_nccl(world.rank(), ncclSuccess);
+    Work work = world.allreduce_async(buffer);
+    wait_until([] { return nccl_record().queued == 4; });
+    aborts_that_free_it = closes ? 1 : 2;
+    holds_driver_lock = true;
+    wait_until([] { return has_met_driver_lock.load(); });
+    if (world.rank() == 0 && closes) world.close();
+    if (world.rank() == 1 && !closes) world.abort("it has had enough");
+    work.wait();
+  });
+  CHECK_THAT(outcomes[0], has_text(closes ? "Cancelled: " : "PeerLost 1: "));
 }
 
 TEST_CASE_METHOD(FreshNccl, "a rank that closes with several calls in NCCL is lost, whatever NCCL says") {
@@ -171,8 +213,10 @@ TEST_CASE_METHOD(FreshNccl, "a named transport reaches NCCL through the plugin, 
 }
 
 TEST_CASE("variables that overrule what NCCL is asked for are an error") {
-  const auto [name, value] = GENERATE(table<const char*, const char*>(
-      {{"NCCL_NET", "IB"}, {"NCCL_NET_PLUGIN", "none"}, {"NCCL_COMM_BLOCKING", "1"}}));
+  const auto [name, value] = GENERATE(table<const char*, const char*>({{"NCCL_NET", "IB"},
+                                                                       {"NCCL_NET_PLUGIN", "none"},
+                                                                       {"NCCL_COMM_BLOCKING", "1"},
+                                                                       {"NCCL_LAUNCH_ORDER_IMPLICIT", "1"}}));
   const Variable variable(name, value);
   for (const std::string& outcome : outcomes_of(2, sum_once, {.transport = "tcp"}))
     CHECK_THAT(outcome, has_text(std::string(name) + "=" + value));
@@ -204,4 +248,14 @@ extern "C" [[gnu::visibility("default")]] ncclResult_t ncclCommGetAsyncError(ncc
   if (gradwire::testing::withholds_launches && gradwire::stand_in::current_device() == 1)
     *state = ncclInProgress;
   return result;
+}
+
+extern "C" [[gnu::visibility("default")]] cudaError_t cudaEventQuery(cudaEvent_t event) {
+  using namespace gradwire::testing;
+  static const auto real = reinterpret_cast<decltype(&cudaEventQuery)>(dlsym(RTLD_NEXT, __func__));
+  if (holds_driver_lock && gradwire::stand_in::current_device() == 0) {
+    has_met_driver_lock = true;
+    while (nccl_record().aborts < aborts_that_free_it) std::this_thread::sleep_for(1ms);
+  }
+  return real(event);
 }

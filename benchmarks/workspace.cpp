@@ -23,7 +23,7 @@ std::vector<std::byte> allocate(std::size_t bytes) {
 std::shared_ptr<std::byte> allocate_buffer(Communicator& world, const SweepOptions& options, Device device) {
   if (options.memory == "registered") {
     const auto memory = std::make_shared<RegisteredMemory>(world.allocate(options.max_bytes, device));
-    return {memory, std::as_writable_bytes(memory->as<std::uint8_t>()).data()};
+    return {memory, static_cast<std::byte*>(memory->buffer<std::uint8_t>().data)};
   }
   if (!device.is_cpu()) return gpu_of(device).allocate(options.max_bytes, {});
   const auto memory = std::make_shared<std::vector<std::byte>>(allocate(options.max_bytes));

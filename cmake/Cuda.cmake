@@ -24,7 +24,10 @@ enable_language(CUDA)
 find_package(CUDAToolkit 12 REQUIRED)
 
 # CMake knows nvcc's C++20 only from 3.25.2 on.
-set(nvcc_options -std=c++20 --expt-relaxed-constexpr -Xptxas=--warn-on-spills,--warning-as-error)
+set(nvcc_options -std=c++20 --expt-relaxed-constexpr -Xptxas=--warn-on-spills)
+if(GRADWIRE_WARNINGS_AS_ERRORS OR GRADWIRE_BUILD_TESTS)
+  list(APPEND nvcc_options -Xptxas=--warning-as-error)
+endif()
 if(GRADWIRE_WARNINGS_AS_ERRORS)
   list(APPEND nvcc_options --Werror=all-warnings)
 endif()

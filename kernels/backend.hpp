@@ -4,6 +4,7 @@
 #include <memory>
 
 #include <gradwire/device.hpp>
+#include <gradwire/error.hpp>
 
 #include "kernels/kernels.hpp"
 
@@ -30,6 +31,12 @@ class Backend {
 
   /// Whether `ConvTail::relu_pool` exists for this shape, in the backward kernel too.
   [[nodiscard]] virtual bool fuses_pooling(const ConvShape& shape, bool needs_dx) const = 0;
+};
+
+/// A GPU has run the check on its first use, and its results were wrong.
+class Miscomputed : public Error {
+ public:
+  using Error::Error;
 };
 
 /// Throws if the device has no back end, or if a GPU fails the check on its first use.

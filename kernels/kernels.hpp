@@ -218,8 +218,6 @@ struct MatMul {
   bool relu = false;
   /// Allows a zero in `a` to cancel even an infinity or NaN in `b`.
   bool may_skip_zeros = false;
-  /// Allows the ReLU to make zero of a NaN, as cuBLASLt's may.
-  bool may_drop_nan = false;
 };
 
 // Sliding windows. Images are [batch, height, width, channels], and filters [out, in, height, width].

@@ -80,9 +80,9 @@ struct Case {
   bool tf32 = false;
 };
 
+template <bool relu>
 Kernel linear(Arrays& a) {
-  return MatMul{12,   20,   36,  {a.any(432), 36, 1}, {a.any(720), 1, 36}, a.result(240), false, a.any(20),
-                true, true, true};
+  return MatMul{12, 20, 36, {a.any(432), 36, 1}, {a.any(720), 1, 36}, a.result(240), false, a.any(20), relu};
 }
 
 Kernel check(Arrays& a) {
@@ -152,8 +152,9 @@ constexpr Case cases[] = {
   {"cross_entropy", [](Arrays& a) -> Kernel { return CrossEntropy{6, 10, a.any(60), a.below(10, 6), a.result(6)}; }},
   {"cross_entropy's gradient", [](Arrays& a) -> Kernel {
     return CrossEntropyBackward{6, 10, a.any(60), a.below(10, 6), a.any(6), a.result(60)}; }},
-  {"linear", linear},
-  {"linear with TF32", linear, true},
+  {"linear", linear<false>},
+  {"linear with TF32", linear<false>, true},
+  {"linear with ReLU", linear<true>},
   {"matmul", [](Arrays& a) -> Kernel {
     return MatMul{7, 9, 11, {a.any(77), 1, 7}, {a.any(99), 9, 1}, a.updated(63), true}; }},
   {"conv2d", conv<16, ConvTail::relu>},
@@ -221,10 +222,9 @@ void compare_with_cpu(const Examinee& examinee) {
       fail<Error>("{} fails its check in {}: {}", examinee.name, trial.op, error.what());
     }
     if (const std::string found = disagreement(actual, on_host.get(), trial.tf32); !found.empty()) {
-      fail<Error>(
+      fail<Miscomputed>(
           "{} fails its check in {}: {}. Do not train on it. If other GPUs pass, look for Xid in `dmesg`; if "
-          "none "
-          "does, try other versions of the driver, cuBLAS and cuDNN",
+          "none does, try other versions of the driver, cuBLAS and cuDNN",
           examinee.name, trial.op, found);
     }
   }

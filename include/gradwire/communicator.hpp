@@ -63,21 +63,35 @@ class GRADWIRE_API RegisteredMemory {
  public:
   RegisteredMemory() = default;
 
-  /// The memory as elements of type T. On a GPU, only its kernels can reach them.
+  [[nodiscard]] Device device() const { return device_; }
+
+  /// The memory as elements of type T. Throws if it is on a GPU.
   template <Element T>
   [[nodiscard]] std::span<T> as() const& {
+    if (!device_.is_cpu())
+      throw InvalidArgument("as: the memory is on " + to_string(device_) + "; use buffer()");
     return {reinterpret_cast<T*>(data_.get()), size_ / sizeof(T)};
   }
   /// The memory would be gone before the span could be used.
   template <Element T>
   std::span<T> as() const&& = delete;
 
+  /// The same on any device, for a collective or a kernel.
+  template <Element T>
+  [[nodiscard]] Buffer buffer() const& {
+    return {data_.get(), size_ / sizeof(T), dtype_of<T>, device_};
+  }
+  template <Element T>
+  Buffer buffer() const&& = delete;
+
  private:
   friend class Communicator;
-  RegisteredMemory(std::shared_ptr<std::byte> data, std::size_t size) : data_(std::move(data)), size_(size) {}
+  RegisteredMemory(std::shared_ptr<std::byte> data, std::size_t size, Device device)
+      : data_(std::move(data)), size_(size), device_(device) {}
 
   std::shared_ptr<std::byte> data_;
   std::size_t size_ = 0;
+  Device device_;
 };
 
 /// Payload bytes since the communicator was made.
@@ -117,25 +131,27 @@ class GRADWIRE_API Communicator {
   [[nodiscard]] TrafficStats stats() const;
 
   /// Leaves the reduction over all ranks in `values`, with the same bits on every rank.
-  void allreduce(Buffer values, ReduceOp op = ReduceOp::sum, Stream stream = {});
+  void allreduce(Buffer values, ReduceOp op = ReduceOp::sum, Stream stream = current_stream());
 
   /// `values` is size() equal blocks. Leaves the reduction of block rank() there; the others are unspecified.
-  void reduce_scatter(Buffer values, ReduceOp op = ReduceOp::sum, Stream stream = {});
+  void reduce_scatter(Buffer values, ReduceOp op = ReduceOp::sum, Stream stream = current_stream());
 
   /// `values` is size() equal blocks, and block rank() is this rank's input. Fills in the others.
-  void allgather(Buffer values, Stream stream = {});
+  void allgather(Buffer values, Stream stream = current_stream());
 
   /// Copies the root's `values` to all ranks.
-  void broadcast(Buffer values, int root = 0, Stream stream = {});
+  void broadcast(Buffer values, int root = 0, Stream stream = current_stream());
 
   /// Returns when all ranks have called it.
   void barrier();
 
   /// The same calls, carried on in the background in the order in which they were started.
-  [[nodiscard]] Work allreduce_async(Buffer values, ReduceOp op = ReduceOp::sum, Stream stream = {});
-  [[nodiscard]] Work reduce_scatter_async(Buffer values, ReduceOp op = ReduceOp::sum, Stream stream = {});
-  [[nodiscard]] Work allgather_async(Buffer values, Stream stream = {});
-  [[nodiscard]] Work broadcast_async(Buffer values, int root = 0, Stream stream = {});
+  [[nodiscard]] Work allreduce_async(Buffer values, ReduceOp op = ReduceOp::sum,
+                                     Stream stream = current_stream());
+  [[nodiscard]] Work reduce_scatter_async(Buffer values, ReduceOp op = ReduceOp::sum,
+                                          Stream stream = current_stream());
+  [[nodiscard]] Work allgather_async(Buffer values, Stream stream = current_stream());
+  [[nodiscard]] Work broadcast_async(Buffer values, int root = 0, Stream stream = current_stream());
   [[nodiscard]] Work barrier_async();
 
   /// Memory that peers and adapters reach directly in this communicator's collectives. All ranks call it

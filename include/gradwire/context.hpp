@@ -3,7 +3,6 @@
 // How ops behave on the calling thread. Other threads have settings of their own.
 
 #include <cstdint>
-#include <memory>
 
 #include <gradwire/device.hpp>
 #include <gradwire/export.hpp>
@@ -22,33 +21,9 @@ GRADWIRE_API void set_threads(int threads);
 /// thread starts with GRADWIRE_TF32, which is off.
 GRADWIRE_API void set_tf32(bool allowed);
 
-/// Where new tensors and modules are made: the innermost `DeviceScope`'s device, or the CPU.
-GRADWIRE_API Device current_device();
-
-/// The stream on which ops of the current device are queued.
-GRADWIRE_API Stream current_stream();
-
-/// Waits for the ops that are queued on the current stream, and throws what their checks found. So does
-/// anything that reads a GPU's tensor.
+/// Waits for what this thread has queued on any GPU, and throws what the ops' checks found. Reading a tensor
+/// does the same for its GPU.
 GRADWIRE_API void synchronize();
-
-/// While it lives, `device` is the current one, for CUDA too. Throws if it cannot be used.
-class GRADWIRE_API DeviceScope {
- public:
-  /// Keeps the device's stream: that of an outer scope, or the default one.
-  explicit DeviceScope(Device device);
-
-  /// Also queues the device's ops on `stream`, which must outlive the scope. They run after the ops before
-  /// the scope and before those after it, so tensors may cross its edges freely.
-  DeviceScope(Device device, Stream stream);
-  ~DeviceScope();
-  DeviceScope(const DeviceScope&) = delete;
-  DeviceScope& operator=(const DeviceScope&) = delete;
-
- private:
-  struct State;
-  std::unique_ptr<State> state_;
-};
 
 /// Whether dropout is active: inside a Trainer's step or a `TrainingMode`, and nowhere else.
 GRADWIRE_API bool is_training();

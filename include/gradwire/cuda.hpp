@@ -4,7 +4,6 @@
 
 #include <cuda_runtime_api.h>
 
-#include <gradwire/context.hpp>
 #include <gradwire/device.hpp>
 #include <gradwire/error.hpp>
 
@@ -17,6 +16,7 @@ inline cudaStream_t cuda_stream() { return static_cast<cudaStream_t>(current_str
 inline Device device_of(const void* pointer) {
   cudaPointerAttributes attributes{};
   if (const cudaError_t status = cudaPointerGetAttributes(&attributes, pointer); status != cudaSuccess) {
+    cudaGetLastError();  // or the program's next check would find it
     throw Error(std::string("device_of: ") + cudaGetErrorString(status));
   }
   const bool on_gpu = attributes.type == cudaMemoryTypeDevice || attributes.type == cudaMemoryTypeManaged;

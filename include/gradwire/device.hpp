@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 
 #include <gradwire/export.hpp>
@@ -31,6 +32,30 @@ struct Stream {
   void* handle = nullptr;
 
   bool operator==(const Stream&) const = default;
+};
+
+/// Where this thread makes new tensors and modules: the innermost `DeviceScope`'s device, or the CPU.
+GRADWIRE_API Device current_device();
+
+/// The stream of this thread's innermost `DeviceScope` on a GPU, or the default one.
+GRADWIRE_API Stream current_stream();
+
+/// While it lives, `device` is the current one, for CUDA too. Throws if it cannot be used.
+class GRADWIRE_API DeviceScope {
+ public:
+  /// Keeps the device's stream: that of an outer scope, or the default one.
+  explicit DeviceScope(Device device);
+
+  /// Also queues the device's ops on `stream`, which must outlive the scope. They run after the ops before
+  /// the scope and before those after it, so tensors may cross its edges freely.
+  DeviceScope(Device device, Stream stream);
+  ~DeviceScope();
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace gradwire

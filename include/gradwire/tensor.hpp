@@ -8,7 +8,6 @@
 #include <span>
 #include <vector>
 
-#include <gradwire/context.hpp>
 #include <gradwire/device.hpp>
 #include <gradwire/dtype.hpp>
 #include <gradwire/export.hpp>
@@ -39,8 +38,9 @@ class GRADWIRE_API Tensor {
 
   /// Random values from the calling thread's generator; see `set_seed`. In a Trainer's loss or dataset they
   /// follow from its seed, the step, and the sample along the first axis. They are the same on any device.
-  static Tensor uniform(const Shape& shape, float low = 0, float high = 1);
-  static Tensor normal(const Shape& shape, float mean = 0, float deviation = 1);
+  static Tensor uniform(const Shape& shape, float low = 0, float high = 1, Device device = current_device());
+  static Tensor normal(const Shape& shape, float mean = 0, float deviation = 1,
+                       Device device = current_device());
 
   /// A copy of row-major `values`.
   template <ElementRange Range>

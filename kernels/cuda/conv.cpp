@@ -24,10 +24,10 @@ bool suits_own_gradients(const ConvShape& shape, bool tf32) {
   return suits_direct(shape) || (is_3x3(shape) && !tf32 && shape.inputs * shape.outputs <= Index{64} * 64);
 }
 
-/// Room for filters with their input channels last, as cuDNN wants them beside such images. It is null if
-/// that is the order they are in.
+/// Room for filters with their input channels last. It is null if cuDNN takes them as they are.
 std::shared_ptr<float> reordered_filters(const ConvShape& shape, const Site& site) {
-  return site.scratch<float>(shape.inputs > 1 && taps_of(shape) > 1 ? weights_of(shape) : 0);
+  const bool differs = takes_filters_channels_last(site.tf32) && shape.inputs > 1 && taps_of(shape) > 1;
+  return site.scratch<float>(differs ? weights_of(shape) : 0);
 }
 
 /// Runs a pass that reads the filters.

@@ -56,8 +56,11 @@ Descriptor describe_array(const ConvProblem& problem, std::size_t array) {
   Descriptor tensor(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
   tensor.set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_DATA_FLOAT);
   tensor.set_all(CUDNN_ATTR_TENSOR_DIMENSIONS, problem.extents.at(array));
-  tensor.set_all(CUDNN_ATTR_TENSOR_STRIDES,
-                 ConvProblem::Extents{height * width * channels, 1, width * channels, channels});
+  const Index size = channels * height * width;
+  const bool channels_last = array != 1 || takes_filters_channels_last(problem.tf32);
+  tensor.set_all(CUDNN_ATTR_TENSOR_STRIDES, channels_last
+                                                ? ConvProblem::Extents{size, 1, width * channels, channels}
+                                                : ConvProblem::Extents{size, height * width, width, 1});
   tensor.set(CUDNN_ATTR_TENSOR_UNIQUE_ID, array_ids.at(array));
   tensor.set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, problem.alignments.at(array));
   tensor.finalize();

@@ -15,7 +15,10 @@ namespace gradwire::kernels::cuda {
 
 enum class ConvPass : std::uint8_t { forward, input_gradient, filter_gradient };
 
-/// Images and filters all have their channels last. Arrays come in the order x, filters, y, and each stands
+/// Tensor cores want the filters' channels last. The float32 engines would only put them back.
+constexpr bool takes_filters_channels_last(bool tf32) { return tf32; }
+
+/// Images have their channels last. Arrays come in the order x, filters, y, and each stands
 /// for its gradient where the pass has that instead.
 struct ConvProblem {
   using Extents = std::array<Index, 4>;

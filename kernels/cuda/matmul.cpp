@@ -33,17 +33,15 @@ bool Products::try_to_run(const MatMul& product, const Site& site) {
 
 void run(const MatMul& product, const Site& site) {
   if (product.m == 0 || product.n == 0) return;
-  const auto multiplies = [&](bool with_epilogue) {
-    MatMul asked = product;
-    asked.bias = with_epilogue ? product.bias : nullptr;
-    asked.relu = with_epilogue && product.relu;
-    return site.products.try_to_run(asked, site);
-  };
+  // cuBLASLt's ReLU is a maximum with zero, which may hide a NaN. Its bias has faulted on odd addresses.
+  const bool fuses = product.bias != nullptr && !product.relu && alignment_of(product.bias, 16) == 16;
+  MatMul bare = product;
+  bare.bias = nullptr;
   if (product.k == 0) {
     if (!product.accumulate) site.clear(product.c, product.m * product.n);
-  } else if ((!product.relu || product.may_drop_nan) && multiplies(true)) {
+  } else if (fuses && site.products.try_to_run(product, site)) {
     return;
-  } else if (!multiplies(false)) {
+  } else if (!site.products.try_to_run(bare, site)) {
     fail<Error>("matmul: cuBLASLt has no algorithm for [{}, {}] times [{}, {}] on {}", product.m, product.k,
                 product.k, product.n, site.gpu.info().name);
   }

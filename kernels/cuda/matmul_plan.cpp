@@ -32,11 +32,6 @@ ProductDescriptors::Layout describe(const Stored& matrix) {
   return ProductDescriptors::Layout(layout);
 }
 
-cublasLtEpilogue_t epilogue_of(const ProductProblem& problem) {
-  if (problem.bias_alignment != 0) return problem.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS;
-  return problem.relu ? CUBLASLT_EPILOGUE_RELU : CUBLASLT_EPILOGUE_DEFAULT;
-}
-
 template <class T>
 void set(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t name, T value) {
   check(cublasLtMatmulDescSetAttribute(operation, name, &value, sizeof value), "describe a product");
@@ -60,7 +55,6 @@ ProductProblem ProductProblem::of(const MatMul& product, bool tf32) {
           .second = transpose_of(product.a, product.m, product.k),
           .result = transpose_of({product.c, product.n, 1}, product.m, product.n),
           .bias_alignment = product.bias != nullptr ? alignment_of(product.bias, full_alignment) : 0,
-          .relu = product.relu,
           .tf32 = tf32};
 }
 
@@ -75,7 +69,8 @@ ProductDescriptors::ProductDescriptors(const ProductProblem& problem)
                     problem.first.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   set<std::int32_t>(made, CUBLASLT_MATMUL_DESC_TRANSB,
                     problem.second.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
-  set<std::uint32_t>(made, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(problem));
+  set<std::uint32_t>(made, CUBLASLT_MATMUL_DESC_EPILOGUE,
+                     problem.bias_alignment != 0 ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT);
 
   cublasLtMatmulPreference_t wishes = nullptr;
   check(cublasLtMatmulPreferenceCreate(&wishes), "take a preference");

@@ -40,7 +40,6 @@ struct ProductProblem {
   Stored result;
   /// Zero without a bias.
   Index bias_alignment;
-  bool relu;
   bool tf32;
 };
 

@@ -8,6 +8,7 @@ gradwire_add_layer(gradwire_base INTO gradwire_comm SOURCES
   log.cpp
   mapping.cpp
   module.cpp
+  placement.cpp
   settings.cpp
   thread.cpp
   wait_set.cpp

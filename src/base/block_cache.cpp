@@ -51,8 +51,7 @@ void BlockCache::give_back(void* block, Kind kind) {
   used_bytes_ -= kind.size;
 }
 
-void BlockCache::release(void* block, Kind kind) {
-  source_.release({block});
+void BlockCache::forget(Kind kind) {
   const std::scoped_lock lock(mutex_);
   used_bytes_ -= kind.size;
 }

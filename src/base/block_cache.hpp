@@ -40,8 +40,8 @@ class GRADWIRE_API BlockCache {
   void* take(Kind kind);
   void give_back(void* block, Kind kind);
 
-  /// Returns a block to the source instead of keeping it.
-  void release(void* block, Kind kind);
+  /// For a block that its user has freed instead of giving it back.
+  void forget(Kind kind);
 
  private:
   void trim();

@@ -16,8 +16,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t most_gpus = 256;
-
 GpuDriver& load_driver() {
   try {
     return *reinterpret_cast<GpuDriver* (*)()>(load_module("cuda", "gradwire_gpu_driver"))();
@@ -49,16 +47,22 @@ Gpus& gpus() {
 
 }  // namespace
 
+Duration gpu_patience() {
+  static const Duration limit = to_duration(read_seconds(Setting::stall_timeout));
+  return limit;
+}
+
+void give_up_on_gpu() {
+  fail<Timeout>("the GPU has not finished its queued work after {:g} s; raise {} if it takes that long",
+                to_seconds(gpu_patience()), name_of(Setting::stall_timeout));
+}
+
 void GpuEvent::wait() {
   // Most waits end within a step's tail, which is shorter than the shortest sleep.
   constexpr Duration spin = 2ms;
-  static const Duration limit = to_duration(read_seconds(Setting::stall_timeout));
   for (const Instant start = Clock::now(); !is_reached();) {
     const Duration waited = Clock::now() - start;
-    if (waited > limit) {
-      fail<Timeout>("the GPU has not finished its queued work after {:g} s; raise {} if it takes that long",
-                    to_seconds(limit), name_of(Setting::stall_timeout));
-    }
+    if (waited > gpu_patience()) give_up_on_gpu();
     waited < spin ? std::this_thread::yield() : std::this_thread::sleep_for(20us);
   }
 }

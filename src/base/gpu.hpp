@@ -3,6 +3,7 @@
 // A GPU's memory and streams, for both wings. The module in base/cuda/ implements it.
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -10,9 +11,12 @@
 
 #include <gradwire/device.hpp>
 
+#include "base/clock.hpp"
 #include "base/descriptor.hpp"
 
 namespace gradwire {
+
+inline constexpr std::size_t most_gpus = 256;
 
 struct GpuInfo {
   Device device;
@@ -73,8 +77,8 @@ class Gpu {
 
   [[nodiscard]] virtual const GpuInfo& info() const = 0;
 
-  /// Uninitialised memory for work on `stream`, aligned to 256 bytes. It may be let go while that work is
-  /// still queued, because only later work on the same stream gets it next. Throws OutOfMemory.
+  /// Uninitialised memory for work on `stream`, aligned to 256 bytes. It may be let go while work that uses
+  /// it is still queued there, or on the stream of the thread that lets it go. Throws OutOfMemory.
   [[nodiscard]] virtual std::shared_ptr<std::byte> allocate(std::size_t bytes, Stream stream) = 0;
 
   /// Zeroed memory of its own, in whole units of `adapter_page`, that an adapter may register. Getting it and
@@ -104,9 +108,11 @@ class Gpu {
 
   [[nodiscard]] virtual std::unique_ptr<GpuEvent> make_event() = 0;
 
-  /// A stream that is ordered with no other, not even the default one. Its kernels go first when several are
-  /// ready.
-  [[nodiscard]] virtual std::shared_ptr<const Stream> make_stream() = 0;
+  /// The kernels of an urgent stream go first when several are ready.
+  enum class Priority : std::uint8_t { normal, urgent };
+
+  /// A stream that is ordered with no other, not even the default one.
+  [[nodiscard]] virtual std::shared_ptr<const Stream> make_stream(Priority priority = Priority::normal) = 0;
 
   /// A handle for a caller's stream that means the same on every thread.
   [[nodiscard]] virtual Stream portable(Stream stream) const = 0;
@@ -123,6 +129,10 @@ class GpuDriver {
   [[nodiscard]] virtual std::vector<GpuInfo> list() = 0;
   [[nodiscard]] virtual std::unique_ptr<Gpu> open(const GpuInfo& info) = 0;
 };
+
+/// How long a wait for a GPU may take, and the Timeout that ends it.
+GRADWIRE_API Duration gpu_patience();
+[[noreturn]] GRADWIRE_API void give_up_on_gpu();
 
 /// The GPUs that this process sees, of which it opens none. Throws Absent, with the reason, if there are
 /// none.

@@ -32,7 +32,7 @@ std::thread start_thread(const char* name, std::function<void()> body) {
   }
 }
 
-bool finish_within(std::chrono::seconds patience, const char* name, std::function<void()> body) {
+bool finish_within(std::chrono::nanoseconds patience, const char* name, std::function<void()> body) {
   const auto task = std::make_shared<std::packaged_task<void()>>(std::move(body));
   std::future<void> end = task->get_future();
   std::thread thread = start_thread(name, [task] { (*task)(); });

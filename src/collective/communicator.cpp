@@ -155,11 +155,11 @@ class Communicator::Impl {
 
   RegisteredMemory allocate(std::size_t bytes, Device device) {
     run({Collective::allocate, {nullptr, 0, DType::uint8, device}});
-    if (bytes == 0) return {};
+    if (bytes == 0) return {nullptr, 0, device};
     const std::shared_ptr<const Allocation> allocation =
         device.is_cpu() ? allocator_->allocate(bytes, *session_)
                         : allocator_->allocate(bytes, *session_, gpu_of(device), gpu_->uses_engine());
-    return {{allocation, allocation->bytes.data()}, bytes};
+    return {{allocation, allocation->bytes.data()}, bytes, device};
   }
 
   // The copy is open before the call, so no rank can hear of it before it knows it.

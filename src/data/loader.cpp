@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "base/placement.hpp"
 #include "tensor/context.hpp"
 #include "tensor/objections.hpp"
-#include "tensor/placement.hpp"
 
 namespace gradwire {
 namespace {

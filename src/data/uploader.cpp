@@ -1,7 +1,7 @@
 #include "data/uploader.hpp"
 
+#include "base/placement.hpp"
 #include "tensor/impl.hpp"
-#include "tensor/placement.hpp"
 
 namespace gradwire {
 

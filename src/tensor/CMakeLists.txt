@@ -13,7 +13,6 @@ gradwire_add_layer(gradwire_tensor INTO gradwire SOURCES
   ops/movement.cpp
   ops/reduce.cpp
   ops/unary.cpp
-  placement.cpp
   shape.cpp
   tape.cpp
   tensor.cpp

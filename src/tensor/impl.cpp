@@ -3,10 +3,11 @@
 #include <functional>
 #include <numeric>
 
+#include "base/placement.hpp"
 #include "base/settings.hpp"
 #include "kernels/backend.hpp"
 #include "tensor/context.hpp"
-#include "tensor/placement.hpp"
+#include "tensor/objections.hpp"
 #include "tensor/tape.hpp"
 
 namespace gradwire {
@@ -72,6 +73,7 @@ kernels::AroundAxis around(const Shape& shape, int axis) {
 void launch(Device device, const kernels::Kernel& kernel) {
   kernels::Queue queue{.threads = context().threads};
   if (!device.is_cpu()) {
+    note_use_of(device);
     static const bool tf32_by_default = read_switch(Setting::tf32);
     queue = {.stream = stream_of(device), .tf32 = context().tf32.value_or(tf32_by_default)};
   }

@@ -1,13 +1,14 @@
 #include "tensor/objections.hpp"
 
-#include <algorithm>
 #include <cstring>
 #include <utility>
 
+#include <gradwire/context.hpp>
+
 #include "base/dtype.hpp"
 #include "base/fail.hpp"
+#include "base/placement.hpp"
 #include "tensor/impl.hpp"
-#include "tensor/placement.hpp"
 
 namespace gradwire {
 namespace {
@@ -15,7 +16,7 @@ namespace {
 using kernels::Objection;
 using kernels::Requirement;
 
-/// Where this thread's checks on one GPU file their objection.
+/// A GPU that this thread has used, and where its checks there file their objection.
 struct Docket {
   Device device;
   std::shared_ptr<std::byte> memory;
@@ -25,11 +26,24 @@ struct Docket {
   bool is_stale = true;
 };
 
-thread_local std::vector<Docket> dockets;
+// Behind a pointer, since the destructors of statics may use a GPU after the thread's own have run.
+thread_local std::vector<Docket>* own_dockets = nullptr;
+
+struct Reaper {
+  ~Reaper() { delete std::exchange(own_dockets, nullptr); }
+  void arm() const {}
+};
+thread_local const Reaper reaper;
+
+std::span<Docket> dockets() { return own_dockets != nullptr ? std::span(*own_dockets) : std::span<Docket>{}; }
 
 Docket& docket_for(Device device) {
-  const auto found = std::ranges::find(dockets, device, &Docket::device);
-  return found != dockets.end() ? *found : dockets.emplace_back(Docket{device});
+  for (Docket& docket : dockets()) {
+    if (docket.device == device) return docket;
+  }
+  reaper.arm();
+  if (own_dockets == nullptr) own_dockets = new std::vector<Docket>;
+  return own_dockets->emplace_back(Docket{device});
 }
 
 [[noreturn]] void raise(const Objection& objection) {
@@ -52,6 +66,8 @@ Docket& docket_for(Device device) {
 }
 
 }  // namespace
+
+void note_use_of(Device gpu) { docket_for(gpu); }
 
 void require_values(const Tensor& x, const Requirement& requirement) {
   const auto check = [&](Objection* objection) {
@@ -86,18 +102,18 @@ void download_checked(Device device, std::vector<Gpu::Download> parts) {
 }
 
 void raise_objections() {
-  for (const Docket& docket : dockets) {
+  for (const Docket& docket : dockets()) {
     if (docket.is_open) download_checked(docket.device, {});
   }
 }
 
 void forget_objections() noexcept {
-  for (Docket& docket : dockets) docket.is_stale |= std::exchange(docket.is_open, false);
+  for (Docket& docket : dockets()) docket.is_stale |= std::exchange(docket.is_open, false);
 }
 
 void synchronize() {
-  if (!current_device().is_cpu()) download_checked(current_device(), {});
-  raise_objections();
+  if (!current_device().is_cpu()) note_use_of(current_device());  // for the program's own kernels
+  for (const Docket& docket : dockets()) download_checked(docket.device, {});
 }
 
 }  // namespace gradwire

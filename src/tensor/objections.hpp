@@ -12,6 +12,9 @@
 
 namespace gradwire {
 
+/// Makes `synchronize` on this thread wait for that GPU.
+void note_use_of(Device gpu);
+
 void require_values(const Tensor& x, const kernels::Requirement& requirement);
 
 /// Reads from a GPU after the work on its stream, and throws what this thread's checks there have found.

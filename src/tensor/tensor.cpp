@@ -30,17 +30,17 @@ Tensor Tensor::full(const Shape& shape, float value, Device device) {
   return tensor;
 }
 
-Tensor Tensor::uniform(const Shape& shape, float low, float high) {
+Tensor Tensor::uniform(const Shape& shape, float low, float high, Device device) {
   if (!(low <= high) || !std::isfinite(high - low))
     fail("uniform: {} to {} is not a finite range", low, high);
   const Tensor tensor = make_tensor(Device::cpu(), shape);
   auto [key, counter] = next_random_range(shape.elements());
   for (float& value : tensor.values())
     value = low + (high - low) * unit_interval(random_word(key, counter++));
-  return tensor.to(current_device());
+  return tensor.to(device);
 }
 
-Tensor Tensor::normal(const Shape& shape, float mean, float deviation) {
+Tensor Tensor::normal(const Shape& shape, float mean, float deviation, Device device) {
   if (!(deviation >= 0)) fail("normal: the deviation {} is negative", deviation);
   const Tensor tensor = make_tensor(Device::cpu(), shape);
   auto [key, counter] = next_random_range(shape.elements());
@@ -50,7 +50,7 @@ Tensor Tensor::normal(const Shape& shape, float mean, float deviation) {
     const float radius = std::sqrt(-2 * std::log(1 - unit_interval(word)));
     value = mean + deviation * radius * std::cos(2 * std::numbers::pi_v<float> * unit_interval(word << 32U));
   }
-  return tensor.to(current_device());
+  return tensor.to(device);
 }
 
 Tensor Tensor::borrow_elements(Device device, const void* data, std::size_t count, DType dtype,

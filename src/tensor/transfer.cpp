@@ -2,8 +2,8 @@
 
 #include <map>
 
+#include "base/placement.hpp"
 #include "tensor/objections.hpp"
-#include "tensor/placement.hpp"
 #include "tensor/tape.hpp"
 
 namespace gradwire {
@@ -16,6 +16,7 @@ void overwrite(const Tensor& to, const Tensor& from) {
   } else {
     const Tensor on_host = from.detach().to(Device::cpu());
     gpu_of(to.device()).upload(data_of<void>(to), stored_bytes(on_host), stream_of(to.device()));
+    note_use_of(to.device());
   }
 }
 

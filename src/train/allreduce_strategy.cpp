@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <utility>
 
+#include "base/placement.hpp"
 #include "nn/optimizer.hpp"
-#include "tensor/placement.hpp"
 #include "train/strategy.hpp"
 
 namespace gradwire::train {

@@ -2,9 +2,9 @@
 
 #include <utility>
 
+#include "base/placement.hpp"
 #include "tensor/backward.hpp"
 #include "tensor/impl.hpp"
-#include "tensor/placement.hpp"
 
 namespace gradwire::train {
 
@@ -21,7 +21,8 @@ Arenas::Arenas(Communicator& world, std::vector<NamedTensor> parameters, Device 
   }
   const auto registered = std::make_shared<RegisteredMemory>(
       world.allocate(static_cast<std::size_t>(elements) * sizeof(float), device));
-  gradients_ = Tensor::borrow(device, registered->as<float>().data(), {elements}, registered);
+  gradients_ =
+      Tensor::borrow(device, static_cast<float*>(registered->buffer<float>().data), {elements}, registered);
   weights_ = Tensor::zeros({elements}, DType::float32, device);
   squares_ = Tensor::zeros({std::ssize(parameters_)}, DType::float64, device);
   attach();

@@ -50,6 +50,18 @@ Outlook look_for_gpus(const Wish& wish) {
   return outlook;
 }
 
+/// Why it cannot be used, if it is too old, full or taken.
+std::string try_out(Device gpu) {
+  try {
+    kernels::backend_for(gpu);
+  } catch (const kernels::Miscomputed&) {
+    // That is too grave to pass over. Its first op throws the same.
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return "";
+}
+
 }  // namespace
 
 DeviceChoice choose_device(Communicator& world, std::string_view wanted) {
@@ -61,16 +73,22 @@ DeviceChoice choose_device(Communicator& world, std::string_view wanted) {
   if (!wish->wants_gpu) return {};
 
   const Outlook own = look_for_gpus(*wish);
-  if (const train::Statement lack = train::first_statement(world, own.obstacle); lack.rank >= 0) {
-    const std::string reason =
-        world.size() == 1 ? lack.text : fmt::format("on {}, {}", world.describe(lack.rank), lack.text);
-    if (wish->insists) fail("cannot use {}: {}", wanted, reason);
-    log(LogLevel::info, "using the CPU: {}", reason);
-    return {.why_cpu = reason};
+  train::Statement obstacle = train::first_statement(world, own.obstacle);
+  LogLevel level = LogLevel::info;
+  if (obstacle.rank < 0) {
+    const std::vector<train::Texts> all = train::gather_texts(world, {own.uuids});
+    const auto turn = std::count(all.begin(), all.begin() + world.rank(), train::Texts{own.uuids});
+    const Device gpu = Device::cuda(wish->index.value_or(static_cast<int>(turn % own.gpus)));
+    obstacle = train::first_statement(world, try_out(gpu));
+    if (obstacle.rank < 0) return {gpu};
+    level = LogLevel::warning;  // there are GPUs, and they will stand idle
   }
-  const std::vector<train::Texts> all = train::gather_texts(world, {own.uuids});
-  const auto turn = std::count(all.begin(), all.begin() + world.rank(), train::Texts{own.uuids});
-  return {Device::cuda(wish->index.value_or(static_cast<int>(turn % own.gpus)))};
+  const std::string reason = world.size() == 1
+                                 ? obstacle.text
+                                 : fmt::format("on {}, {}", world.describe(obstacle.rank), obstacle.text);
+  if (wish->insists) fail("cannot use {}: {}", wanted, reason);
+  log(level, "using the CPU: {}", reason);
+  return {.why_cpu = reason};
 }
 
 }  // namespace gradwire

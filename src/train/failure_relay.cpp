@@ -41,6 +41,10 @@ bool is_communicator_error(const std::exception_ptr& failure) {
     std::throw_with_nested(InvalidArgument(message));
   } catch (const IoError&) {
     std::throw_with_nested(IoError(message));
+  } catch (const OutOfMemory&) {
+    std::throw_with_nested(OutOfMemory(message));
+  } catch (const Timeout&) {
+    std::throw_with_nested(Timeout(message));
   } catch (...) {
     std::throw_with_nested(Error(message));
   }

@@ -4,6 +4,7 @@
 
 #include "tensor/backward.hpp"
 #include "tensor/impl.hpp"
+#include "tensor/objections.hpp"
 #include "tensor/transfer.hpp"
 #include "train/micro_batches.hpp"
 
@@ -69,6 +70,7 @@ void GradientPass::read_results() {
   std::vector<Tensor> results = open_tally_.means();
   results.push_back(arenas_.squares());
   results = to_host(results);
+  raise_objections();  // of other GPUs, if the loss used any
   tally_ = open_tally_.close(results);
   // A gradient whose square overflows counts as infinite: the sum over the ranks, or AdamW, would make it so.
   const std::span<const double> squares = results.back().values<double>();

@@ -27,6 +27,15 @@ int choose_threads(Communicator& world, int requested) {
   return requested > 0 ? requested : fair;
 }
 
+/// One rank may run out of memory where the others do not.
+template <class Make>
+auto made_by_all(FailureRelay& failures, const Make& make) {
+  decltype(make()) made;
+  failures.guard("setting up", [&] { made = make(); });
+  failures.settle();
+  return made;
+}
+
 /// For work that no collective can carry the failure of, as when the GPU is lost. The other ranks would wait
 /// for this one until it left.
 template <class Work>
@@ -48,12 +57,13 @@ Replica::Replica(Communicator& world, FailureRelay& failures, std::vector<NamedT
       loss_(std::move(loss)),
       options_(options),
       threads_(choose_threads(world, options.threads)),
-      arenas_(world, std::move(parameters), *options.device),
-      buckets_(arenas_.extents(), trainable_set(arenas_), options.bucket_bytes),
-      strategy_(make_allreduce_strategy(world, arenas_, optimizer)),
+      arenas_(made_by_all(
+          failures, [&] { return std::make_unique<Arenas>(world, std::move(parameters), *options.device); })),
+      buckets_(arenas_->extents(), trainable_set(*arenas_), options.bucket_bytes),
+      strategy_(made_by_all(failures, [&] { return make_allreduce_strategy(world, *arenas_, optimizer); })),
       statuses_(world) {}
 
-void Replica::spread_weights() { spread_arena(world_, arenas_.weights()); }
+void Replica::spread_weights() { spread_arena(world_, arenas_->weights()); }
 
 Context Replica::settings(bool recording) const {
   return {
@@ -66,11 +76,11 @@ StepOutcome Replica::step(const Batch& batch, const SamplePosition& position, do
   const DeviceScope on_device(device());
   follow_frozen_set();
 
-  GradientPass pass(arenas_, buckets_, *strategy_);
+  GradientPass pass(*arenas_, buckets_, *strategy_);
   failures_.guard("the loss", [&] { pass.run(loss_, batch.to(device()), options_.micro_batch, position); });
   or_abort(world_, [&] { pass.send_rest(); });
   failures_.guard("the loss", [&] { pass.read_results(); });
-  forget_objections();
+  if (failures_.failed()) forget_objections();
   strategy_->wait();
 
   const Status all = statuses_.combine({.tally = pass.tally(),
@@ -92,22 +102,22 @@ StepOutcome Replica::step(const Batch& batch, const SamplePosition& position, do
 
 /// If only some ranks have changed their set, their check meets the others' buckets: a Mismatch as well.
 void Replica::follow_frozen_set() {
-  const std::vector<bool> trainable = trainable_set(arenas_);
+  const std::vector<bool> trainable = trainable_set(*arenas_);
   if (trainable == buckets_.trainable()) return;
   try {
-    require_agreement(world_, "step", facts_of(arenas_.parameters()));
+    require_agreement(world_, "step", facts_of(arenas_->parameters()));
   } catch (const Mismatch& error) {
     fail<Mismatch>("{} (all ranks must freeze or unfreeze the same parameters before the same step)",
                    error.what());
   }
-  buckets_ = BucketQueue(arenas_.extents(), trainable, options_.bucket_bytes);
+  buckets_ = BucketQueue(arenas_->extents(), trainable, options_.bucket_bytes);
 }
 
 void Replica::skip_step(std::uint64_t step, std::optional<std::size_t> own_non_finite) {
   std::string finding;
   if (own_non_finite) {
     finding = fmt::format("the gradient of '{}' is not finite on {}",
-                          arenas_.parameters()[*own_non_finite].name, world_.describe(world_.rank()));
+                          arenas_->parameters()[*own_non_finite].name, world_.describe(world_.rank()));
   }
   const Statement first = first_statement(world_, finding);
   if (++skipped_in_a_row_ < options_.max_skipped_steps) {
@@ -157,7 +167,7 @@ Evaluation Replica::evaluate(const Dataset& data, std::int64_t batch) {
     }
     raise_objections();
   });
-  forget_objections();
+  if (failures_.failed()) forget_objections();
   failures_.settle();
   return statuses_.combine({.tally = tally}).tally.means();
 }

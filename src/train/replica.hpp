@@ -39,10 +39,10 @@ class Replica {
 
   Evaluation evaluate(const Dataset& data, std::int64_t batch);
 
-  [[nodiscard]] std::span<const NamedTensor> weights() const { return arenas_.parameters(); }
+  [[nodiscard]] std::span<const NamedTensor> weights() const { return arenas_->parameters(); }
   [[nodiscard]] bool is_skipping() const { return skipped_in_a_row_ > 0; }
   [[nodiscard]] int threads() const { return threads_; }
-  [[nodiscard]] Device device() const { return arenas_.device(); }
+  [[nodiscard]] Device device() const { return arenas_->device(); }
   [[nodiscard]] Strategy& strategy() { return *strategy_; }
 
   /// Gives every rank the weights of rank 0.
@@ -59,7 +59,7 @@ class Replica {
   LossFunction loss_;
   const TrainerOptions& options_;
   int threads_;
-  Arenas arenas_;
+  std::unique_ptr<Arenas> arenas_;
   BucketQueue buckets_;
   std::unique_ptr<Strategy> strategy_;
   StatusExchange statuses_;

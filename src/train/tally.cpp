@@ -50,7 +50,7 @@ void OpenTally::add_term(const Tensor& mean, Term term) {
          to_string(mean.shape()), name);
   }
   // Memory that the loss function borrowed may change before the tally is closed.
-  means_.push_back(mean.device().is_cpu() ? mean.detach().clone() : mean.detach());
+  means_.push_back(mean.detach().clone());
   terms_.push_back(std::move(term));
 }
 

@@ -109,16 +109,8 @@ Tensor with_nan(const Shape& shape, std::size_t position) {
   return Tensor::copy_of(values, shape);
 }
 
-TEST_CASE("in training, a NaN that enters Linear and ReLU reaches the weight's gradient") {
-  const TrainingMode training;
-  Sequential dense;
-  const Tensor weight = dense.append<Linear>(5, 20).weight();
-  dense.append<ReLU>();
-  sum(dense(with_nan({3, 5}, 7))).backward();
-  CHECK(std::isnan(sum(weight.grad()).item()));
-}
-
 TEST_CASE("fused layers do not hide NaN") {
+  const TrainingMode mode(GENERATE(false, true));
   const auto yields_nan = [](const Module& module, const Shape& shape, std::size_t position) {
     return std::isnan(sum(module(with_nan(shape, position))).item());
   };

@@ -36,6 +36,12 @@ def test_one_rank_without_a_gpu_puts_all_on_the_cpu(build, processes, data, tmp_
     assert 'CUDA sees no GPU (CUDA_VISIBLE_DEVICES is "")' in ranks[0].stderr
 
 
+def test_auto_passes_over_a_gpu_that_is_full(build, processes, data, tmp_path, gpus):
+    process = processes.run(train(build, data, tmp_path / "run", *FLAGS), gpus("0") | {"GW_TEST_GPU_MEMORY": 0})
+    assert summary_of([process])["device"] == "cpu"
+    assert "warning: using the CPU: out of memory" in process.stderr
+
+
 # NCCL's stand-in joins only threads, so processes take the engine.
 @pytest.mark.parametrize(
     ("visible", "backend"),

@@ -71,6 +71,8 @@ std::string outcome_of(const std::function<void()>& action) {
     return "Mismatch: "s + error.what();
   } catch (const gw::InvalidArgument& error) {
     return "InvalidArgument: "s + error.what();
+  } catch (const gw::OutOfMemory& error) {
+    return "OutOfMemory: "s + error.what();
   } catch (const gw::IoError& error) {
     return "IoError: "s + error.what();
   } catch (const gw::Error& error) {

@@ -66,13 +66,15 @@ class CudaGpu final : public Gpu {
 
   std::unique_ptr<GpuEvent> make_event() override { return std::make_unique<Event>(context_); }
 
-  std::shared_ptr<const Stream> make_stream() override {
+  std::shared_ptr<const Stream> make_stream(Priority priority) override {
     const Context::Entered entered(context_);
     int least = 0;
     int greatest = 0;
     check(cudaDeviceGetStreamPriorityRange(&least, &greatest), "tell the streams' priorities");
     cudaStream_t stream = nullptr;
-    check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, greatest), "make a stream");
+    check(cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking,
+                                       priority == Priority::urgent ? greatest : least),
+          "make a stream");
     return {new Stream{stream}, [this](const Stream* own) {
               context_.release([&] { cudaStreamDestroy(native(*own)); });
               delete own;

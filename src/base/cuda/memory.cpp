@@ -6,6 +6,7 @@
 
 #include "base/cuda/event.hpp"
 #include "base/log.hpp"
+#include "base/placement.hpp"
 #include "base/settings.hpp"
 #include "base/thread.hpp"
 
@@ -23,6 +24,18 @@ void* unless_out_of_memory(cudaError_t status, void* block) {
   return block;
 }
 
+void free_on_device(const Context& context, const std::vector<void*>& blocks) {
+  context.release([&] {
+    cudaDeviceSynchronize();  // queued work may still use them, and cudaFree does not promise to wait
+    for (void* block : blocks) cudaFree(block);
+  });
+}
+
+/// Freeing waits for all work on the GPU, and CUDA gives that wait no limit.
+void await_freeing(std::function<void()> freeing) {
+  if (!finish_within(gpu_patience(), "gradwire-free", std::move(freeing))) give_up_on_gpu();
+}
+
 BlockCache::Source device_source(const Context& context, const GpuInfo& info) {
   const auto take = [&context](std::size_t size) {
     const Context::Entered entered(context);
@@ -31,10 +44,7 @@ BlockCache::Source device_source(const Context& context, const GpuInfo& info) {
     return unless_out_of_memory(status, block);
   };
   const auto release = [&context](const std::vector<void*>& blocks) {
-    context.release([&] {
-      cudaDeviceSynchronize();  // queued work may still use them, and cudaFree does not promise to wait
-      for (void* block : blocks) cudaFree(block);
-    });
+    await_freeing([&context, blocks] { free_on_device(context, blocks); });
   };
   const auto describe = [&context, &info] {
     const Context::Entered entered(context);
@@ -55,45 +65,65 @@ BlockCache::Source pinned_source(const Context& context) {
     return unless_out_of_memory(status, block);
   };
   const auto release = [&context](const std::vector<void*>& blocks) {
-    context.release([&] { std::ranges::for_each(blocks, cudaFreeHost); });
+    await_freeing(
+        [&context, blocks] { context.release([&] { std::ranges::for_each(blocks, cudaFreeHost); }); });
   };
   return {take, release, [] { return "in pinned host memory"; }};
-}
-
-std::shared_ptr<std::byte> borrow_from(BlockCache& cache, BlockCache::Kind kind) {
-  return {static_cast<std::byte*>(cache.take(kind)),
-          [&cache, kind](std::byte* block) { cache.give_back(block, kind); }};
 }
 
 }  // namespace
 
 Memory::Memory(const Context& context, const GpuInfo& info)
     : context_(context),
+      gpu_(info.device),
       caches_(read_switch(Setting::gpu_cache)),
       device_(device_source(context, info)),
       pinned_(pinned_source(context)) {}
 
 std::shared_ptr<std::byte> Memory::allocate(std::size_t bytes, Stream stream) {
-  if (caches_) return borrow_from(device_, {BlockCache::size_class(bytes, block_unit), stream.handle});
-  const BlockCache::Kind kind = uncached(std::max<std::size_t>(bytes, 1));
-  return {static_cast<std::byte*>(device_.take(kind)),
-          [this, kind](std::byte* block) { device_.release(block, kind); }};
+  if (!caches_) {
+    const std::size_t size = std::max<std::size_t>(bytes, 1);
+    return {static_cast<std::byte*>(device_.take(uncached(size))),
+            [this, size](std::byte* block) { release(block, size); }};
+  }
+  const std::size_t size = BlockCache::size_class(bytes, block_unit);
+  std::shared_ptr<std::byte> memory(
+      static_cast<std::byte*>(device_.take({size, stream.handle})),
+      [this, size, stream](std::byte* block) { give_back(block, size, stream); });
+  handovers_.honour(stream);
+  return memory;
+}
+
+void Memory::give_back(std::byte* block, std::size_t size, Stream home) noexcept {
+  if (context_.is_inherited()) return;
+  try {
+    if (const Stream here = stream_of(gpu_); here != home) handovers_.note(here, home);
+    device_.give_back(block, {size, home.handle});
+  } catch (const std::exception&) {
+    // The GPU has failed, or the process is exiting. The block is never used again.
+  }
 }
 
 std::shared_ptr<std::byte> Memory::allocate_pinned(std::size_t bytes) {
-  return borrow_from(pinned_, {BlockCache::size_class(bytes, block_unit)});
+  const BlockCache::Kind kind{BlockCache::size_class(bytes, block_unit)};
+  return {static_cast<std::byte*>(pinned_.take(kind)),
+          [this, kind](std::byte* block) { pinned_.give_back(block, kind); }};
 }
 
-// Freeing waits for all work on the GPU. That of a job which has timed out may never end.
-void Memory::release_soon(std::byte* block, BlockCache::Kind kind) noexcept {
+void Memory::release(std::byte* block, std::size_t size) noexcept {
+  free_on_device(context_, {block});
+  device_.forget(uncached(size));
+}
+
+// The work of a job that has timed out may never end, and its teardown must.
+void Memory::release_soon(std::byte* block, std::size_t size) noexcept {
   constexpr std::chrono::seconds patience{5};
   if (context_.is_inherited()) return;
   try {
-    if (finish_within(patience, "gradwire-free", [this, block, kind] { device_.release(block, kind); }))
-      return;
-    log(LogLevel::info, "{} will be freed when the GPU has finished its work", bytes_text(kind.size));
+    if (finish_within(patience, "gradwire-free", [this, block, size] { release(block, size); })) return;
+    log(LogLevel::info, "{} will be freed when the GPU has finished its work", bytes_text(size));
   } catch (const std::exception& error) {
-    log(LogLevel::warning, "{} of a GPU's memory cannot be freed: {}", bytes_text(kind.size), error.what());
+    log(LogLevel::warning, "{} of a GPU's memory cannot be freed: {}", bytes_text(size), error.what());
   }
 }
 
@@ -101,7 +131,7 @@ std::shared_ptr<std::byte> Memory::allocate_for_adapters(std::size_t bytes) {
   const std::size_t size =
       ((std::max<std::size_t>(bytes, 1) - 1) / Gpu::adapter_page + 1) * Gpu::adapter_page;
   std::shared_ptr<std::byte> memory(static_cast<std::byte*>(device_.take(uncached(size))),
-                                    [this, size](std::byte* block) { release_soon(block, uncached(size)); });
+                                    [this, size](std::byte* block) { release_soon(block, size); });
   const Context::Entered entered(context_);
   check(cudaMemsetAsync(memory.get(), 0, size, nullptr), "clear memory");
   Event cleared(context_);

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "base/block_cache.hpp"
-#include "base/cuda/context.hpp"
+#include "base/cuda/handovers.hpp"
 #include "base/gpu.hpp"
 
 namespace gradwire::cuda {
@@ -20,10 +20,14 @@ class Memory {
  private:
   /// Uncached blocks pass through the cache too, so that running out is handled in one place.
   [[nodiscard]] BlockCache::Kind uncached(std::size_t size) const { return {size, this}; }
-  void release_soon(std::byte* block, BlockCache::Kind kind) noexcept;
+  void give_back(std::byte* block, std::size_t size, Stream home) noexcept;
+  void release(std::byte* block, std::size_t size) noexcept;
+  void release_soon(std::byte* block, std::size_t size) noexcept;
 
   const Context& context_;
+  Device gpu_;
   bool caches_;
+  Handovers handovers_{context_};
   BlockCache device_;
   BlockCache pinned_;
 };

@@ -72,7 +72,7 @@ class GpuBackend {
   std::uint64_t context_;
   Gpu& gpu_;
   Engine& engine_;
-  std::shared_ptr<const Stream> stream_ = gpu_.make_stream();
+  std::shared_ptr<const Stream> stream_ = gpu_.make_stream(Gpu::Priority::urgent);
 
   std::mutex marks_mutex_;
   std::vector<std::unique_ptr<GpuEvent>> spare_marks_;

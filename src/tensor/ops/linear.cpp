@@ -37,10 +37,8 @@ Tensor affine(const Tensor& input, const Tensor& weight, const Tensor& bias, boo
   const Tensor x = input.contiguous();
   const Index samples = around(x.shape(), x.shape().axes() - 1).outer;
   const Tensor y = make_tensor(x.device(), x.shape().with(-1, outputs));
-  // In training, a NaN in the input shows in the weight's gradient whatever the ReLU makes of it.
-  const bool may_drop_nan = is_training() && weight.requires_grad();
   launch(x.device(), kernels::MatMul{samples, outputs, features, rows_of(x), rows_of(weight).transposed(),
-                                     data_of(y), false, data_of(bias), with_relu, true, may_drop_nan});
+                                     data_of(y), false, data_of(bias), with_relu, true});
 
   auto backward = [=, x = x.detach(), weight = weight.detach(), y = with_relu ? y.detach() : Tensor{}](
                       const Tensor& result_gradient, Gradients& inputs) {

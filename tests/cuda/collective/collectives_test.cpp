@@ -168,10 +168,12 @@ TEST_CASE("memory that is not where it is said to be is refused, and the communi
   const auto refusal_of = [&](Buffer buffer) { return outcome_of([&] { world.allreduce(buffer); }); };
   CHECK_THAT(refusal_of({std::span(on_host), gpu}),
              has_text("InvalidArgument") && has_text("not lie in the memory of cuda:0"));
-  CHECK_THAT(refusal_of(registered.as<float>()), has_text("InvalidArgument") && has_text("is on cuda:0"));
-  CHECK_THAT(refusal_of({registered.as<float>(), Device::cuda(1)}),
+  CHECK_THROWS_AS(registered.as<float>(), InvalidArgument);
+  const std::span on_gpu(static_cast<float*>(registered.buffer<float>().data), 1000);
+  CHECK_THAT(refusal_of(on_gpu), has_text("InvalidArgument") && has_text("is on cuda:0"));
+  CHECK_THAT(refusal_of({on_gpu, Device::cuda(1)}),
              has_text("InvalidArgument") && has_text("serves cuda:0, and cannot also serve cuda:1"));
-  CHECK(refusal_of({registered.as<float>(), gpu}) == "ok");
+  CHECK(refusal_of(registered.buffer<float>()) == "ok");
   CHECK_THROWS_AS(world.allocate(std::size_t{1} << 60, gpu), OutOfMemory);
 }
 

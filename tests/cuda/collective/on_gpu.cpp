@@ -56,7 +56,7 @@ GpuBytes::GpuBytes(Device device, std::size_t bytes)
 
 GpuBytes::GpuBytes(Communicator& world, Device device, std::size_t bytes) : gpu_(gpu_of(device)) {
   const auto memory = std::make_shared<RegisteredMemory>(world.allocate(bytes, device));
-  data_ = {memory, std::as_writable_bytes(memory->as<std::uint8_t>()).data()};
+  data_ = {memory, static_cast<std::byte*>(memory->buffer<std::uint8_t>().data)};
 }
 
 void GpuBytes::settle() const {

@@ -10,6 +10,7 @@
 
 #include <gradwire/layers.hpp>
 #include <gradwire/models.hpp>
+#include <gradwire/context.hpp>
 #include <gradwire/ops.hpp>
 
 #include "base/gpu.hpp"

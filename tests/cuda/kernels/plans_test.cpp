@@ -111,13 +111,12 @@ T attribute_of(const ProductDescriptors& told, cublasLtMatmulDescAttributes_t na
 TEST_CASE("cuBLASLt takes the descriptors of a linear layer") {
   alignas(256) const std::array<float, 2> memory{};
   const float* const bias = &memory[1];
-  const MatMul product{64,    10,   128, {memory.data(), 128, 1}, {memory.data(), 1, 128}, nullptr,
-                       false, bias, true};
+  const MatMul product{64, 10, 128, {memory.data(), 128, 1}, {memory.data(), 1, 128}, nullptr, false, bias};
   const ProductDescriptors told(ProductProblem::of(product, GENERATE(false, true)));
   told.set_bias(bias);
   CHECK(attribute_of<std::int32_t>(told, CUBLASLT_MATMUL_DESC_TRANSA) == CUBLAS_OP_T);
   CHECK(attribute_of<std::int32_t>(told, CUBLASLT_MATMUL_DESC_TRANSB) == CUBLAS_OP_N);
-  CHECK(attribute_of<std::uint32_t>(told, CUBLASLT_MATMUL_DESC_EPILOGUE) == CUBLASLT_EPILOGUE_RELU_BIAS);
+  CHECK(attribute_of<std::uint32_t>(told, CUBLASLT_MATMUL_DESC_EPILOGUE) == CUBLASLT_EPILOGUE_BIAS);
   CHECK(attribute_of<const float*>(told, CUBLASLT_MATMUL_DESC_BIAS_POINTER) == bias);
 }
 

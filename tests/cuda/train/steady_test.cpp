@@ -6,6 +6,7 @@
 #include "cuda/train/own_stream.hpp"
 #include "data/loader.hpp"
 #include "support/catch.hpp"
+#include "support/errors.hpp"
 #include "train/jobs.hpp"
 
 namespace {
@@ -69,6 +70,56 @@ TEST_CASE("a GPU that fails is named on the other rank") {
   });
   CHECK_THAT(outcomes[0], has_text("PeerLost") && has_text("lost rank 1"));
   for (const std::string& outcome : outcomes) CHECK_THAT(outcome, has_text("cudaErrorIllegalAddress"));
+}
+
+TEST_CASE("a block that is let go on another stream is not reused under that stream's work") {
+  Tensor x = Tensor::full({12'345}, 4, gpu);
+  const float* const address = x.data();
+  const OwnStream own;
+  const Tensor y = std::exchange(x, {}) * 2;
+  const float* reused = nullptr;
+  std::thread([&] {
+    reused = Tensor::full({12'345}, 100, gpu).data();
+    gw::synchronize();
+  }).join();
+  REQUIRE(reused == address);
+  CHECK(gw::mean(y).item() == 8);
+}
+
+TEST_CASE("synchronize waits for a GPU that no scope names") {
+  const Tensor source = Tensor::full({4}, 3, gpu);
+  const Tensor doubled = source * 2;
+  gw::synchronize();
+  CHECK(*reinterpret_cast<const float*>(gw::stand_in::alias_of(doubled.data())) == 6);
+}
+
+TEST_CASE("a collective follows the scope's stream") {
+  const auto sums = results_of_ranks(2, [](gw::Communicator& world) {
+    const OwnStream own(gw::Device::cuda(world.rank()));
+    const Tensor x = Tensor::full({4}, 1) * 3;
+    world.allreduce({x.data(), 4, gw::DType::float32, x.device()});
+    return gw::mean(x).item();
+  });
+  CHECK(sums == std::vector<double>{6, 6});
+}
+
+TEST_CASE("a rank that runs out of memory while setting up leaves the job usable") {
+  const auto outcomes = results_of_ranks(2, [](gw::Communicator& world) {
+    const gw::Device device = gw::choose_device(world, "cuda").device;
+    gw::Linear model(2048, 2048);
+    std::vector<Tensor> ballast;
+    const auto fill_up = [&] {
+      while (world.rank() == 1) ballast.push_back(Tensor::empty({1 << 20}, gw::DType::float32, device));
+    };
+    error_of<gw::OutOfMemory>(fill_up);
+    std::string outcome = outcome_of([&] {
+      gw::Trainer{world, model, loss_of(model), gw::AdamW{}, {.device = device}};
+    });
+    world.barrier();
+    return outcome;
+  });
+  CHECK_THAT(outcomes[0], has_text("PeerError(1): setting up failed on rank 1") && has_text("out of memory"));
+  CHECK_THAT(outcomes[1], has_text("OutOfMemory: setting up failed on rank 1"));
 }
 
 /// Sample i is 256 times the number i.

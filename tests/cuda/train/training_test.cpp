@@ -120,6 +120,14 @@ TEST_CASE("a bad label on one GPU fails the step on all ranks, and changes nothi
     CHECK_THAT(outcome, has_text("cross_entropy: label -7 is out of range: it must be from 0 to 2."));
 }
 
+TEST_CASE("a step reports a bad value on another device than its own") {
+  gw::Communicator world = alone();
+  Classifier model;
+  gw::Trainer trainer{world, model, loss_of(model), gw::SGD{}, {.device = gw::Device::cpu()}};
+  gw::cast(Tensor::full({}, 300, gw::Device::cuda()), gw::DType::uint8);
+  CHECK_THAT(outcome_of([&] { trainer.step(samples(4)); }), has_text("300 does not fit"));
+}
+
 TEST_CASE("ranks take the GPUs in turn, and must all have one or none") {
   const auto devices =
       results_of_ranks(3, [](gw::Communicator& world) { return gw::choose_device(world).device; });

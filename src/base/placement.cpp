@@ -1,9 +1,7 @@
-#include "tensor/placement.hpp"
+#include "base/placement.hpp"
 
 #include <optional>
 #include <utility>
-
-#include <gradwire/context.hpp>
 
 #include "base/gpu.hpp"
 #include "base/log.hpp"
@@ -32,10 +30,13 @@ Stream stream_of(Device device) {
 }
 
 Device current_device() { return innermost != nullptr ? innermost->device : Device::cpu(); }
-Stream current_stream() { return innermost != nullptr ? innermost->stream : Stream{}; }
 
-// Joining the streams at both edges is what lets the allocator reuse a block on the stream that it came from,
-// whichever stream used it last.
+Stream current_stream() {
+  const Placement* placement = innermost;
+  while (placement != nullptr && placement->device.is_cpu()) placement = placement->outer;
+  return placement != nullptr ? placement->stream : Stream{};
+}
+
 struct DeviceScope::State {
   State(Device device, Stream stream) : outer_stream(stream_of(device)), placement(device, stream) {}
 

@@ -6,7 +6,7 @@ namespace gradwire {
 
 /// While it lives, `device` is this thread's current one, and its ops go to `stream`. Unlike a DeviceScope,
 /// it orders that stream with no other.
-class Placement {
+class GRADWIRE_API Placement {
  public:
   Placement(Device device, Stream stream);
   ~Placement();
@@ -19,6 +19,6 @@ class Placement {
 };
 
 /// Where this thread's ops on `device` are queued.
-Stream stream_of(Device device);
+GRADWIRE_API Stream stream_of(Device device);
 
 }  // namespace gradwire

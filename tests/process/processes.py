@@ -36,7 +36,9 @@ _SANITIZER_REPORTS = (
 def clean_environment(extra=None):
     """This process's variables, without those of a job that it may be part of, and with no GPU."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(_JOB_VARIABLES)}
-    return inherited | {"CUDA_VISIBLE_DEVICES": ""} | {name: str(value) for name, value in (extra or {}).items()}
+    return (
+        inherited | {"CUDA_VISIBLE_DEVICES": ""} | {name: str(value) for name, value in (extra or {}).items()}
+    )
 
 
 def wait_until(condition, what, timeout=TIMEOUT):

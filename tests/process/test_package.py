@@ -96,7 +96,10 @@ def test_public_headers_include_only_the_standard_library(prefix):
     foreign = {
         name: re.findall(r"#include (?!<\w+>|<gradwire/)(\S+)", text) for name, text in headers.items()
     }
-    assert {name: found for name, found in foreign.items() if found} == {"cuda.hpp": ["<cuda_runtime_api.h>"], "eigen.hpp": ["<Eigen/Core>"]}
+    assert {name: found for name, found in foreign.items() if found} == {
+        "cuda.hpp": ["<cuda_runtime_api.h>"],
+        "eigen.hpp": ["<Eigen/Core>"],
+    }
 
 
 @pytest.mark.parametrize("library", ["libgradwire_comm.so", "libgradwire.so"])

@@ -37,7 +37,9 @@ def test_one_rank_without_a_gpu_puts_all_on_the_cpu(build, processes, data, tmp_
 
 
 def test_auto_passes_over_a_gpu_that_is_full(build, processes, data, tmp_path, gpus):
-    process = processes.run(train(build, data, tmp_path / "run", *FLAGS), gpus("0") | {"GW_TEST_GPU_MEMORY": 0})
+    process = processes.run(
+        train(build, data, tmp_path / "run", *FLAGS), gpus("0") | {"GW_TEST_GPU_MEMORY": 0}
+    )
     assert summary_of([process])["device"] == "cpu"
     assert "warning: using the CPU: out of memory" in process.stderr
 

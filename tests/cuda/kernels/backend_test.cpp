@@ -8,9 +8,9 @@
 #include <future>
 #include <limits>
 
+#include <gradwire/context.hpp>
 #include <gradwire/layers.hpp>
 #include <gradwire/models.hpp>
-#include <gradwire/context.hpp>
 #include <gradwire/ops.hpp>
 
 #include "base/gpu.hpp"

@@ -33,6 +33,16 @@ TEST_CASE("a steady step allocates nothing, and waits only for the loss that it 
   CHECK(after.kernels - before.kernels <= most_kernels);
 }
 
+TEST_CASE("fit's batches cost its thread no further wait") {
+  gw::Communicator world = alone();
+  Classifier model;
+  gw::Trainer trainer{world, model, loss_of(model), gw::AdamW{}, {.device = gpu}};
+  std::vector<std::uint64_t> waits;
+  const auto note_waits = [&](const gw::StepResult&) { waits.push_back(gw::stand_in::counters().own_waits); };
+  trainer.fit(gw::MemoryDataset(samples(160)), {.batch = 4, .on_step = note_waits});
+  CHECK(waits.back() - waits.front() <= waits.size() - 1);
+}
+
 TEST_CASE("with two ranks, the host queues all of backward before it waits") {
   const auto waits = results_of_ranks(2, [](gw::Communicator& world) {
     Classifier model;

@@ -15,4 +15,5 @@ gradwire_add_cuda_test_run(cuda_backend cuda_backend GW_TEST_GPUS=3)
 # With NVIDIA's own libraries, and no stand-in.
 gradwire_add_test(cuda_plans SOURCES plans_test.cpp LINK gradwire_cuda_plans gradwire_comm)
 target_compile_definitions(test_cuda_plans PRIVATE H100_PROPERTIES="${CMAKE_CURRENT_SOURCE_DIR}/h100-properties.json")
-set_tests_properties(cuda_plans PROPERTIES LABELS cuda)
+# Without a GPU, cuDNN fails to start cuBLASLt, and leaks what that had allocated.
+set_tests_properties(cuda_plans PROPERTIES LABELS cuda ENVIRONMENT LSAN_OPTIONS=detect_leaks=0)

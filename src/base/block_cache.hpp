@@ -28,6 +28,7 @@ class GRADWIRE_API BlockCache {
     std::size_t size;
     const void* pool = nullptr;
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): it takes the comparisons with 0 for pointers
     auto operator<=>(const Kind&) const = default;
   };
 

@@ -25,6 +25,7 @@ gradwire_add_layer(gradwire_kernels INTO gradwire SOURCES
   cpu/pool.cpp
   cpu/reduce.cpp
   cpu/rows.cpp
+  cpu/signal_shield.cpp
   cpu/softmax.cpp
   self_check.cpp
   LINK hwy::hwy OpenMP::OpenMP_CXX ${GRADWIRE_DNNL_LIBRARY}

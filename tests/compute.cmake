@@ -26,6 +26,7 @@ gradwire_add_test(tensor LINK gradwire gradwire_reference Eigen3::Eigen SOURCES
   tensor/errors_test.cpp
   tensor/losses_test.cpp
   tensor/products_test.cpp
+  tensor/signals_test.cpp
   tensor/tape_test.cpp
   tensor/tensor_test.cpp
 )

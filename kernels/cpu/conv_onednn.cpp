@@ -6,6 +6,7 @@
 #include "kernels/cpu/conv.hpp"
 #include "kernels/cpu/memory.hpp"
 #include "kernels/cpu/onednn.hpp"
+#include "kernels/cpu/signal_shield.hpp"
 
 namespace gradwire::kernels::cpu {
 namespace {
@@ -94,7 +95,9 @@ class Convolution {
 
   void execute(const dnnl::primitive_desc_base& plan, std::unordered_map<int, memory> arguments) {
     arguments.emplace(DNNL_ARG_SCRATCHPAD, scratch(plan.scratchpad_desc()));
-    dnnl::primitive(plan.get()).execute(stream_, arguments);
+    const dnnl::primitive primitive(plan.get());
+    const SignalShield shield;  // some convolutions are products
+    primitive.execute(stream_, arguments);
     stream_.wait();
   }
 

@@ -6,6 +6,7 @@
 
 #include "base/fail.hpp"
 #include "kernels/cpu/matmul_sparse.hpp"
+#include "kernels/cpu/signal_shield.hpp"
 #include "kernels/cpu/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -25,6 +26,7 @@ struct BlasMatrix {
 void multiply_with_onednn(const MatMul& product) {
   const BlasMatrix a(product.a, product.m, product.k);
   const BlasMatrix b(product.b, product.k, product.n);
+  const SignalShield shield;
   const dnnl_status_t status =
       dnnl_sgemm(a.order, b.order, product.m, product.n, product.k, 1, product.a.data, a.stride,
                  product.b.data, b.stride, product.accumulate ? 1 : 0, product.c, product.n);

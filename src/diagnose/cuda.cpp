@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <functional>
 #include <future>
 #include <thread>
 
@@ -12,15 +13,6 @@
 namespace gradwire::diagnose {
 namespace {
 
-/// Unlike that of std::async, its future can be given up.
-template <class Work>
-auto start(Work work) {
-  std::packaged_task task(std::move(work));
-  auto result = task.get_future();
-  std::thread(std::move(task)).detach();
-  return result;
-}
-
 // CUDA's own exit handlers would wait for the thread that hangs.
 void skip_exit_handlers() {
   const auto leave = [](int status, void*) {
@@ -30,25 +22,46 @@ void skip_exit_handlers() {
   on_exit(leave, nullptr);
 }
 
-}  // namespace
+/// Unlike std::async's work, it can be given up.
+template <class Result>
+class Errand {
+ public:
+  explicit Errand(std::function<Result()> work) {
+    std::packaged_task<Result()> task(std::move(work));
+    result_ = task.get_future();
+    thread_ = std::thread(std::move(task));
+  }
+  Errand(Errand&&) noexcept = default;
+  ~Errand() {
+    if (thread_.joinable()) thread_.detach();
+  }
 
-Cuda inspect_cuda(const GpuCheck& check, std::chrono::seconds patience) {
-  const Instant deadline = Clock::now() + patience;
-  const auto finish = [&](auto future) {
-    if (future.wait_until(deadline) != std::future_status::ready) {
+  Result finish(Instant start, std::chrono::seconds patience) {
+    if (result_.wait_until(start + patience) != std::future_status::ready) {
       skip_exit_handlers();
       fail<Timeout>("CUDA has not answered after {} s", patience.count());
     }
-    return future.get();
-  };
+    thread_.join();
+    return result_.get();
+  }
 
+ private:
+  std::future<Result> result_;
+  std::thread thread_;
+};
+
+}  // namespace
+
+Cuda inspect_cuda(const GpuCheck& check, std::chrono::seconds patience) {
+  const Instant start = Clock::now();
   Cuda cuda;
-  std::vector<std::future<void>> checks;
+  std::vector<Errand<void>> checks;
   try {
-    for (const GpuInfo& info : finish(start([] { return gradwire::list_gpus(); }))) {
+    Errand<std::vector<GpuInfo>> listing([] { return gradwire::list_gpus(); });
+    for (const GpuInfo& info : listing.finish(start, patience)) {
       cuda.gpus.push_back(
           {to_string(info.device), info.name, info.pci_address, info.memory_bytes, info.capability});
-      if (check) checks.push_back(start([check, device = info.device] { check(device); }));
+      if (check) checks.emplace_back([check, device = info.device] { check(device); });
     }
   } catch (const Error& error) {
     const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");  // NOLINT(concurrency-mt-unsafe)
@@ -57,7 +70,7 @@ Cuda inspect_cuda(const GpuCheck& check, std::chrono::seconds patience) {
   }
   for (std::size_t i = 0; i < checks.size(); ++i) {
     try {
-      finish(std::move(checks[i]));
+      checks[i].finish(start, patience);
       cuda.gpus[i].status = CudaGpu::Status::works;
     } catch (const std::exception& error) {
       cuda.gpus[i].status = CudaGpu::Status::broken;

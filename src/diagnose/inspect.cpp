@@ -72,7 +72,6 @@ Host inspect_host(const GpuCheck& check_gpu) {
             .names_adapters = environment(name_of(Setting::hca)).has_value(),
             .adapters = names_in("/sys/class/infiniband"),
             .gpus = list_gpus("/"),
-            .cuda = inspect_cuda(check_gpu),
             .bad_settings = check_settings()};
   if (const auto limit = rdma::locked_memory_limit())
     host.locked_memory_bytes = static_cast<std::int64_t>(*limit);
@@ -80,6 +79,8 @@ Host inspect_host(const GpuCheck& check_gpu) {
     TransportState& state = host.transports.emplace_back(TransportState{std::string(name)});
     if (name != "shm" && name != "tcp") load_module_of(state, host);
   }
+  // Last, since loading UCX rewrites the code of munmap, in which CUDA's threads might be at that moment.
+  host.cuda = inspect_cuda(check_gpu);
   return host;
 }
 

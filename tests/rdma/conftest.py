@@ -10,8 +10,8 @@ from fabric import Fabric
 def guest():
     """The first packet filter makes the kernel rewrite its receive path, and so does removing the last.
 
-    If the other processor is in that code meanwhile, QEMU can keep a breakpoint of the rewrite for ever. So one
-    filter is added while all is quiet, and stays.
+    If the other processor is in that code meanwhile, QEMU can keep a breakpoint of the rewrite for ever.
+    So one filter is added while all is quiet, and stays.
     """
     if os.environ.get("SOFTROCE_VM") != "1":
         pytest.skip("needs the guest of scripts/softroce-vm, which needs Debian on x86-64")

@@ -3,6 +3,7 @@ gradwire_add_layer(gradwire_base INTO gradwire_comm SOURCES
   descriptor.cpp
   device.cpp
   dtype.cpp
+  errand.cpp
   gpu.cpp
   host.cpp
   log.cpp

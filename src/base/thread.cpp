@@ -3,8 +3,6 @@
 #include <pthread.h>
 #include <sched.h>
 
-#include <future>
-#include <memory>
 #include <system_error>
 
 #include "base/fail.hpp"
@@ -30,16 +28,6 @@ std::thread start_thread(const char* name, std::function<void()> body) {
   } catch (const std::system_error& error) {
     fail<Error>("cannot start the thread {}: {}", name, error.what());
   }
-}
-
-bool finish_within(std::chrono::nanoseconds patience, const char* name, std::function<void()> body) {
-  const auto task = std::make_shared<std::packaged_task<void()>>(std::move(body));
-  std::future<void> end = task->get_future();
-  std::thread thread = start_thread(name, [task] { (*task)(); });
-  const bool ended = end.wait_for(patience) == std::future_status::ready;
-  ended ? thread.join() : thread.detach();
-  if (ended) end.get();
-  return ended;
 }
 
 void stop_preempting_others() {

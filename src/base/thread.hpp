@@ -24,11 +24,6 @@ class GRADWIRE_API SignalsBlocked {
 /// Starts a thread that takes no signals: those belong to the host program. `name` has at most 15 letters.
 std::thread start_thread(const char* name, std::function<void()> body);
 
-/// For clean-up that a library may never return from. Runs `body` on a thread of its own, and returns whether
-/// it ended within `patience`. If not, the thread is left to it.
-GRADWIRE_API bool finish_within(std::chrono::nanoseconds patience, const char* name,
-                                std::function<void()> body);
-
 /// From now on the calling thread takes an idle core at once, but waits its turn on a busy one.
 void stop_preempting_others();
 void resume_preempting_others();

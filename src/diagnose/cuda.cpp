@@ -2,11 +2,9 @@
 
 #include <cstdio>
 #include <cstdlib>
-#include <functional>
-#include <future>
-#include <thread>
 
 #include "base/clock.hpp"
+#include "base/errand.hpp"
 #include "base/fail.hpp"
 #include "base/gpu.hpp"
 
@@ -22,46 +20,24 @@ void skip_exit_handlers() {
   on_exit(leave, nullptr);
 }
 
-/// Unlike std::async's work, it can be given up.
-template <class Result>
-class Errand {
- public:
-  explicit Errand(std::function<Result()> work) {
-    std::packaged_task<Result()> task(std::move(work));
-    result_ = task.get_future();
-    thread_ = std::thread(std::move(task));
-  }
-  Errand(Errand&&) noexcept = default;
-  ~Errand() {
-    if (thread_.joinable()) thread_.detach();
-  }
-
-  Result finish(Instant start, std::chrono::seconds patience) {
-    if (result_.wait_until(start + patience) != std::future_status::ready) {
-      skip_exit_handlers();
-      fail<Timeout>("CUDA has not answered after {} s", patience.count());
-    }
-    thread_.join();
-    return result_.get();
-  }
-
- private:
-  std::future<Result> result_;
-  std::thread thread_;
-};
-
 }  // namespace
 
 Cuda inspect_cuda(const GpuCheck& check, std::chrono::seconds patience) {
-  const Instant start = Clock::now();
+  const auto finish = [patience, deadline = Clock::now() + patience](Errand& errand) {
+    if (errand.ends_by(deadline)) return;
+    skip_exit_handlers();
+    fail<Timeout>("CUDA has not answered after {} s", patience.count());
+  };
+
   Cuda cuda;
-  std::vector<Errand<void>> checks;
+  std::vector<Errand> checks;
   try {
-    Errand<std::vector<GpuInfo>> listing([] { return gradwire::list_gpus(); });
-    for (const GpuInfo& info : listing.finish(start, patience)) {
+    Errand first_listing("gradwire-cuda", [] { gradwire::list_gpus(); });  // only the first asks CUDA
+    finish(first_listing);
+    for (const GpuInfo& info : gradwire::list_gpus()) {
       cuda.gpus.push_back(
           {to_string(info.device), info.name, info.pci_address, info.memory_bytes, info.capability});
-      if (check) checks.emplace_back([check, device = info.device] { check(device); });
+      if (check) checks.emplace_back("gradwire-cuda", [check, device = info.device] { check(device); });
     }
   } catch (const Error& error) {
     const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");  // NOLINT(concurrency-mt-unsafe)
@@ -70,7 +46,7 @@ Cuda inspect_cuda(const GpuCheck& check, std::chrono::seconds patience) {
   }
   for (std::size_t i = 0; i < checks.size(); ++i) {
     try {
-      checks[i].finish(start, patience);
+      finish(checks[i]);
       cuda.gpus[i].status = CudaGpu::Status::works;
     } catch (const std::exception& error) {
       cuda.gpus[i].status = CudaGpu::Status::broken;

@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "base/cuda/event.hpp"
+#include "base/errand.hpp"
 #include "base/log.hpp"
 #include "base/placement.hpp"
 #include "base/settings.hpp"
-#include "base/thread.hpp"
 
 namespace gradwire::cuda {
 namespace {
@@ -33,7 +33,7 @@ void free_on_device(const Context& context, const std::vector<void*>& blocks) {
 
 /// Freeing waits for all work on the GPU, and CUDA gives that wait no limit.
 void await_freeing(std::function<void()> freeing) {
-  if (!finish_within(gpu_patience(), "gradwire-free", std::move(freeing))) give_up_on_gpu();
+  if (!Errand("gradwire-free", std::move(freeing)).ends_by(Clock::now() + gpu_patience())) give_up_on_gpu();
 }
 
 BlockCache::Source device_source(const Context& context, const GpuInfo& info) {
@@ -120,7 +120,8 @@ void Memory::release_soon(std::byte* block, std::size_t size) noexcept {
   constexpr std::chrono::seconds patience{5};
   if (context_.is_inherited()) return;
   try {
-    if (finish_within(patience, "gradwire-free", [this, block, size] { release(block, size); })) return;
+    Errand freeing("gradwire-free", [this, block, size] { release(block, size); });
+    if (freeing.ends_by(Clock::now() + patience)) return;
     log(LogLevel::info, "{} will be freed when the GPU has finished its work", bytes_text(size));
   } catch (const std::exception& error) {
     log(LogLevel::warning, "{} of a GPU's memory cannot be freed: {}", bytes_text(size), error.what());

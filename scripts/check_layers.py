@@ -22,13 +22,15 @@ class Layer:
 
 
 LAYERS = (
-    Layer("bindings/nccl", 11, "network"),
-    Layer("benchmarks", 10),
-    Layer("src/cli", 9),
-    Layer("src/launch", 8),
-    Layer("src/diagnose", 8, "network"),
-    Layer("src/train", 7, public_headers="gradwire trainer"),
-    Layer("src/nn", 6, "compute", "layers models module optimizer"),
+    Layer("bindings/nccl", 13, "network"),
+    Layer("benchmarks", 12),
+    Layer("src/cli", 11),
+    Layer("src/launch", 10),
+    Layer("src/diagnose", 10, "network"),
+    Layer("src/train", 9, public_headers="gradwire trainer"),
+    Layer("src/models", 8, public_headers="models"),
+    Layer("src/ps", 7, public_headers="embedding_bag parameter_server sparse"),
+    Layer("src/nn", 6, "compute", "layers module optimizer"),
     Layer("src/data", 6, "compute", "data"),
     Layer("src/tensor", 5, "compute", "context cuda eigen ops tensor"),
     Layer("kernels", 4, "compute", "shape"),

@@ -5,7 +5,7 @@ find_package(hwy REQUIRED)
 
 # For tests that reach hidden symbols.
 set(compute_layers gradwire_comm gradwire_storage gradwire_kernels gradwire_tensor gradwire_safetensors
-  gradwire_nn gradwire_data)
+  gradwire_nn gradwire_data gradwire_models)
 
 # The float64 oracle. Unlike the tests, it spends more time running than compiling.
 add_library(gradwire_reference OBJECT

@@ -39,7 +39,8 @@ class GRADWIRE_API Work {
   Work() noexcept;
   Work(Work&& other) noexcept;
   Work& operator=(Work&& other) noexcept;
-  /// Waits for the call, so that it cannot outlive its buffer. An error stays with the communicator.
+  /// Waits for the call, so that it cannot outlive its buffer. A collective's error stays with the
+  /// communicator, and that of a request to a server is logged.
   /// If an exception is unwinding the stack, it aborts the communicator instead of waiting for slow ranks.
   ~Work();
 
@@ -50,8 +51,8 @@ class GRADWIRE_API Work {
   void wait();
 
  private:
-  friend class Communicator;
-  struct State;
+  friend struct Backstage;
+  class State;
   explicit Work(std::shared_ptr<State> state) noexcept;
 
   std::shared_ptr<State> state_;
@@ -118,8 +119,14 @@ class GRADWIRE_API Communicator {
   Communicator& operator=(Communicator&& other) noexcept;
   ~Communicator();
 
+  /// Collectives are for workers, and throw in another role. There `rank` is -1.
+  [[nodiscard]] Role role() const;
   [[nodiscard]] int rank() const;
+  /// The number of workers.
   [[nodiscard]] int size() const;
+  /// The number of parameter servers in the job. In errors and for `describe`, their ranks follow those of
+  /// the job's workers.
+  [[nodiscard]] int servers() const;
 
   /// What carries this job's payloads: "shm", "tcp", "shm+verbs" and so on, or "none" for a single rank.
   /// For a GPU that a call has used, it starts with the way there: "nccl", "gpudirect/verbs" or "pinned/tcp".
@@ -160,6 +167,10 @@ class GRADWIRE_API Communicator {
 
   /// The same ranks with a call order of their own. All ranks call it together.
   [[nodiscard]] Communicator duplicate();
+
+  /// The ranks that pass the same `color`, numbered in the order of `key` and then of their ranks here. All
+  /// ranks call it together. Its errors name ranks as the job numbers them.
+  [[nodiscard]] Communicator split(int color, int key = 0);
 
   /// Gives up on the job, duplicates included: calls here throw Cancelled, and on other ranks PeerLost
   /// with `reason`.

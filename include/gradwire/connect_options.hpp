@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -11,6 +12,9 @@ namespace gradwire {
 
 /// A length of time. Any std::chrono duration converts to it.
 using Seconds = std::chrono::duration<double>;
+
+/// What a process does in its job.
+enum class Role : std::uint8_t { worker, server };
 
 /// How collectives move a GPU's memory. The same on all ranks.
 struct GpuOptions {
@@ -24,7 +28,9 @@ struct GpuOptions {
 
 /// How to join a job. The environment fills in what is left unset; docs/settings.md has the variables.
 struct ConnectOptions {
+  /// Among the workers, or for a server among the servers.
   std::optional<int> rank;
+  /// The number of workers.
   std::optional<int> size;
   /// "host:port" or "[v6 address]:port", where rank 0 listens.
   std::optional<std::string> rendezvous;
@@ -48,6 +54,11 @@ struct ConnectOptions {
   std::function<bool()> interrupted;
   RdmaOptions rdma;
   GpuOptions gpu;
+  std::optional<Role> role;
+  /// The number of parameter servers.
+  std::optional<int> servers;
+  /// How many servers hold each shard: 1, or 2 to survive the loss of one.
+  std::optional<int> replicas;
 };
 
 }  // namespace gradwire

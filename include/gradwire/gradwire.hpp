@@ -5,6 +5,7 @@
 #include <gradwire/communicator.hpp>
 #include <gradwire/context.hpp>
 #include <gradwire/data.hpp>
+#include <gradwire/embedding_bag.hpp>
 #include <gradwire/error.hpp>
 #include <gradwire/layers.hpp>
 #include <gradwire/log.hpp>
@@ -12,5 +13,7 @@
 #include <gradwire/module.hpp>
 #include <gradwire/ops.hpp>
 #include <gradwire/optimizer.hpp>
+#include <gradwire/parameter_server.hpp>
+#include <gradwire/sparse.hpp>
 #include <gradwire/tensor.hpp>
 #include <gradwire/trainer.hpp>

@@ -27,7 +27,7 @@ class GRADWIRE_API WaitSet {
 };
 
 /// Lets any thread end the sleep of one other.
-class Doorbell {
+class GRADWIRE_API Doorbell {
  public:
   Doorbell();
 

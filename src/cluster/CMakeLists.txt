@@ -12,6 +12,7 @@ gradwire_add_layer(gradwire_cluster INTO gradwire_comm
     launcher.cpp
     membership.cpp
     plugin_network.cpp
+    pump.cpp
     reach.cpp
     registrar.cpp
     rendezvous.cpp
@@ -22,3 +23,4 @@ gradwire_add_layer(gradwire_cluster INTO gradwire_comm
 gradwire_add_proto(gradwire_cluster ${PROJECT_SOURCE_DIR}/src wire.proto)
 # No payload passes through this layer, so small code is worth more than fast code.
 target_compile_options(gradwire_cluster PRIVATE $<$<NOT:$<CONFIG:Debug>>:-Os>)
+set_source_files_properties(pump.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>)  # every wait spins here

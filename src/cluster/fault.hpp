@@ -4,10 +4,12 @@
 #include <string>
 #include <string_view>
 
+#include <gradwire/export.hpp>
+
 namespace gradwire {
 
 /// Why a job cannot go on, in a form that can travel between ranks. The numbers are on the wire.
-struct Fault {
+struct GRADWIRE_API Fault {
   enum class Kind : std::uint8_t { other = 0, lost = 1, mismatch = 2, timeout = 3, cancelled = 4 };
 
   /// Throws the matching exception, whose message starts with "`where`: ".

@@ -28,14 +28,20 @@ struct Member {
   std::vector<Omission> omissions;
 };
 
-/// All ranks of a job. It is the same on each of them.
+/// All ranks of a job: its workers, and then its servers. It is the same on each of them.
 struct GRADWIRE_API Roster {
   [[nodiscard]] int size() const { return static_cast<int>(members.size()); }
   [[nodiscard]] const Member& operator[](int rank) const {
     return members.at(static_cast<std::size_t>(rank));
   }
 
-  /// "rank 3 (gpu-07, pid 4411)"
+  [[nodiscard]] int workers() const { return size() - servers; }
+  [[nodiscard]] bool is_server(int rank) const { return rank >= workers(); }
+
+  /// There are as many shards as servers. This is the rank that holds a shard's first copy, or its second.
+  [[nodiscard]] int holder(int shard, int copy) const { return workers() + (shard + copy) % servers; }
+
+  /// "rank 3 (gpu-07, pid 4411)" or "server 0 (cpu-02, pid 977)"
   [[nodiscard]] std::string describe(int rank) const;
 
   /// Where `rank` reaches `peer` over `transport`; null if that cannot take their payloads.
@@ -53,6 +59,9 @@ struct GRADWIRE_API Roster {
   std::vector<Member> members;
   /// Random bytes that tell this run of the job from any other.
   std::string session;
+  int servers = 0;
+  /// Copies of each shard.
+  int replicas = 1;
 };
 
 }  // namespace gradwire

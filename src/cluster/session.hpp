@@ -34,7 +34,7 @@ struct Connection {
 /// This process's place in a running job, which a communicator shares with its duplicates. It gives
 /// Membership and Switchboard a clock and a thread, so that they answer while the program computes.
 /// Each communicator is a context, named by a number that is the same on all ranks. Safe from any thread.
-class Session {
+class GRADWIRE_API Session {
  public:
   /// Blocks until all ranks have met.
   explicit Session(JobConfig config);

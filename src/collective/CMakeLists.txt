@@ -16,6 +16,7 @@ gradwire_add_layer(gradwire_collective INTO gradwire_comm
     planner.cpp
     reduce.cpp
     schedule.cpp
+    work.cpp
   LINK hwy::hwy)
 set_source_files_properties(reduce.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd)
 

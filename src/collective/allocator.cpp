@@ -79,13 +79,13 @@ std::shared_ptr<const Allocation> Allocator::allocate(std::size_t bytes, const S
 }
 
 std::shared_ptr<const Allocation> Allocator::allocate(std::size_t bytes, const Session& session, Gpu& gpu,
-                                                      bool for_engine) {
+                                                      bool for_links) {
   const GpuInfo& info = gpu.info();
   if (bytes > info.memory_bytes) {
     fail<OutOfMemory>("allocate: {} bytes are more than the {} of {}", bytes, info.memory_bytes,
                       to_string(info.device));
   }
-  const Direct ways = for_engine ? session.config().gpu.direct : Direct::off;
+  const Direct ways = for_links ? session.config().gpu.direct : Direct::off;
   const auto is_direct = [&](const Carrier& carrier) {
     return ways != Direct::off && carrier.transport->capabilities().takes_device_memory;
   };

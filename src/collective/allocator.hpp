@@ -36,13 +36,13 @@ struct Allocation {
 
 /// Makes a job's registered memory, and recognises it when a part of it comes back as a buffer. Since only
 /// live allocations are found, memory that is mapped anew at the same address is never taken for an old one.
-class Allocator {
+class GRADWIRE_API Allocator {
  public:
   std::shared_ptr<const Allocation> allocate(std::size_t bytes, const Session& session);
 
-  /// Registered only if `for_engine`: NCCL has buffers of its own.
+  /// Registered only if `for_links`: NCCL has buffers of its own.
   std::shared_ptr<const Allocation> allocate(std::size_t bytes, const Session& session, Gpu& gpu,
-                                             bool for_engine);
+                                             bool for_links);
 
   /// The allocation that holds all of `bytes`, or null.
   [[nodiscard]] std::shared_ptr<const Allocation> find(std::span<const std::byte> bytes) const;

@@ -50,9 +50,13 @@ static_assert(sizeof(Signature) == sizeof(Envelope));
 
 /// One collective on its way through a Driver. It stays where it is until it has ended.
 struct Call {
-  enum class Outcome : std::uint8_t { pending, succeeded, job_failed, closed };
+  enum class Outcome : std::uint8_t { succeeded, job_failed, closed };
 
-  [[nodiscard]] bool ended() const { return outcome.load(std::memory_order_acquire) != Outcome::pending; }
+  void end(Outcome how) {
+    outcome = how;
+    ended.store(true, std::memory_order_release);
+  }
+
   [[nodiscard]] bool is_on_gpu() const { return signature.memory != Device::Kind::cpu; }
 
   Signature signature;
@@ -62,7 +66,8 @@ struct Call {
   /// On a GPU, it marks the end of the caller's work that comes before the call, and later of NCCL's.
   std::unique_ptr<GpuEvent> mark;
 
-  std::atomic<Outcome> outcome{Outcome::pending};
+  std::atomic<bool> ended{false};
+  Outcome outcome{};
   Call* next = nullptr;
 };
 

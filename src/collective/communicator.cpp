@@ -5,6 +5,7 @@
 
 #include "base/fail.hpp"
 #include "base/log.hpp"
+#include "base/origin.hpp"
 #include "base/random.hpp"
 #include "base/settings.hpp"
 #include "cluster/session.hpp"
@@ -12,6 +13,7 @@
 #include "collective/backstage.hpp"
 #include "collective/driver.hpp"
 #include "collective/nccl/environment.hpp"
+#include "collective/work.hpp"
 
 namespace gradwire {
 namespace {
@@ -57,61 +59,21 @@ std::span<std::byte> checked_bytes(const Request& request, const Signature& sign
   return {static_cast<std::byte*>(values.data), values.count * element};
 }
 
-/// Remembers which process made an object. A forked child has a copy without its threads and descriptors, and
-/// with locks in any state, so all it can do is leave the copy alone.
-class Origin {
- public:
-  [[nodiscard]] bool is_this_process() const { return generation_ == fork_generation(); }
-
-  void check() const {
-    if (!is_this_process()) fail<Error>("a forked child cannot use its parent's communicator");
+struct AsyncCall final : Backstage::Pending {
+  [[nodiscard]] bool done() const override { return call.ended; }
+  void wait() override { driver->wait(call); }
+  void abandon() override {
+    session->abandon(Fault::Kind::cancelled,
+                     fmt::format("an exception was thrown during {}", call.signature.name()));
   }
 
- private:
-  std::uint32_t generation_ = fork_generation();
-};
-
-}  // namespace
-
-struct Work::State {
-  Origin origin;
-  int exceptions_at_start = std::uncaught_exceptions();
   /// The driver keeps it alive.
   Session* session = nullptr;
   std::shared_ptr<Driver> driver;
   Call call;
 };
 
-Work::Work() noexcept = default;
-Work::Work(std::shared_ptr<State> state) noexcept : state_(std::move(state)) {}
-Work::Work(Work&& other) noexcept = default;
-
-Work& Work::operator=(Work&& other) noexcept {
-  const Work replaced(std::exchange(state_, std::move(other.state_)));
-  return *this;
-}
-
-Work::~Work() {
-  try {
-    if (done()) return;
-    state_->origin.check();
-    if (std::uncaught_exceptions() > state_->exceptions_at_start) {
-      state_->session->abandon(Fault::Kind::cancelled, fmt::format("an exception was thrown during {}",
-                                                                   state_->call.signature.name()));
-    }
-    wait();
-  } catch (const std::exception&) {
-    // The communicator's next call throws it.
-  }
-}
-
-bool Work::done() const { return !state_ || state_->call.ended(); }
-
-void Work::wait() {
-  if (!state_) return;
-  state_->origin.check();
-  state_->driver->wait(state_->call);
-}
+}  // namespace
 
 class Communicator::Impl {
  public:
@@ -145,12 +107,12 @@ class Communicator::Impl {
   }
 
   Work start(const Request& request) {
-    auto state = std::make_shared<Work::State>();
+    auto state = std::make_shared<AsyncCall>();
     state->session = session_.get();
     state->driver = driver_;
     prepare(state->call, request);
     driver_->start(state->call);
-    return Work(std::move(state));
+    return Backstage::work_for(std::move(state));
   }
 
   RegisteredMemory allocate(std::size_t bytes, Device device) {
@@ -158,7 +120,8 @@ class Communicator::Impl {
     if (bytes == 0) return {nullptr, 0, device};
     const std::shared_ptr<const Allocation> allocation =
         device.is_cpu() ? allocator_->allocate(bytes, *session_)
-                        : allocator_->allocate(bytes, *session_, gpu_of(device), gpu_->uses_engine());
+                        : allocator_->allocate(bytes, *session_, gpu_of(device),
+                                               gpu_->uses_engine() || session_->roster().servers > 0);
     return {{allocation, allocation->bytes.data()}, bytes, device};
   }
 
@@ -168,6 +131,12 @@ class Communicator::Impl {
     auto copy = std::make_shared<Impl>(session_, allocator_, derive_context(context_, sequence_));
     run({Collective::duplicate});
     return copy;
+  }
+
+  std::uint64_t new_context() {
+    const std::uint64_t context = derive_context(context_, sequence_);
+    run({Collective::duplicate});
+    return context;
   }
 
   void abort(std::string_view reason) {
@@ -180,6 +149,8 @@ class Communicator::Impl {
   }
 
  private:
+  friend struct Backstage;
+
   // A call that is refused still takes its number. If the other ranks made it, this rank's next call then
   // cannot be mistaken for it.
   void prepare(Call& call, const Request& request) {
@@ -247,9 +218,17 @@ Communicator::Impl& Communicator::impl() const {
 }
 
 const Roster& Backstage::roster(const Communicator& world) { return world.impl().session().roster(); }
+const std::shared_ptr<Session>& Backstage::session(const Communicator& world) {
+  return world.impl().session_;
+}
+const std::shared_ptr<Allocator>& Backstage::allocator(const Communicator& world) {
+  return world.impl().allocator_;
+}
+std::uint64_t Backstage::new_context(Communicator& world) { return world.impl().new_context(); }
 
 int Communicator::rank() const { return impl().session().config().identity.rank; }
 int Communicator::size() const { return impl().session().roster().size(); }
+int Communicator::servers() const { return impl().session().roster().servers; }
 std::string Communicator::transport(Device device) const { return impl().transport(device); }
 TrafficStats Communicator::stats() const { return impl().stats(); }
 

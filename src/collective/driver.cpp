@@ -1,27 +1,18 @@
 #include "collective/driver.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/fail.hpp"
-#include "base/thread.hpp"
 
 namespace gradwire {
-namespace {
-
-using namespace std::chrono_literals;
-
-constexpr Duration second_waiter_nap = 200us;
-
-}  // namespace
 
 Driver::Driver(std::shared_ptr<Session> session, std::uint64_t context)
     : session_(std::move(session)),
       context_(context),
-      busy_spin_(session_->roster().is_crowded(session_->config().identity.rank) ? Duration{} : busy_spin),
       links_(*session_, context),
       engine_(session_->config().identity.rank, session_->roster().size(),
-              session_->roster().all_share_memory(), links_) {
+              session_->roster().all_share_memory(), links_),
+      pump_(*session_, *this) {
   session_->open(context_, *this);
 }
 
@@ -29,10 +20,10 @@ Driver::~Driver() { close(); }
 
 GpuBackend& Driver::serve(Gpu& gpu) {
   auto backend = std::make_unique<GpuBackend>(*session_, context_, gpu, engine_);
-  const std::scoped_lock engine_lock(engine_mutex_);
+  const std::scoped_lock engine_lock(pump_.mutex());
   const std::scoped_lock queue_lock(queue_mutex_);
   gpu_ = std::move(backend);
-  serves_gpu_ = true;
+  pump_.hurry();
   return *gpu_;
 }
 
@@ -46,7 +37,7 @@ std::string Driver::way_to(Device device) const {
 void Driver::start(Call& call) {
   const bool never_waits = session_->roster().size() == 1 && !gpu_;
   enqueue(call, !never_waits);
-  if (never_waits) drive_until_ended(call);
+  if (never_waits) pump_.work_until(call.ended);
 }
 
 void Driver::run(Call& call) {
@@ -55,21 +46,18 @@ void Driver::run(Call& call) {
 }
 
 void Driver::wait(Call& call) {
-  if (!call.ended()) drive_until_ended(call);
-  const Call::Outcome outcome = call.outcome.load(std::memory_order_acquire);
-  if (outcome == Call::Outcome::closed)
+  if (!call.ended) pump_.work_until(call.ended);
+  if (call.outcome == Call::Outcome::closed)
     fail<Cancelled>("{}: the communicator is closed", call.signature.name());
-  if (outcome == Call::Outcome::job_failed) session_->fault().raise(call.signature.name());
+  if (call.outcome == Call::Outcome::job_failed) session_->fault().raise(call.signature.name());
 }
 
 void Driver::enqueue(Call& call, bool in_background) {
   const std::scoped_lock lock(queue_mutex_);
-  if (closed_) return call.outcome.store(Call::Outcome::closed);
-  if (in_background && !background_.joinable()) {
-    background_ = start_thread("gradwire-async", [this] { drive_in_background(); });
-  }
+  if (closed_) return call.end(Call::Outcome::closed);
+  if (in_background) pump_.start_background();
   // If calls are queued, some thread already has the job of driving them.
-  if (in_background && queue_.empty()) background_doorbell_.ring();
+  if (in_background && queue_.empty()) pump_.wake_background();
   queue_.push(call);
 }
 
@@ -79,101 +67,23 @@ void Driver::close() {
     closed_ = true;
     queue_lock.unlock();
     wake();
-    advance(Role::waiter, nullptr);
-    if (background_.joinable()) background_.join();
+    pump_.stop();
     session_->close(context_);
   });
 }
 
-void Driver::drive_until_ended(const Call& call) noexcept {
-  while (has_waiter_.exchange(true)) {
-    std::this_thread::sleep_for(second_waiter_nap);
-    if (call.ended()) return;
-  }
-  Instant idle_since{};
-  for (bool sleepy = false; !call.ended();) {
-    const bool moved = advance(Role::waiter, sleepy ? &waiter_reasons_ : nullptr);
-    if (call.ended()) break;
-    const Instant now = Clock::now();
-    if (idle_since == Instant{}) idle_since = now;
-    if (moved) {
-      idle_since = now;
-    } else if (sleepy) {
-      waiter_reasons_.wake_at(next_interrupt_check_);
-      sleep(waiter_doorbell_, waiter_reasons_);
-    } else if (now - idle_since < busy_spin_) {
-      relax_processor();
-    } else {
-      std::this_thread::yield();
-    }
-    sleepy = now - idle_since >= polite_spin;
-    if (now < next_interrupt_check_) continue;
-    next_interrupt_check_ = now + interrupt_interval;
-    check_for_interrupt();
-  }
-  has_waiter_.store(false);
-  const std::scoped_lock lock(queue_mutex_);
-  if (!queue_.empty()) background_doorbell_.ring();
-}
-
-void Driver::drive_in_background() noexcept {
-  // A wire must be kept busy. Through shared memory, all the work is the processor's, and to do it sooner by
-  // pushing the program off its core gains nothing.
-  // A GPU must be kept busy too, and NCCL's threads inherit this one's manners.
-  bool defers = session_->roster().all_share_memory() && !serves_gpu_;
-  if (defers) stop_preempting_others();
-  // An adapter finishes a slice in less time than it takes to sleep and wake.
-  const bool polls = std::ranges::any_of(session_->carriers(), [](const Carrier& carrier) {
-    return carrier.transport->capabilities().bypasses_kernel;
-  });
-  const Duration spin = polls ? busy_spin_ : Duration{};
-  WaitSet reasons;
-  for (Instant last_move{}; !closed_;) {
-    if (serves_gpu_ && std::exchange(defers, false)) resume_preempting_others();
-    const bool sleepy = has_waiter_ || Clock::now() - last_move >= spin;
-    if (!has_waiter_ && advance(Role::background, sleepy ? &reasons : nullptr)) {
-      last_move = Clock::now();
-    } else if (sleepy) {
-      sleep(background_doorbell_, reasons);
-    }
-  }
-}
-
-void Driver::check_for_interrupt() noexcept {
-  try {
-    const auto& interrupted = session_->config().interrupted;
-    if (interrupted && interrupted()) session_->abandon(Fault::Kind::cancelled, "interrupted");
-  } catch (const std::exception& error) {
-    session_->abandon(Fault::Kind::cancelled, fmt::format("interrupted: {}", error.what()));
-  } catch (...) {
-    session_->abandon(Fault::Kind::cancelled, "interrupted");
-  }
-}
-
-void Driver::sleep(const Doorbell& doorbell, WaitSet& reasons) noexcept {
-  try {
-    doorbell.sleep(reasons);
-  } catch (const std::exception& error) {
-    session_->abandon(Fault::Kind::other, error.what());
-  }
-}
-
-// Returns whether anything happened. No error may escape while a call is queued: it would outlive its owner.
-bool Driver::advance(Role role, WaitSet* reasons_if_idle) noexcept {
-  const std::scoped_lock lock(engine_mutex_);
-  if (role == Role::background && has_waiter_)
-    return false;  // it would take the news that the waiter sleeps on
+bool Driver::advance(WaitSet* reasons_if_idle) {
   if (closed_) return end_all(Call::Outcome::closed);
   if (session_->has_failed()) return end_all(Call::Outcome::job_failed);
-  try {
-    if (advance_calls()) return true;
-    if (reasons_if_idle != nullptr)
-      runs_on_gpu() ? gpu_->watch(*reasons_if_idle) : engine_.watch(*reasons_if_idle);
-    return false;
-  } catch (const std::exception& error) {
-    session_->abandon(Fault::Kind::other, error.what());
-    return true;
-  }
+  if (advance_calls()) return true;
+  if (reasons_if_idle != nullptr)
+    runs_on_gpu() ? gpu_->watch(*reasons_if_idle) : engine_.watch(*reasons_if_idle);
+  return false;
+}
+
+bool Driver::is_busy() const {
+  const std::scoped_lock lock(queue_mutex_);
+  return !queue_.empty();
 }
 
 bool Driver::advance_calls() {
@@ -186,7 +96,7 @@ bool Driver::advance_calls() {
   Call& oldest = queue_.pop();
   if (&oldest == newest_) newest_ = nullptr;
   if (newest_ != nullptr) announce(queue_.front());
-  oldest.outcome.store(Call::Outcome::succeeded, std::memory_order_release);
+  oldest.end(Call::Outcome::succeeded);
   return true;
 }
 
@@ -216,7 +126,7 @@ bool Driver::end_all(Call::Outcome outcome) {
   newest_ = nullptr;
   const std::scoped_lock lock(queue_mutex_);
   const bool any = !queue_.empty();
-  while (!queue_.empty()) queue_.pop().outcome.store(outcome, std::memory_order_release);
+  while (!queue_.empty()) queue_.pop().end(outcome);
   return any;
 }
 
@@ -239,8 +149,7 @@ void Driver::wake() {
     const std::scoped_lock lock(queue_mutex_);
     if (gpu_) gpu_->interrupt();
   }
-  waiter_doorbell_.ring();
-  background_doorbell_.ring();
+  pump_.wake();
 }
 
 }  // namespace gradwire

@@ -5,9 +5,9 @@
 #include <memory>
 #include <mutex>
 #include <string>
-#include <thread>
 
 #include "base/intrusive_queue.hpp"
+#include "cluster/pump.hpp"
 #include "cluster/session.hpp"
 #include "collective/engine.hpp"
 #include "collective/gpu/backend.hpp"
@@ -15,13 +15,8 @@
 
 namespace gradwire {
 
-/// A communicator's order of calls: it queues them, and finds a thread to drive the engine or the GPU's back
-/// end through them.
-///
-/// A thread that waits has nothing better to do, so it drives, and spins for a moment before it sleeps. Only
-/// while nobody waits does a background thread take over. That one shares its core with the program's own
-/// work, so it spins only for an RDMA adapter, and briefly.
-class Driver final : private Participant {
+/// A communicator's order of calls: it queues them, and drives the engine or the GPU's back end through them.
+class Driver final : private Participant, private Pump::Load {
  public:
   Driver(std::shared_ptr<Session> session, std::uint64_t context);
   Driver(const Driver&) = delete;
@@ -49,17 +44,12 @@ class Driver final : private Participant {
   [[nodiscard]] std::string way_to(Device device) const;
 
  private:
-  enum class Role : std::uint8_t { waiter, background };
-
   [[nodiscard]] Activity activity() const override;
   void wake() override;
+  bool advance(WaitSet* reasons_if_idle) override;
+  [[nodiscard]] bool is_busy() const override;
 
   void enqueue(Call& call, bool in_background);
-  void drive_until_ended(const Call& call) noexcept;
-  void drive_in_background() noexcept;
-  void check_for_interrupt() noexcept;
-  void sleep(const Doorbell& doorbell, WaitSet& reasons) noexcept;
-  bool advance(Role role, WaitSet* reasons_if_idle) noexcept;
   bool advance_calls();
   bool begin_next();
   void announce(const Call& call);
@@ -68,19 +58,10 @@ class Driver final : private Participant {
 
   std::shared_ptr<Session> session_;
   std::uint64_t context_;
-  Duration busy_spin_;
-  Doorbell waiter_doorbell_;
-  Doorbell background_doorbell_;
-  std::atomic<bool> has_waiter_{false};
   std::atomic<bool> closed_{false};
-  std::atomic<bool> serves_gpu_{false};
   std::once_flag close_once_;
-  WaitSet waiter_reasons_;
-  /// It outlasts a call, or a loop of quick calls would never be interrupted.
-  Instant next_interrupt_check_{};
 
-  // Locks are taken in this order: the engine's, the session's, the queue's.
-  std::mutex engine_mutex_;
+  // Locks are taken in this order: the pump's, which guards the engine, the session's, the queue's.
   SessionLinks links_;
   std::unique_ptr<GpuBackend>
       gpu_;  // set under both locks, and gone only after the links that use its buffers
@@ -93,7 +74,7 @@ class Driver final : private Participant {
   std::uint64_t started_ = 0;
   std::uint64_t finished_ = 0;
   Signature last_started_;
-  std::thread background_;
+  Pump pump_;
 };
 
 }  // namespace gradwire

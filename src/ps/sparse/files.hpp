@@ -1,0 +1,19 @@
+#pragma once
+
+// A sparse table as a folder of safetensors files of bounded size. docs/checkpoints.md has the format.
+
+#include <filesystem>
+
+#include "ps/sparse_remote.hpp"
+
+namespace gradwire::ps {
+
+/// Streams the table into a folder that is new or empty. Nobody may change the table meanwhile. Throws
+/// IoError.
+void save_table(SparseRemote& table, const std::filesystem::path& folder);
+
+/// Replaces the table's content, and this worker's `steps`. Throws IoError if the folder is damaged or
+/// incomplete, and InvalidArgument if it holds another kind of table.
+void load_table(SparseRemote& table, const std::filesystem::path& folder);
+
+}  // namespace gradwire::ps

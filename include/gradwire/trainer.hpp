@@ -19,6 +19,14 @@
 
 namespace gradwire {
 
+/// A binary classifier's answers for a batch: two float32 tensors with equally many elements.
+struct Predictions {
+  /// Higher where a 1 is likelier. Only their order counts, so logits will do.
+  Tensor scores;
+  /// Each 0 or 1.
+  Tensor labels;
+};
+
 /// What a loss function returns. A bare tensor converts to it.
 struct Loss {
   Loss(Tensor mean) : mean(std::move(mean)) {}
@@ -29,6 +37,8 @@ struct Loss {
   std::optional<double> weight;
   /// Other one-element means to report, such as "accuracy". They are averaged with the same weight.
   std::map<std::string, Tensor> metrics;
+  /// Gives an evaluation the metric "auc", over all ranks' samples. Training steps ignore it.
+  std::optional<Predictions> predictions;
 };
 
 /// Runs the model on a batch, which is never empty.
@@ -42,7 +52,7 @@ struct Schedule {
   /// The rate rises in a straight line over this many steps.
   std::int64_t warmup_steps = 0;
   Decay decay = Decay::none;
-  /// Where the decay reaches zero. `fit` fills in its own last step.
+  /// Where the decay reaches zero. `fit` fills in its own last step, which on a stream needs `steps`.
   std::optional<std::int64_t> total_steps;
 };
 
@@ -110,7 +120,7 @@ struct StepResult {
   bool skipped = false;
   /// The averaged gradient's norm before clipping. It is measured only when clipping is on.
   std::optional<double> gradient_norm;
-  /// The step at which `fit` will end. Unset in a loop of your own.
+  /// The step at which `fit` will end. Unset in a loop of your own, and on a stream without `steps`.
   std::optional<std::int64_t> last_step;
   /// Some rank has called `request_stop` since the step before.
   bool stop_requested = false;
@@ -179,12 +189,17 @@ class GRADWIRE_API Trainer {
   FitResult fit(const DataSplits& data, const FitOptions& options = {});
   FitResult fit(const Dataset& train, const FitOptions& options = {});
 
+  /// The same on streams. An epoch is one pass, shuffled chunk by chunk.
+  FitResult fit(const StreamSplits& data, const FitOptions& options = {});
+  FitResult fit(const DataStream& train, const FitOptions& options = {});
+
   /// One update from this rank's share of a batch, which may be empty. A rank that has run out of data
   /// passes empty batches until the result has no samples.
   StepResult step(const Batch& batch);
 
   /// The loss and metrics over a dataset, of which each sample counts once.
   Evaluation evaluate(const Dataset& data, const EvaluateOptions& options = {});
+  Evaluation evaluate(const DataStream& data, const EvaluateOptions& options = {});
 
   /// Writes the weights and a checkpoint to `out`.
   void save();

@@ -8,6 +8,7 @@ gradwire_add_layer(gradwire_train INTO gradwire LINK nlohmann_json::nlohmann_jso
   checkpoint.cpp
   core_share.cpp
   device_choice.cpp
+  evaluation.cpp
   failure_relay.cpp
   fit.cpp
   folder_lock.cpp

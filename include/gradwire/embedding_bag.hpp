@@ -14,7 +14,7 @@ namespace gradwire {
 enum class Pooling : std::uint8_t { sum, mean };
 
 /// Pools rows of a sparse table, as torch.nn.EmbeddingBag does, but under any 64-bit keys. A Trainer puts the
-/// table on the job's servers, and trains it with the optimizer in `options`.
+/// table on the job's servers, and trains it with the optimizer in `options`. The bag keeps it afterwards.
 class GRADWIRE_API EmbeddingBag final : public Module {
  public:
   /// Fills the places of a bag that has fewer keys than the others.
@@ -32,8 +32,12 @@ class GRADWIRE_API EmbeddingBag final : public Module {
 
   [[nodiscard]] const SparseOptions& options() const;
 
-  /// Reads from this table, such as one that was loaded to predict with.
+  /// Reads from this table, such as one that was loaded to predict with. It has the bag's width, and a
+  /// Trainer goes on training it if it has all the bag's options.
   void use(const SparseTable& table);
+
+  /// What the table holds.
+  [[nodiscard]] SparseCounts counts() const;
 
  private:
   friend struct BagAccess;

@@ -39,11 +39,13 @@ class GRADWIRE_API Module {
   [[nodiscard]] virtual Tensor forward(const Tensor& x) const;
   Tensor operator()(const Tensor& x) const { return forward(x); }
 
-  /// All parameters, frozen ones too: this module's own, then each sub-module's, in the order of adding.
+  /// All parameters, frozen ones too: this module's own, then each sub-module's, in the order of adding. An
+  /// EmbeddingBag's table is no tensor, and not among them.
   [[nodiscard]] std::vector<NamedTensor> parameters() const;
 
   /// Stops or resumes the training of parameters whose name matches a shell pattern such as "encoder.*".
-  /// Throws if none does. All ranks must do the same before the same step.
+  /// An EmbeddingBag's table counts as its "weight". Throws if none matches. All ranks must do the same
+  /// before the same step.
   void freeze(std::string_view pattern = "*");
   void unfreeze(std::string_view pattern = "*");
 
@@ -62,16 +64,17 @@ class GRADWIRE_API Module {
   Tensor add_parameter(std::string name, const Tensor& initial);
 
  private:
+  friend struct ModuleAccess;
   struct Members;
   std::unique_ptr<Members> members_;
 };
 
 /// Writes the parameters as a safetensors file with PyTorch's names and layouts. The file appears whole or
-/// not at all.
+/// not at all. It holds no EmbeddingBag's rows: a Trainer saves those beside it, as `SparseTable::save` does.
 GRADWIRE_API void save_weights(const Module& model, const std::filesystem::path& file);
 
 /// Reads the parameters from a safetensors file. A missing, surplus or misshapen tensor throws, and leaves
-/// the model unchanged.
+/// the model unchanged. An EmbeddingBag gets its rows from `EmbeddingBag::use` instead.
 GRADWIRE_API void load_weights(Module& model, const std::filesystem::path& file);
 
 }  // namespace gradwire

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <limits>
 #include <map>
 #include <memory>
 #include <optional>
@@ -56,6 +57,17 @@ struct Schedule {
   std::optional<std::int64_t> total_steps;
 };
 
+/// How the ranks' gradients become new weights. An EmbeddingBag's rows are on the servers with either.
+enum class Strategy : std::uint8_t {
+  /// Every rank gets the whole sum, keeps the optimizer's state, and makes the same update.
+  allreduce,
+  /// The job's parameter servers keep that state and make the update, and the ranks fetch the weights.
+  ps,
+};
+
+/// The `staleness` at which ranks do not wait for each other.
+inline constexpr std::int64_t unbounded_staleness = std::numeric_limits<std::int64_t>::max();
+
 /// How to train. Rank 0's `out` and `resume` count for all, and `micro_batch`, `threads`, `device` and
 /// `tf32` are each rank's own, though all devices must be of one kind. The rest must be the same on all
 /// ranks.
@@ -86,6 +98,10 @@ struct TrainerOptions {
   std::optional<Device> device;
   /// See `set_tf32`. Unset, the calling thread's setting counts.
   std::optional<bool> tf32;
+  Strategy strategy = Strategy::allreduce;
+  /// With `Strategy::ps`, how many steps a rank may run ahead of the slowest. Above zero, each rank's
+  /// gradient is an update of its own, and the weights of step t hold all those up to step t - staleness - 1.
+  std::int64_t staleness = 0;
 };
 
 /// A rank's device.
@@ -106,7 +122,8 @@ struct Evaluation {
   std::map<std::string, double> metrics;
 };
 
-/// One step over all ranks. The same on every rank.
+/// One step over all ranks. The same on every rank, except that with staleness `samples`, `loss`, `metrics`,
+/// `skipped` and `gradient_norm` describe this rank's share, if it has one.
 struct StepResult {
   /// Steps so far, this one included.
   std::int64_t step = 0;
@@ -122,7 +139,7 @@ struct StepResult {
   std::optional<double> gradient_norm;
   /// The step at which `fit` will end. Unset in a loop of your own, and on a stream without `steps`.
   std::optional<std::int64_t> last_step;
-  /// Some rank has called `request_stop` since the step before.
+  /// Some rank has called `request_stop` since the step before, or with staleness somewhat earlier.
   bool stop_requested = false;
 };
 
@@ -174,7 +191,8 @@ struct FitResult {
 ///
 /// An exception in a loss, dataset, callback or write on one rank ends the call on all of them, with a
 /// message that names the rank and the cause. The others throw PeerError. The weights are those of the last
-/// whole step, and the Trainer and the communicator remain usable.
+/// whole step, and the Trainer and the communicator remain usable. With staleness the other ranks learn of it
+/// some steps later, and their updates until then stay.
 class GRADWIRE_API Trainer {
  public:
   /// Gives every rank the weights of rank 0, or of its checkpoint. Throws Mismatch if the ranks' models or
@@ -196,6 +214,10 @@ class GRADWIRE_API Trainer {
   /// One update from this rank's share of a batch, which may be empty. A rank that has run out of data
   /// passes empty batches until the result has no samples.
   StepResult step(const Batch& batch);
+
+  /// With staleness, waits for all ranks' steps and gives them the same weights. A loop of your own ends with
+  /// it. `fit`, `evaluate`, `save` and a step without samples do it themselves.
+  void synchronize();
 
   /// The loss and metrics over a dataset, of which each sample counts once.
   Evaluation evaluate(const Dataset& data, const EvaluateOptions& options = {});
@@ -220,8 +242,12 @@ class GRADWIRE_API Trainer {
   /// What carries its gradients; see `Communicator::transport`.
   [[nodiscard]] std::string transport() const;
 
-  /// What this rank has sent and received for this Trainer.
+  /// What this rank has sent and received for this Trainer, to and from servers too.
   [[nodiscard]] TrafficStats traffic() const;
+
+  /// The bytes of gradients that all ranks together have sent to servers for this Trainer. With staleness,
+  /// the steps since the ranks last met may be missing.
+  [[nodiscard]] std::uint64_t pushed_bytes() const;
 
  private:
   class Impl;

@@ -2,7 +2,7 @@ find_package(nlohmann_json REQUIRED)
 
 gradwire_add_layer(gradwire_train INTO gradwire LINK nlohmann_json::nlohmann_json SOURCES
   agreement.cpp
-  allreduce_strategy.cpp
+  allreduce_updater.cpp
   arenas.cpp
   buckets.cpp
   checkpoint.cpp

@@ -10,8 +10,8 @@
 
 namespace gradwire::train {
 
-GradientPass::GradientPass(Arenas& arenas, BucketQueue& buckets, Strategy& strategy)
-    : arenas_(arenas), buckets_(buckets), strategy_(strategy), used_(arenas.size()) {
+GradientPass::GradientPass(Arenas& arenas, BucketQueue& buckets, Updater& updater)
+    : arenas_(arenas), buckets_(buckets), updater_(updater), used_(arenas.size()) {
   arenas.attach();
   buckets.restart();
 }
@@ -58,7 +58,7 @@ void GradientPass::release(std::size_t parameter) {
   while (const std::optional<Bucket> bucket = buckets_.pop()) {
     // Now the gradients are in cache, and still this rank's alone.
     arenas_.measure_gradients(bucket->first_parameter, bucket->end_parameter);
-    strategy_.send(*bucket);
+    updater_.send(*bucket);
   }
 }
 

@@ -10,8 +10,8 @@
 #include "tensor/context.hpp"
 #include "train/arenas.hpp"
 #include "train/buckets.hpp"
-#include "train/strategy.hpp"
 #include "train/tally.hpp"
+#include "train/updater.hpp"
 
 namespace gradwire::train {
 
@@ -22,7 +22,7 @@ namespace gradwire::train {
 /// the total weight, which the optimizer does in passing.
 class GradientPass {
  public:
-  GradientPass(Arenas& arenas, BucketQueue& buckets, Strategy& strategy);
+  GradientPass(Arenas& arenas, BucketQueue& buckets, Updater& updater);
   ~GradientPass();
   GradientPass(const GradientPass&) = delete;
   GradientPass& operator=(const GradientPass&) = delete;
@@ -52,7 +52,7 @@ class GradientPass {
 
   Arenas& arenas_;
   BucketQueue& buckets_;
-  Strategy& strategy_;
+  Updater& updater_;
   OpenTally open_tally_;
   Tally tally_;
   std::vector<bool> used_;

@@ -57,7 +57,7 @@ Replica::Replica(Communicator& world, FailureRelay& failures, std::vector<NamedT
       arenas_(made_by_all(
           failures, [&] { return std::make_unique<Arenas>(world, std::move(parameters), *options.device); })),
       buckets_(arenas_->extents(), trainable_set(*arenas_), options.bucket_bytes),
-      strategy_(made_by_all(failures, [&] { return make_allreduce_strategy(world, *arenas_, optimizer); })),
+      updater_(made_by_all(failures, [&] { return make_allreduce_updater(world, *arenas_, optimizer); })),
       statuses_(world) {}
 
 void Replica::spread_weights() { spread_arena(world_, arenas_->weights()); }
@@ -73,12 +73,12 @@ StepOutcome Replica::step(const Batch& batch, const SamplePosition& position, do
   const DeviceScope on_device(device());
   follow_frozen_set();
 
-  GradientPass pass(*arenas_, buckets_, *strategy_);
+  GradientPass pass(*arenas_, buckets_, *updater_);
   failures_.guard("the loss", [&] { pass.run(loss_, batch.to(device()), options_.micro_batch, position); });
   or_abort(world_, [&] { pass.send_rest(); });
   failures_.guard("the loss", [&] { pass.read_results(); });
   if (failures_.failed()) forget_objections();
-  strategy_->wait();
+  updater_->wait();
 
   const Status all = statuses_.combine({.tally = pass.tally(),
                                         .used = pass.used(),
@@ -137,10 +137,10 @@ std::optional<double> Replica::update(const Status& all, double lr) {
   std::optional<double> norm;
   if (options_.clip_norm > 0) {
     constexpr double epsilon = 1e-6;  // as in torch.nn.utils.clip_grad_norm_
-    norm = scale * strategy_->gradient_norm(all.used);
+    norm = scale * updater_->gradient_norm(all.used);
     scale *= std::min(1.0, options_.clip_norm / (*norm + epsilon));
   }
-  strategy_->update({.used = all.used, .gradient_scale = static_cast<float>(scale), .lr = lr});
+  updater_->update({.used = all.used, .gradient_scale = static_cast<float>(scale), .lr = lr});
   return norm;
 }
 

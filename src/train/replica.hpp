@@ -13,7 +13,7 @@
 #include "train/buckets.hpp"
 #include "train/failure_relay.hpp"
 #include "train/status.hpp"
-#include "train/strategy.hpp"
+#include "train/updater.hpp"
 
 namespace gradwire::train {
 
@@ -43,7 +43,7 @@ class Replica {
   [[nodiscard]] bool is_skipping() const { return skipped_in_a_row_ > 0; }
   [[nodiscard]] int threads() const { return threads_; }
   [[nodiscard]] Device device() const { return arenas_->device(); }
-  [[nodiscard]] Strategy& strategy() { return *strategy_; }
+  [[nodiscard]] Updater& updater() { return *updater_; }
 
   /// Gives every rank the weights of rank 0.
   void spread_weights();
@@ -61,7 +61,7 @@ class Replica {
   int threads_;
   std::unique_ptr<Arenas> arenas_;
   BucketQueue buckets_;
-  std::unique_ptr<Strategy> strategy_;
+  std::unique_ptr<Updater> updater_;
   StatusExchange statuses_;
   std::int64_t skipped_in_a_row_ = 0;
   bool warned_of_no_gradient_ = false;

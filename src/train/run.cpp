@@ -64,7 +64,7 @@ std::vector<NamedTensor> Run::checked_parameters(const LossFunction& loss) {
 }
 
 void Run::open_folder() {
-  const std::vector<NamedTensor> optimizer_state = replica_.strategy().collect_state();
+  const std::vector<NamedTensor> optimizer_state = replica_.updater().collect_state();
   Texts resumed;
   failures_.guard("opening the run", [&] {
     if (world_.rank() != 0 || options_.out.empty()) return;
@@ -79,7 +79,7 @@ void Run::open_folder() {
   resumed = broadcast_texts(world_, resumed);
   if (resumed.empty()) return;
   progress_ = progress_from_json(resumed.front());
-  replica_.strategy().spread_state();
+  replica_.updater().spread_state();
 }
 
 Run::Step Run::step(const Batch& batch, const SamplePosition& position, const Schedule& schedule) {
@@ -105,7 +105,7 @@ Run::Step Run::step(const Batch& batch, const SamplePosition& position, const Sc
 }
 
 void Run::save() {
-  const std::vector<NamedTensor> optimizer_state = replica_.strategy().collect_state();
+  const std::vector<NamedTensor> optimizer_state = replica_.updater().collect_state();
   failures_.guard("saving", [&] {
     if (folder_) folder_->save(model_, {replica_.weights(), optimizer_state}, progress_);
   });

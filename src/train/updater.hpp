@@ -23,9 +23,9 @@ struct Update {
 ///
 /// A step is `send` for each bucket, then `wait`, then `update` unless the step is given up. Nothing before
 /// `update` may change weights or state. All ranks make the same calls, so any of them may communicate.
-class Strategy {
+class Updater {
  public:
-  virtual ~Strategy() = default;
+  virtual ~Updater() = default;
 
   /// Starts a bucket on its way while backward goes on.
   virtual void send(const Bucket& bucket) = 0;
@@ -47,7 +47,7 @@ class Strategy {
 };
 
 /// Every rank gets the whole sum, keeps the whole state, and makes the same update.
-std::unique_ptr<Strategy> make_allreduce_strategy(Communicator& world, Arenas& arenas,
-                                                  const Optimizer& optimizer);
+std::unique_ptr<Updater> make_allreduce_updater(Communicator& world, Arenas& arenas,
+                                                const Optimizer& optimizer);
 
 }  // namespace gradwire::train

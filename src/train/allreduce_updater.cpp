@@ -6,14 +6,14 @@
 
 #include "base/placement.hpp"
 #include "nn/optimizer.hpp"
-#include "train/strategy.hpp"
+#include "train/updater.hpp"
 
 namespace gradwire::train {
 namespace {
 
-class AllreduceStrategy final : public Strategy {
+class AllreduceUpdater final : public Updater {
  public:
-  AllreduceStrategy(Communicator& world, Arenas& arenas, const Optimizer& optimizer)
+  AllreduceUpdater(Communicator& world, Arenas& arenas, const Optimizer& optimizer)
       : world_(world), arenas_(arenas), optimizer_(optimizer), updates_(arenas.size()) {
     for (const std::string_view name : state_names(optimizer)) {
       state_.push_back(
@@ -108,9 +108,9 @@ class AllreduceStrategy final : public Strategy {
 
 }  // namespace
 
-std::unique_ptr<Strategy> make_allreduce_strategy(Communicator& world, Arenas& arenas,
-                                                  const Optimizer& optimizer) {
-  return std::make_unique<AllreduceStrategy>(world, arenas, optimizer);
+std::unique_ptr<Updater> make_allreduce_updater(Communicator& world, Arenas& arenas,
+                                                const Optimizer& optimizer) {
+  return std::make_unique<AllreduceUpdater>(world, arenas, optimizer);
 }
 
 }  // namespace gradwire::train

@@ -8,6 +8,7 @@ gradwire_add_layer(gradwire_base INTO gradwire_comm SOURCES
   host.cpp
   log.cpp
   mapping.cpp
+  memory_room.cpp
   module.cpp
   placement.cpp
   settings.cpp

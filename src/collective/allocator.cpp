@@ -1,13 +1,12 @@
 #include "collective/allocator.hpp"
 
-#include <sys/sysinfo.h>
-
 #include <algorithm>
 #include <functional>
 #include <iterator>
 
 #include "base/fail.hpp"
 #include "base/log.hpp"
+#include "base/memory_room.hpp"
 #include "collective/planner.hpp"
 
 namespace gradwire {
@@ -17,14 +16,6 @@ using Direct = GpuConfig::Direct;
 
 constexpr std::size_t scratch_bytes = window_size * max_slice_bytes;
 static_assert(scratch_bytes % Gpu::adapter_page == 0);
-
-// The kernel would grant a memory file of any size, and kill the process once the pages are used.
-void check_that_it_can_fit(std::size_t bytes) {
-  struct sysinfo host {};
-  if (sysinfo(&host) != 0) return;
-  const std::size_t capacity = (host.totalram + host.totalswap) * host.mem_unit;
-  if (bytes > capacity) fail<Error>("allocate: {} bytes are more than the {} of this host", bytes, capacity);
-}
 
 bool try_to_share(Allocation& allocation, std::size_t bytes) {
   try {
@@ -63,7 +54,7 @@ std::unique_ptr<Registration> register_on_gpu(Transport& transport, Gpu& gpu, st
 }  // namespace
 
 std::shared_ptr<const Allocation> Allocator::allocate(std::size_t bytes, const Session& session) {
-  check_that_it_can_fit(bytes);
+  require_host_memory(bytes, "allocate");
   const bool peers_may_map = std::ranges::any_of(session.carriers(), [](const Carrier& carrier) {
     return carrier.transport->capabilities().same_host_only;
   });

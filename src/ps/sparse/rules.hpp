@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <gradwire/sparse.hpp>
 
@@ -14,12 +15,19 @@ namespace gradwire::ps {
 using Key = std::uint64_t;
 
 inline constexpr std::int64_t max_row_width = 4096;
+inline constexpr std::int64_t max_admit_at = 1'000'000'000;
 
 /// Throws InvalidArgument if a setting is out of range.
 void validate(const SparseOptions& options);
 
 /// "sgd", "adagrad", "adam" or "ftrl".
 std::string_view name_of(const SparseOptimizer& optimizer);
+
+/// What the optimizer keeps behind a row's weights. Each is as wide as they are.
+std::vector<std::string_view> state_names(const SparseOptimizer& optimizer);
+
+/// A row's weights and its optimizer state.
+std::size_t floats_per_key(const SparseOptions& options);
 
 /// All settings, so that different options read differently.
 std::string describe(const SparseOptions& options);

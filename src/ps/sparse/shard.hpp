@@ -14,6 +14,10 @@ namespace gradwire::ps {
 /// order of scanning, and reading changes nothing: that is what keeps a replica equal.
 ///
 /// The keys of one call are distinct. A call that throws, as with OutOfMemory, has changed no row.
+///
+/// The shard's clock is the newest step that `update`, `commit` or `restore` has named, even in vain. It is
+/// what an updated key is stamped with. A key is forgotten once the clock, or a reader's `steps`, is more
+/// than `max_age` past its stamp. When its memory is reclaimed shows only in `counts`.
 class SparseShard {
  public:
   /// Throws InvalidArgument.
@@ -40,7 +44,8 @@ class SparseShard {
   /// written. `cursor` starts at zero, moves on, and is zero again after the last.
   std::size_t scan(std::uint64_t& cursor, std::int64_t steps, std::span<std::byte> room) const;
 
-  /// Takes in records of `scan`, from a shard of any table of the same width and kind of optimizer.
+  /// Takes in records of `scan`, from a shard of any table of the same width and kind of optimizer. They
+  /// replace what their keys had, and a staged sum is dropped.
   void restore(std::span<const std::byte> records);
 
   void clear();

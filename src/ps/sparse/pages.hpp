@@ -1,0 +1,82 @@
+#pragma once
+
+// Arrays that grow without moving, so that growth never needs the old and the new memory at once. An array's
+// first 128 pages hold one element each. From there on, each level has 64 pages of twice the size before. So
+// under 1/64 of an array is spare, whatever its length.
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/mapping.hpp"
+
+namespace gradwire::ps {
+
+inline constexpr std::size_t cache_line = 64;
+
+/// Asks for the cache lines of an element, or the first few of a long one.
+inline void prefetch(const void* start, std::size_t bytes) {
+  const auto* const first = static_cast<const std::byte*>(start);
+  const std::size_t last = (bytes < 4 * cache_line ? bytes : 4 * cache_line) - 1;
+  for (std::size_t offset = 0; offset < last; offset += cache_line) __builtin_prefetch(first + offset);
+  __builtin_prefetch(first + last);
+}
+
+/// Cuts the pages of many arrays from few mappings, which can so lie in huge pages.
+class PagePool {
+ public:
+  explicit PagePool(std::size_t element_bytes) : element_bytes_(element_bytes) {}
+  PagePool(const PagePool&) = delete;
+  PagePool& operator=(const PagePool&) = delete;
+
+  [[nodiscard]] std::size_t element_bytes() const { return element_bytes_; }
+
+  /// Room for 2^level elements. It is resident, so that the system counts it as taken. Throws OutOfMemory.
+  std::byte* take(unsigned level);
+  void give_back(std::byte* page, unsigned level) { returned_[level].push_back(page); }
+
+ private:
+  std::size_t element_bytes_;
+  std::vector<Mapping> mappings_;
+  std::size_t mapped_bytes_ = 0;
+  std::span<std::byte> uncut_;
+  std::array<std::vector<std::byte*>, 32> returned_;
+};
+
+class PagedArray {
+ public:
+  explicit PagedArray(PagePool& pool)
+      : element_bytes_(static_cast<std::uint32_t>(pool.element_bytes())), pool_(&pool) {}
+
+  std::byte* operator[](std::uint32_t index) const {
+    const std::size_t within = index & ((1U << level_of(index)) - 1);
+    return pages_[page_of(index)] + within * element_bytes_;
+  }
+
+  [[nodiscard]] std::size_t element_bytes() const { return element_bytes_; }
+  [[nodiscard]] std::uint32_t capacity() const { return capacity_; }
+  [[nodiscard]] std::uint64_t bytes() const { return bytes_for(capacity_); }
+
+  /// What an array with room for `count` elements takes.
+  [[nodiscard]] std::uint64_t bytes_for(std::uint32_t count) const;
+
+  /// Both end with room for at least `count` elements. New ones hold anything.
+  void grow(std::uint32_t count);
+  void shrink(std::uint32_t count);
+
+ private:
+  static unsigned level_of(std::uint32_t index) { return std::bit_width(index | 127U) - 7U; }
+  static std::uint32_t page_of(std::uint32_t index) {
+    return 64 * level_of(index) + (index >> level_of(index));
+  }
+
+  std::vector<std::byte*> pages_;
+  std::uint32_t element_bytes_;
+  std::uint32_t capacity_ = 0;
+  PagePool* pool_;
+};
+
+}  // namespace gradwire::ps

@@ -1,0 +1,64 @@
+#include "ps/sparse/row_store.hpp"
+
+#include <utility>
+
+#include "base/fail.hpp"
+#include "base/memory_room.hpp"
+
+namespace gradwire::ps {
+
+RowStore::RowStore(const SparseOptions& options, std::function<bool(Key)> is_pinned)
+    : max_age_(options.max_age),
+      max_bytes_(options.max_shard_bytes),
+      is_pinned_(std::move(is_pinned)),
+      rows_(head_bytes() + floats_per_key(options) * sizeof(float)),
+      candidates_(head_bytes() + sizeof(std::uint32_t)) {}
+
+void RowStore::require(std::uint64_t more_bytes) {
+  const std::uint64_t total = bytes() + more_bytes;
+  if (max_bytes_ != 0 && total > max_bytes_) {
+    fail<OutOfMemory>(
+        "a shard with {} rows in {} bytes needs {} more, and max_shard_bytes is {}; raise that, add servers, "
+        "or keep fewer rows with admit_at or max_age",
+        rows_.size(), bytes(), more_bytes, max_bytes_);
+  }
+  if (total <= granted_bytes_) return;
+  // Asking takes as long as inserting some thousand keys.
+  const std::uint64_t ahead = std::min<std::uint64_t>(total, 8U << 20U);
+  require_host_memory(more_bytes + ahead,
+                      fmt::format("growing a shard with {} rows in {} bytes", rows_.size(), bytes()));
+  granted_bytes_ = total + ahead;
+}
+
+void RowStore::make_room(const std::function<Demand()>& survey) {
+  Demand demand = survey();
+  std::uint64_t unswept = std::max(rows_.size(), candidates_.size());
+  bool is_trimmed = false;
+  for (std::uint64_t portion = 4096;; portion *= 4) {
+    try {
+      require(rows_.cost_of(demand.rows) + candidates_.cost_of(demand.candidates));
+      break;
+    } catch (const OutOfMemory&) {
+      if (is_trimmed && (unswept == 0 || !ages())) throw;
+    }
+    reclaim(portion);
+    unswept -= std::min(unswept, portion);
+    demand = survey();
+    rows_.trim(demand.rows);
+    candidates_.trim(demand.candidates);
+    is_trimmed = true;
+  }
+  rows_.reserve(demand.rows);
+  candidates_.reserve(demand.candidates);
+}
+
+void RowStore::reclaim(std::uint64_t count) {
+  if (!ages() || clock_ <= max_age_) return;
+  const auto is_dead = [this](const std::byte* entry) {
+    return !is_alive(entry) && !is_pinned_(load<Key>(entry));
+  };
+  rows_.sweep(count, is_dead);
+  candidates_.sweep(count, is_dead);
+}
+
+}  // namespace gradwire::ps

@@ -1,0 +1,307 @@
+#include "ps/sparse/shard.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <vector>
+
+#include "base/fail.hpp"
+#include "ps/sparse/row_rule.hpp"
+#include "ps/sparse/row_store.hpp"
+#include "ps/sparse/staged_sum.hpp"
+
+namespace gradwire::ps {
+namespace {
+
+using Keys = std::span<const Key>;
+using Demand = RowStore::Demand;
+
+/// So many rows stay in the cache from one pass over them to the next.
+constexpr std::size_t block = 512;
+
+Keys block_at(Keys keys, std::size_t first) {
+  return keys.subspan(first, std::min(block, keys.size() - first));
+}
+
+}  // namespace
+
+// A change first finds its keys and reserves all that they need. From there on nothing can fail.
+class SparseShard::Impl {
+ public:
+  explicit Impl(const SparseOptions& options)
+      : options_(options),
+        width_(static_cast<std::size_t>(options.width)),
+        row_bytes_(floats_per_key(options) * sizeof(float)),
+        rule_(options),
+        sum_(width_),
+        store_(options, [this](Key key) { return sum_.contains(key); }) {}
+
+  [[nodiscard]] const SparseOptions& options() const { return options_; }
+
+  [[nodiscard]] SparseCounts counts() const {
+    return {.rows = store_.rows().size(), .candidates = store_.candidates().size(), .bytes = store_.bytes()};
+  }
+
+  void read(Keys keys, std::int64_t steps, float* rows) const {
+    std::array<std::byte*, block> entries;
+    for (std::size_t first = 0; first < keys.size(); first += block) {
+      const Keys some = block_at(keys, first);
+      store_.rows().find(some, entries.data(), store_.head_bytes() + width_ * sizeof(float));
+      for (std::size_t i = 0; i < some.size(); ++i, rows += width_) {
+        if (store_.is_alive(entries[i], steps)) {
+          std::copy_n(store_.floats_of(entries[i]), width_, rows);
+        } else {
+          rule_.start_weights(some[i], rows);
+        }
+      }
+    }
+  }
+
+  void update(Keys keys, const float* gradients, const Update& update) {
+    store_.advance_clock(update.step);
+    Demand promised;
+    store_.make_room([&] {
+      Demand demand;
+      promised = promised_;
+      locate(keys);
+      for (std::size_t i = 0; i < keys.size(); ++i) {
+        if (store_.is_alive(rows_[i])) continue;
+        const std::int64_t count = count_so_far(i) + 1;
+        if (count >= options_.admit_at) {
+          if (rows_[i] == nullptr) demand.rows.add(keys[i]);
+          continue;
+        }
+        if (candidates_[i] == nullptr) demand.candidates.add(keys[i]);
+        // This update leaves it to the pending commit to admit the key.
+        if (count + 1 == options_.admit_at && sum_.contains(keys[i])) promised.rows.add(keys[i]);
+      }
+      return demand += promised;
+    });
+    promised_ = promised;
+    apply_located(keys, gradients, update);
+  }
+
+  void stage(std::uint64_t round, Keys keys, const float* gradients) {
+    if (round != round_) drop_sum();
+    round_ = round;
+    sum_.add(keys, gradients, [&](Keys fresh) {
+      Demand promised;
+      store_.make_room([&] {
+        promised = promised_;
+        locate(fresh);
+        for (std::size_t i = 0; i < fresh.size(); ++i) {
+          const bool has_row = rows_[i] != nullptr;
+          if (!has_row && count_so_far(i) + 1 >= options_.admit_at) promised.rows.add(fresh[i]);
+          // The commit's step is not known yet, and by then any key may be forgotten.
+          const bool is_new = !has_row && candidates_[i] == nullptr;
+          if (admits() && (is_new || store_.ages())) promised.candidates.add(fresh[i]);
+        }
+        return promised;
+      });
+      promised_ = promised;
+    });
+  }
+
+  [[nodiscard]] double staged_squares(std::uint64_t round) const {
+    return round == round_ ? sum_.squares() : 0;
+  }
+
+  void commit(std::uint64_t round, const Update& update) {
+    store_.advance_clock(update.step);
+    if (round != round_) return;
+    for (std::size_t first = 0; first < sum_.keys().size(); first += block) {
+      const Keys some = block_at(sum_.keys(), first);
+      locate(some);
+      apply_located(some, sum_.gradients() + first * width_, update);
+    }
+    drop_sum();
+  }
+
+  // The cursor runs through the rows, and then through the candidates.
+  std::size_t scan(std::uint64_t& cursor, std::int64_t steps, std::span<std::byte> room) const {
+    const std::size_t size = record_bytes(options_);
+    if (room.size() < size) fail("scan: {} bytes hold no record of {}", room.size(), size);
+    std::size_t written = 0;
+    for (const bool of_rows : {true, false}) {
+      const KeyMap& map = of_rows ? store_.rows() : store_.candidates();
+      const std::uint64_t start = of_rows ? 0 : KeyMap::end_cursor;
+      for (std::uint64_t at = std::max(cursor, start) - start; std::byte* const entry = map.seek(at); ++at) {
+        if (!store_.is_alive(entry, steps)) continue;
+        if (written + size > room.size()) {
+          cursor = start + at;
+          return written;
+        }
+        std::byte* const record = &room[written];
+        std::memset(record, 0, size);
+        store(
+            RecordHead{load<Key>(entry), store_.stamp_of(entry, steps), of_rows ? 0 : store_.count_of(entry)},
+            record);
+        if (of_rows) std::memcpy(record + sizeof(RecordHead), store_.floats_of(entry), row_bytes_);
+        written += size;
+      }
+    }
+    cursor = 0;
+    return written;
+  }
+
+  void restore(std::span<const std::byte> records) {
+    const std::size_t size = record_bytes(options_);
+    const std::vector<Key> keys = checked_keys_of(records, size);
+    const auto head_at = [&](std::size_t i) { return load<RecordHead>(&records[i * size]); };
+    drop_sum();
+    store_.make_room([&] {
+      Demand demand;
+      locate(keys);
+      for (std::size_t i = 0; i < keys.size(); ++i) {
+        if (head_at(i).count == 0) {
+          if (rows_[i] == nullptr) demand.rows.add(keys[i]);
+        } else if (admits() && candidates_[i] == nullptr) {
+          demand.candidates.add(keys[i]);
+        }
+      }
+      return demand;
+    });
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      const RecordHead head = head_at(i);
+      const bool is_row = head.count == 0;
+      store_.advance_clock(head.stamp);
+      if (!is_row && !admits()) continue;
+      (is_row ? store_.candidates() : store_.rows()).erase(head.key);
+      KeyMap& map = is_row ? store_.rows() : store_.candidates();
+      std::byte* entry = map.find(head.key);
+      if (entry == nullptr) entry = map.insert(head.key);
+      store_.set_stamp(entry, head.stamp);
+      if (is_row) {
+        std::memcpy(store_.floats_of(entry), &records[i * size + sizeof head], row_bytes_);
+      } else {
+        store_.count_of(entry) = static_cast<std::uint32_t>(head.count);
+      }
+    }
+  }
+
+ private:
+  static std::vector<Key> checked_keys_of(std::span<const std::byte> records, std::size_t size) {
+    if (records.size() % size != 0) fail("restore: {} bytes are not records of {}", records.size(), size);
+    std::vector<Key> keys(records.size() / size);
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      const auto head = load<RecordHead>(&records[i * size]);
+      if (head.stamp < 0 || head.count < 0 || head.count >= max_admit_at) {
+        fail("restore: key {} cannot have the stamp {} and the count {}", head.key, head.stamp, head.count);
+      }
+      keys[i] = head.key;
+    }
+    return keys;
+  }
+
+  [[nodiscard]] bool admits() const { return options_.admit_at > 1; }
+
+  void drop_sum() {
+    if (sum_.keys().empty()) return;
+    sum_.clear();
+    promised_ = {};
+  }
+
+  void locate(Keys keys) {
+    rows_.resize(keys.size());
+    candidates_.resize(keys.size());
+    store_.rows().find(keys, rows_.data(), store_.head_bytes());
+    if (admits()) store_.candidates().find(keys, candidates_.data(), store_.head_bytes());
+  }
+
+  [[nodiscard]] std::int64_t count_so_far(std::size_t i) const {
+    return store_.is_alive(candidates_[i]) ? store_.count_of(candidates_[i]) : 0;
+  }
+
+  /// Counts an update of a located key that has no live row. Returns its row if that admits it.
+  std::byte* admit(Key key, std::size_t i) {
+    const std::int64_t count = count_so_far(i) + 1;
+    if (count < options_.admit_at) {
+      std::byte* const candidate =
+          candidates_[i] != nullptr ? candidates_[i] : store_.candidates().insert(key);
+      store_.count_of(candidate) = static_cast<std::uint32_t>(count);
+      store_.touch(candidate);
+      candidates_[i] = nullptr;
+      return nullptr;
+    }
+    std::byte* const row = rows_[i] != nullptr ? rows_[i] : store_.rows().insert(key);
+    rule_.start_row(key, store_.floats_of(row));
+    return row;
+  }
+
+  void apply_located(Keys keys, const float* gradients, const Update& update) {
+    std::size_t newcomers = 0;
+    std::array<float*, block> targets;
+    for (std::size_t first = 0; first < keys.size(); first += block) {
+      const std::size_t end = std::min(first + block, keys.size());
+      for (std::size_t i = first; i < end; ++i) {
+        if (rows_[i] == nullptr) store_.rows().expect(keys[i]);
+        if (rows_[i] != nullptr && store_.ages()) prefetch(rows_[i], store_.head_bytes());
+      }
+      for (std::size_t i = first; i < end; ++i) {
+        std::byte* row = rows_[i];
+        if (!store_.is_alive(row)) {
+          row = admit(keys[i], i);
+          ++newcomers;
+        }
+        targets[i - first] = row != nullptr ? store_.floats_of(row) : nullptr;
+        if (row == nullptr) continue;
+        store_.touch(row);
+        rows_[i] = nullptr;
+      }
+      rule_.apply({targets.data(), end - first}, gradients + first * width_, update);
+    }
+    // What is still located has been left for the other map. Erasing moves entries, so it comes last.
+    for (std::size_t i = 0; admits() && i < keys.size(); ++i) {
+      if (rows_[i] != nullptr) store_.rows().erase(keys[i]);
+      if (candidates_[i] != nullptr) store_.candidates().erase(keys[i]);
+    }
+    // At this pace, forgotten keys hold at most an eighth of the entries.
+    store_.reclaim(8 * newcomers + keys.size() / 8 + 64);
+  }
+
+  SparseOptions options_;
+  std::size_t width_;
+  std::size_t row_bytes_;
+  RowRule rule_;
+  StagedSum sum_;
+  std::uint64_t round_ = 0;
+  /// Reserved for the commit of `sum_`, whose keys also keep the entries that they have.
+  Demand promised_;
+  RowStore store_;
+  /// For each key of the last `locate`, its entry or null.
+  std::vector<std::byte*> rows_;
+  std::vector<std::byte*> candidates_;
+};
+
+SparseShard::SparseShard(const SparseOptions& options) {
+  validate(options);
+  impl_ = std::make_unique<Impl>(options);
+}
+
+SparseShard::~SparseShard() = default;
+
+void SparseShard::read(Keys keys, std::int64_t steps, float* rows) const { impl_->read(keys, steps, rows); }
+
+void SparseShard::update(Keys keys, const float* gradients, const Update& update) {
+  impl_->update(keys, gradients, update);
+}
+
+void SparseShard::stage(std::uint64_t round, Keys keys, const float* gradients) {
+  impl_->stage(round, keys, gradients);
+}
+
+double SparseShard::staged_squares(std::uint64_t round) const { return impl_->staged_squares(round); }
+
+void SparseShard::commit(std::uint64_t round, const Update& update) { impl_->commit(round, update); }
+
+SparseCounts SparseShard::counts() const { return impl_->counts(); }
+
+std::size_t SparseShard::scan(std::uint64_t& cursor, std::int64_t steps, std::span<std::byte> room) const {
+  return impl_->scan(cursor, steps, room);
+}
+
+void SparseShard::restore(std::span<const std::byte> records) { impl_->restore(records); }
+
+void SparseShard::clear() { impl_ = std::make_unique<Impl>(impl_->options()); }
+
+}  // namespace gradwire::ps

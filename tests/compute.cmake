@@ -46,6 +46,7 @@ endforeach()
 
 gradwire_add_test(data LINK ${compute_layers} SOURCES
   data/batch_test.cpp
+  data/click_log_test.cpp
   data/loader_test.cpp
   data/safetensors_test.cpp
   data/storage_test.cpp
@@ -55,3 +56,8 @@ target_compile_definitions(test_data PRIVATE GRADWIRE_FIXTURES="${PROJECT_SOURCE
 add_executable(convert data/convert.cpp)
 set_target_properties(convert PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(convert PRIVATE ${compute_layers})
+
+add_executable(clicks data/clicks.cpp)
+set_target_properties(clicks PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_compile_options(clicks PRIVATE -Og)
+target_link_libraries(clicks PRIVATE gradwire)

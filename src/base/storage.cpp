@@ -169,6 +169,11 @@ bool exists(const Path& path) {
   return found;
 }
 
+bool is_folder(const Path& path) {
+  std::error_code ignored;  // whoever opens the path next reports it
+  return std::filesystem::is_directory(path, ignored);
+}
+
 void remove_file(const Path& file) {
   if (::unlink(file.c_str()) != 0 && errno != ENOENT) {
     const std::error_code error(errno, std::generic_category());

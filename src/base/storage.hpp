@@ -46,6 +46,7 @@ void write_file(const Path& file, std::string_view text);
 void append_file(const Path& file, std::string_view text);
 
 bool exists(const Path& path);
+bool is_folder(const Path& path);
 
 /// Does nothing if the file is not there.
 void remove_file(const Path& file);

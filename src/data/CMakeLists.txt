@@ -1,6 +1,14 @@
 gradwire_add_layer(gradwire_data INTO gradwire LINK ZLIB::ZLIB SOURCES
   batch.cpp
+  clicks/criteo.cpp
+  clicks/fields.cpp
+  clicks/files.cpp
+  clicks/libsvm.cpp
+  clicks/line_reader.cpp
+  clicks/open_click_log.cpp
+  clicks/stream.cpp
   folder.cpp
+  gzip_reader.cpp
   idx.cpp
   loader.cpp
   memory_dataset.cpp
@@ -8,6 +16,7 @@ gradwire_add_layer(gradwire_data INTO gradwire LINK ZLIB::ZLIB SOURCES
   open_dataset.cpp
   order.cpp
   pixels.cpp
+  source.cpp
   stored_array.cpp
   uploader.cpp
 )

@@ -3,17 +3,13 @@
 
 #include "data/idx.hpp"
 
-#include <zlib.h>
-
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <memory>
-#include <system_error>
 #include <vector>
 
 #include "base/fail.hpp"
 #include "base/storage.hpp"
+#include "data/gzip_reader.hpp"
 #include "data/stored_array.hpp"
 
 namespace gradwire {
@@ -21,31 +17,6 @@ namespace {
 
 /// Deflate cannot shrink anything further.
 constexpr std::uint64_t max_compression_ratio = 1032;
-
-/// A file's bytes, inflated if it is gzipped.
-class GzipReader {
- public:
-  explicit GzipReader(const std::filesystem::path& path) : file_(gzopen(path.c_str(), "rbe"), gzclose) {
-    if (!file_) fail("it cannot be opened: {}", std::generic_category().message(errno));
-  }
-
-  [[nodiscard]] bool compressed() const { return gzdirect(file_.get()) == 0; }
-  [[nodiscard]] std::uint64_t position() const { return gztell(file_.get()); }
-
-  /// Fills `into`, and returns fewer bytes only at the end of a sound file.
-  std::size_t read(std::span<std::byte> into) {
-    const std::size_t count = gzfread(into.data(), 1, into.size(), file_.get());
-    int status = Z_OK;
-    const std::string_view message = gzerror(file_.get(), &status);
-    if (status == Z_BUF_ERROR) fail("the file is cut short: its gzip stream ends early");
-    // zlib's message starts with the path.
-    if (status != Z_OK) fail("it is damaged or unreadable:{}", message.substr(message.rfind(':') + 1));
-    return count;
-  }
-
- private:
-  std::unique_ptr<gzFile_s, int (*)(gzFile)> file_;
-};
 
 struct IdxType {
   std::uint8_t code;
@@ -78,14 +49,13 @@ StoredArray read_header(GzipReader& input) {
 }  // namespace
 
 Tensor load_idx(const std::filesystem::path& file) {
-  const std::uint64_t file_bytes = storage::open_file(file)->size();
   return storage::blaming(file, [&] {
     GzipReader input(file);
     const StoredArray array = read_header(input);
     if (!input.compressed()) {
-      array.require_bytes(file_bytes - input.position());
-    } else if (array.bytes() / max_compression_ratio > file_bytes) {
-      fail("the file is cut short: {} gzipped bytes cannot hold the shape {}", file_bytes,
+      array.require_bytes(input.stored_bytes_left());
+    } else if (array.bytes() / max_compression_ratio > input.stored_bytes()) {
+      fail("the file is cut short: {} gzipped bytes cannot hold the shape {}", input.stored_bytes(),
            to_string(array.shape));
     }
     Tensor tensor = array.read([&](std::span<std::byte> into) { array.require_bytes(input.read(into)); });

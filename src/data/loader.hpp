@@ -5,14 +5,16 @@
 #include <cstdint>
 #include <deque>
 #include <exception>
+#include <limits>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <thread>
-#include <vector>
 
 #include <gradwire/data.hpp>
 
 #include "data/order.hpp"
+#include "data/source.hpp"
 #include "data/uploader.hpp"
 
 namespace gradwire {
@@ -22,10 +24,13 @@ struct LoaderOptions {
   std::int64_t batch = 1;
   int rank = 0;
   int ranks = 1;
-  /// Shuffles each epoch. With none, samples come in the dataset's order, as for an evaluation.
-  std::optional<std::uint64_t> seed;
-  /// The steps to load, counted from zero and on through the epochs.
-  Range steps;
+  std::uint64_t seed = 0;
+  /// Shuffles each chunk. With none, samples come in the source's order, as for an evaluation.
+  std::optional<std::int64_t> epoch;
+  /// Samples of the pass to leave out, since they have been trained on.
+  std::int64_t position = 0;
+  /// The steps that the batches are for. Their numbers seed a dataset's draws, and none is loaded beyond.
+  Range steps{0, std::numeric_limits<std::int64_t>::max()};
   /// Where batches arrive, for the stream that the loader's maker has there.
   Device device;
 };
@@ -40,26 +45,41 @@ struct Share {
   std::int64_t global_samples = 0;
 };
 
-/// Reads a dataset ahead of its consumer, on one background thread, and sends it on to the device.
+/// How far a pass has been read.
+struct ChunkMark {
+  /// The samples up to the end of the latest chunk.
+  std::int64_t end = 0;
+  std::uint64_t checksum = 0;
+
+  bool operator==(const ChunkMark&) const = default;
+};
+
+/// Reads one pass ahead of its consumer, on one background thread, and sends it on to the device. The
+/// consumer takes a chunk's mark, then a share for each of that chunk's batches, then the next mark.
 class Loader {
  public:
   /// It stops reading ahead at either bound, but always keeps two batches ready.
   static constexpr std::size_t max_batches_ahead = 16;
   static constexpr std::size_t max_bytes_ahead = 4 << 20;
 
-  /// The dataset must outlive the loader. It may be empty only if there are no steps.
-  Loader(const Dataset& dataset, const LoaderOptions& options);
+  /// The source's data must outlive the loader.
+  Loader(Source source, const LoaderOptions& options);
 
-  /// Waits for one `Dataset::get` at most.
+  /// Waits for one `Dataset::get` or `DataStream::Reader::next` at most.
   ~Loader();
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
 
-  /// The next step's share, or nothing after the last step. Throws what the dataset threw for this step.
-  std::optional<Share> next();
+  /// Nothing at the end of the pass. The first is the first chunk that reaches `position`, and may have no
+  /// batch left. Throws what the stream threw, which ends the pass.
+  std::optional<ChunkMark> next_chunk();
+
+  /// Throws what the dataset threw for this step.
+  Share next_share();
 
  private:
   struct Slot {
+    std::optional<ChunkMark> chunk;
     Share share;
     std::exception_ptr error;
     std::size_t bytes = 0;
@@ -68,29 +88,30 @@ class Loader {
   };
 
   void read_ahead();
-  Slot load(std::int64_t step);
-  std::vector<std::int64_t> indices_at(std::int64_t epoch, Range positions);
+  void read_pass();
+  bool read_chunk(const Dataset& chunk, Range samples);
+  Slot load(const Dataset& chunk, std::span<const std::int64_t> order, Range batch);
+  /// False if the loader is closing.
+  bool put(Slot slot);
+  Slot take();
   [[nodiscard]] bool is_full() const;
   [[nodiscard]] bool is_half_empty() const;
 
-  const Dataset& dataset_;
+  const Source source_;
   const LoaderOptions options_;
-  const std::int64_t samples_;
   const Stream stream_;
 
-  // The consumer's alone.
-  std::int64_t next_step_;
-
   // The background thread's alone.
-  std::vector<std::int64_t> order_;
-  std::int64_t order_epoch_ = -1;
+  std::int64_t step_;
 
   std::mutex mutex_;
   std::condition_variable filled_;
   std::condition_variable drained_;
   std::deque<Slot> ready_;
+  std::size_t ready_batches_ = 0;
   std::size_t ready_bytes_ = 0;
   bool closing_ = false;
+  bool finished_ = false;
 
   std::optional<Uploader> uploader_;  // goes before the batches that it may still be copying
   std::thread thread_;

@@ -8,7 +8,8 @@
 
 namespace gradwire {
 
-std::vector<std::int64_t> shuffled_order(std::int64_t samples, std::uint64_t seed, std::int64_t epoch) {
+std::vector<std::int64_t> shuffled_order(std::int64_t samples, std::uint64_t seed, std::int64_t epoch,
+                                         std::int64_t before) {
   // Keeps the order apart from the other draws that derive from the same seed. Spells "order".
   constexpr std::uint64_t purpose = 0x6f72646572;
   const std::uint64_t key = random_word(random_word(seed, purpose), epoch);
@@ -16,7 +17,7 @@ std::vector<std::int64_t> shuffled_order(std::int64_t samples, std::uint64_t see
   std::iota(order.begin(), order.end(), 0);
   // Fisher-Yates, since std::shuffle differs between standard libraries.
   for (std::size_t left = order.size(); left > 1; --left) {
-    std::swap(order[left - 1], order[random_word(key, left) % left]);
+    std::swap(order[left - 1], order[random_word(key, before + left) % left]);
   }
   return order;
 }

@@ -16,8 +16,9 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
-/// A permutation of 0 to `samples` - 1.
-std::vector<std::int64_t> shuffled_order(std::int64_t samples, std::uint64_t seed, std::int64_t epoch);
+/// A permutation of 0 to `samples` - 1, for the chunk that follows `before` other samples in its epoch.
+std::vector<std::int64_t> shuffled_order(std::int64_t samples, std::uint64_t seed, std::int64_t epoch,
+                                         std::int64_t before = 0);
 
 /// The last batch of an epoch may be short.
 constexpr std::int64_t steps_per_epoch(std::int64_t samples, std::int64_t batch) {

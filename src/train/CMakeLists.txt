@@ -4,12 +4,14 @@ gradwire_add_layer(gradwire_train INTO gradwire LINK nlohmann_json::nlohmann_jso
   agreement.cpp
   allreduce_updater.cpp
   arenas.cpp
+  auc.cpp
   buckets.cpp
   checkpoint.cpp
   core_share.cpp
   device_choice.cpp
   evaluation.cpp
   failure_relay.cpp
+  feed.cpp
   fit.cpp
   folder_lock.cpp
   gradient_pass.cpp

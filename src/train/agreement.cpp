@@ -38,18 +38,6 @@ void require_agreement(Communicator& world, std::string_view call, const Facts& 
   if (first.rank >= 0) fail<Mismatch>("{}: {}", call, first.text);
 }
 
-std::int64_t agree_on_size(Communicator& world, FailureRelay& failures, std::string_view call,
-                           const Dataset& data, std::int64_t batch) {
-  std::int64_t samples = 0;
-  failures.guard("the dataset", [&] { samples = data.size(); });
-  failures.settle();
-  require_agreement(world, call,
-                    {fmt::format("a dataset of {} samples", samples), fmt::format("a batch of {}", batch)});
-  if (samples < 0) fail("{}: the dataset's size is {}", call, samples);
-  if (batch < 1) fail("{}: batch is {}, and must be at least 1", call, batch);
-  return samples;
-}
-
 Facts facts_of(std::span<const NamedTensor> parameters) {
   Facts facts;
   for (const auto& [name, tensor] : parameters) {

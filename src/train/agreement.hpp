@@ -19,10 +19,6 @@ using Facts = Texts;
 /// Throws the same Mismatch on all ranks, naming the first fact in which one of them differs from rank 0.
 void require_agreement(Communicator& world, std::string_view call, const Facts& facts);
 
-/// The size of a dataset that is about to be read in batches. Throws on all ranks unless they agree on both.
-std::int64_t agree_on_size(Communicator& world, FailureRelay& failures, std::string_view call,
-                           const Dataset& data, std::int64_t batch);
-
 /// Each parameter's name and shape, and whether it is frozen.
 Facts facts_of(std::span<const NamedTensor> parameters);
 

@@ -1,35 +1,72 @@
-#include "data/loader.hpp"
+#include <span>
+#include <vector>
+
+#include "base/fail.hpp"
 #include "tensor/objections.hpp"
 #include "tensor/transfer.hpp"
-#include "train/agreement.hpp"
+#include "train/auc.hpp"
+#include "train/feed.hpp"
 #include "train/micro_batches.hpp"
 #include "train/replica.hpp"
 
 namespace gradwire::train {
+namespace {
 
-Evaluation Replica::evaluate(const Dataset& data, std::int64_t batch) {
+void check_predictions(const Loss& loss) {
+  const auto& [scores, labels] = *loss.predictions;
+  if (!scores.defined() || !labels.defined()) fail("the loss function's predictions lack scores or labels");
+  if (scores.dtype() != DType::float32 || labels.dtype() != DType::float32 ||
+      scores.shape().elements() != labels.shape().elements()) {
+    fail(
+        "the loss function's predictions have {} scores of shape {} and {} labels of shape {}. Both must be "
+        "float32, with a label for each score",
+        to_string(scores.dtype()), to_string(scores.shape()), to_string(labels.dtype()),
+        to_string(labels.shape()));
+  }
+  if (loss.metrics.contains("auc")) fail("the loss function returned both predictions and a metric 'auc'");
+}
+
+/// Runs the loss on a batch, and waits for the device once.
+Tally measure(const LossFunction& loss_of, const Batch& batch, std::int64_t micro_batch, AucHistogram& auc) {
+  OpenTally open;
+  std::vector<Tensor> wanted;  // scores and labels in turn, and then the means
+  for_each_micro_batch(batch, micro_batch, [&](const Batch& part, Range range) {
+    const Loss loss = loss_of(part);
+    open.add(loss, range.size());
+    if (!loss.predictions) return;
+    check_predictions(loss);
+    // Memory that the loss function borrowed may change in its next call.
+    wanted.push_back(loss.predictions->scores.clone());
+    wanted.push_back(loss.predictions->labels.clone());
+  });
+  const std::size_t first_mean = wanted.size();
+  wanted.insert(wanted.end(), open.means().begin(), open.means().end());
+  const std::vector<Tensor> on_host = to_host(wanted);
+  for (std::size_t index = 0; index < first_mean; index += 2) {
+    auc.add(on_host[index].values(), on_host[index + 1].values());
+  }
+  raise_objections();
+  return open.close(std::span{on_host}.subspan(first_mean));
+}
+
+}  // namespace
+
+Evaluation Replica::evaluate(Source data, std::int64_t batch) {
   const ContextScope scope(settings(false));
   const DeviceScope on_device(device());
-  const std::int64_t samples = agree_on_size(world_, failures_, "evaluate", data, batch);
+  agree_on_outline(world_, failures_, "evaluate", data, batch);
 
   Tally tally;
-  failures_.guard("evaluation", [&] {
-    Loader loader(data, {.batch = batch,
-                         .rank = world_.rank(),
-                         .ranks = world_.size(),
-                         .steps = {0, steps_per_epoch(samples, batch)},
-                         .device = device()});
-    while (const std::optional<Share> share = loader.next()) {
-      OpenTally open;
-      for_each_micro_batch(share->batch, options_.micro_batch,
-                           [&](const Batch& part, Range range) { open.add(loss_(part), range.size()); });
-      tally += open.close(to_host(open.means()));
-    }
-    raise_objections();
-  });
-  if (failures_.failed()) forget_objections();
-  failures_.settle();
-  return statuses_.combine({.tally = tally}).tally.means();
+  AucHistogram auc;
+  for (Feed feed(world_, failures_, {"evaluate", "evaluation"}, data, {.batch = batch, .device = device()});
+       feed.chunk(); feed.advance()) {
+    const Share share = feed.take();
+    failures_.guard("evaluation", [&] { tally += measure(loss_, share.batch, options_.micro_batch, auc); });
+    if (failures_.failed()) forget_objections();
+  }
+  Evaluation result = statuses_.combine({.tally = tally}).tally.means();
+  if (const std::optional<double> area = auc.combine(world_)) result.metrics["auc"] = *area;
+  return result;
 }
 
 }  // namespace gradwire::train

@@ -1,17 +1,19 @@
 #include "train/fit.hpp"
 
-#include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "base/clock.hpp"
 #include "base/fail.hpp"
 #include "base/log.hpp"
-#include "data/loader.hpp"
 #include "train/agreement.hpp"
+#include "train/feed.hpp"
 #include "train/records.hpp"
 
 namespace gradwire::train {
 namespace {
+
+constexpr std::int64_t max_steps = std::int64_t{1} << 60U;
 
 /// One call of `fit`.
 ///
@@ -19,14 +21,13 @@ namespace {
 /// and a resumed run does again whatever followed that step.
 class Fit {
  public:
-  Fit(Run& run, const Dataset& train, std::int64_t samples, const Dataset* test, const FitOptions& options)
+  Fit(Run& run, Source train, Outline outline, std::optional<Source> test, const FitOptions& options)
       : run_(run),
         progress_(run.progress()),
         train_(train),
+        outline_(std::move(outline)),
         test_(test),
         options_(options),
-        samples_(samples),
-        epoch_steps_(steps_per_epoch(samples, options.batch)),
         schedule_(run.options().schedule) {}
 
   FitResult run() {
@@ -44,28 +45,59 @@ class Fit {
 
  private:
   void plan() {
-    if (progress_.position > 0 && samples_ != progress_.dataset_size) {
-      fail("fit: the run stands in an epoch of {} samples, and this training set has {}",
-           progress_.dataset_size, samples_);
+    if (progress_.position > 0) require_same_outline();
+    if (progress_.position > 0 && !progress_.at_end_of_epoch()) require_fitting_batch();
+    last_step_ = options_.steps;
+    if (!last_step_ && outline_.samples) {
+      const std::int64_t epoch_steps = steps_per_epoch(*outline_.samples, options_.batch);
+      last_step_ = progress_.steps + (options_.epochs - progress_.epochs) * epoch_steps -
+                   steps_per_epoch(progress_.position, options_.batch);
     }
-    if (progress_.position < samples_ && progress_.position % options_.batch != 0) {
-      fail(
-          "fit: the run stands {} samples into an epoch, where no batch of {} starts. Finish the epoch with "
-          "the old batch of {}",
-          progress_.position, options_.batch, progress_.batch);
-    }
-    progress_.dataset_size = samples_;
-    progress_.batch = options_.batch;
-    const std::int64_t steps_left = (options_.epochs - progress_.epochs) * epoch_steps_ - steps_into_epoch();
-    last_step_ = options_.steps.value_or(progress_.steps + steps_left);
     if (!schedule_.total_steps) schedule_.total_steps = last_step_;
+    if (schedule_.decay != Schedule::Decay::none && !schedule_.total_steps) {
+      fail("fit: a stream's length is unknown, so a cosine schedule needs `steps` or its own total_steps");
+    }
+    progress_.batch = options_.batch;
+  }
+
+  void require_same_outline() const {
+    const Outline old = progress_.stream ? Outline{.signature = progress_.stream->signature}
+                                         : Outline{.samples = progress_.dataset_size};
+    if (old.samples && outline_.samples && old.samples != outline_.samples) {
+      fail("fit: the run stands in an epoch of {} samples, and this training set has {}", *old.samples,
+           *outline_.samples);
+    }
+    if (old != outline_) {
+      fail("fit: the training data has changed: the run stands in {}, and this is {}", to_string(old),
+           to_string(outline_));
+    }
+  }
+
+  /// A stream's chunks may depend on the batch, and the order depends on the chunks.
+  void require_fitting_batch() const {
+    if (progress_.stream ? options_.batch == progress_.batch : progress_.position % options_.batch == 0)
+      return;
+    fail(
+        "fit: the run stands {} samples into an epoch, where no batch of {} starts. Finish the epoch with "
+        "the old batch of {}",
+        progress_.position, options_.batch, progress_.batch);
+  }
+
+  void require_same_chunk(const std::optional<ChunkMark>& chunk) const {
+    if (progress_.position == 0) {
+      if (!chunk) fail("fit: the training set is empty");
+    } else if (chunk !=
+               ChunkMark{progress_.dataset_size, progress_.stream ? progress_.stream->checksum : 0}) {
+      fail("fit: the training data has changed: its first {} samples are not those that the run has read",
+           progress_.dataset_size);
+    }
   }
 
   void train() {
     while (!stopping()) {
-      if (progress_.position == samples_) {
+      if (progress_.at_end_of_epoch()) {
         close_epoch();
-      } else if (progress_.steps < last_step_) {
+      } else if (has_steps_left()) {
         train_within_epoch();
       } else {
         break;
@@ -73,31 +105,29 @@ class Fit {
     }
   }
 
-  /// A stop that comes with the last step has nothing left to cut short.
-  [[nodiscard]] bool stopping() const { return stop_ && progress_.steps < last_step_; }
-
-  [[nodiscard]] std::int64_t steps_into_epoch() const {
-    return steps_per_epoch(progress_.position, options_.batch);
+  [[nodiscard]] bool has_steps_left() const {
+    if (options_.steps) return progress_.steps < *options_.steps;
+    return progress_.epochs + (progress_.at_end_of_epoch() ? 1 : 0) < options_.epochs;
   }
+
+  /// A stop that comes with the last step has nothing left to cut short.
+  [[nodiscard]] bool stopping() const { return stop_ && has_steps_left(); }
 
   void train_within_epoch() {
     test_result_.reset();
     Instant start = Clock::now();
-    const std::int64_t first = progress_.epochs * epoch_steps_ + steps_into_epoch();
-    const std::int64_t count = std::min(epoch_steps_ - steps_into_epoch(), last_step_ - progress_.steps);
-    std::optional<Loader> loader;
-    run_.failures().guard("the dataset", [&] {
-      loader.emplace(train_, LoaderOptions{.batch = options_.batch,
-                                           .rank = run_.world().rank(),
-                                           .ranks = run_.world().size(),
-                                           .seed = run_.options().seed,
-                                           .steps = {first, first + count},
-                                           .device = run_.replica().device()});
-    });
-    for (std::int64_t taken = 0; taken < count && !stop_; ++taken) {
-      Share share;
-      run_.failures().guard("the dataset", [&] { share = loader->next().value(); });
-      const StepResult result = step(share);
+    Feed feed(run_.world(), run_.failures(), {"fit", "the dataset"}, train_,
+              {.batch = options_.batch,
+               .seed = run_.options().seed,
+               .epoch = progress_.epochs,
+               .position = progress_.position,
+               .steps = {progress_.steps, options_.steps.value_or(max_steps)},
+               .device = run_.replica().device()});
+    require_same_chunk(feed.chunk());
+    advance(feed);
+    while (feed.chunk() && has_steps_left() && !stop_) {
+      const StepResult result = step(feed.take(), *feed.chunk());
+      advance(feed);  // before any save, which must know whether the epoch is over
       training_time_ += Clock::now() - start;
 
       if (options_.on_step) run_.failures().guard("on_step", [&] { options_.on_step(result); });
@@ -106,7 +136,7 @@ class Fit {
     }
   }
 
-  StepResult step(const Share& share) {
+  StepResult step(const Share& share, const ChunkMark& chunk) {
     const SamplePosition position{.seed = run_.options().seed,
                                   .step = static_cast<std::uint64_t>(progress_.steps),
                                   .first_sample = static_cast<std::uint64_t>(share.first_sample)};
@@ -114,10 +144,18 @@ class Fit {
     if (progress_.position == 0) progress_.epoch_tally = {};
     if (!result.skipped) progress_.epoch_tally += tally;
     progress_.position += share.global_samples;
+    progress_.dataset_size = chunk.end;
+    progress_.stream.reset();
+    if (!outline_.samples) progress_.stream = {outline_.signature, chunk.checksum};
     trained_samples_ += share.global_samples;
     stop_ = result.stop_requested;
     result.last_step = last_step_;
     return result;
+  }
+
+  void advance(Feed& feed) {
+    feed.advance();
+    if (progress_.stream) progress_.stream->ended = !feed.chunk();
   }
 
   void close_epoch() {
@@ -133,7 +171,7 @@ class Fit {
   }
 
   void evaluate() {
-    if (test_ != nullptr) test_result_ = run_.replica().evaluate(*test_, options_.batch);
+    if (test_) test_result_ = run_.replica().evaluate(*test_, options_.batch);
   }
 
   FitResult finish() {
@@ -156,13 +194,13 @@ class Fit {
 
   Run& run_;
   Progress& progress_;
-  const Dataset& train_;
-  const Dataset* test_;
+  const Source train_;
+  const Outline outline_;
+  const std::optional<Source> test_;
   const FitOptions& options_;
-  const std::int64_t samples_;
-  const std::int64_t epoch_steps_;
   Schedule schedule_;
-  std::int64_t last_step_ = 0;
+  /// Unset if it depends on a stream's length.
+  std::optional<std::int64_t> last_step_;
   bool stop_ = false;
   /// Set only while it describes the current weights.
   std::optional<Evaluation> test_result_;
@@ -172,23 +210,21 @@ class Fit {
 
 }  // namespace
 
-FitResult fit(Run& run, const Dataset* train, const Dataset* test, const FitOptions& options) {
+FitResult fit(Run& run, std::optional<Source> train, std::optional<Source> test, const FitOptions& options) {
   require_agreement(
       run.world(), "fit",
       {options.steps ? fmt::format("steps {}", *options.steps) : fmt::format("epochs {}", options.epochs),
-       train != nullptr ? "a training set" : "no training set",
-       test != nullptr ? "a test set" : "no test set"});
-  if (train == nullptr) fail("fit: there is no training set");
-  const std::int64_t samples = agree_on_size(run.world(), run.failures(), "fit", *train, options.batch);
-  if (samples == 0) fail("fit: the training set is empty");
+       train ? "a training set" : "no training set", test ? "a test set" : "no test set"});
+  if (!train) fail("fit: there is no training set");
+  const Outline outline = agree_on_outline(run.world(), run.failures(), "fit", *train, options.batch);
+  if (outline.samples == 0) fail("fit: the training set is empty");
 
-  constexpr std::int64_t max_steps = std::int64_t{1} << 60U;
-  const std::int64_t max_epochs = max_steps / steps_per_epoch(samples, options.batch);
+  const std::int64_t max_epochs = max_steps / steps_per_epoch(outline.samples.value_or(1), options.batch);
   if (options.steps && *options.steps < 0) fail("fit: steps is {}, and must not be negative", *options.steps);
   if (options.epochs < 1 || options.epochs > max_epochs) {
     fail("fit: epochs is {}, and must be from 1 to {}", options.epochs, max_epochs);
   }
-  return Fit(run, *train, samples, test, options).run();
+  return Fit(run, *train, outline, test, options).run();
 }
 
 }  // namespace gradwire::train

@@ -1,10 +1,21 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <string>
 
 #include "train/tally.hpp"
 
 namespace gradwire::train {
+
+/// What a run has seen of the stream that it stands in, by which it knows that stream again.
+struct StreamProgress {
+  std::string signature;
+  /// The reader's, after `Progress::dataset_size` samples.
+  std::uint64_t checksum = 0;
+  /// No samples follow those.
+  bool ended = false;
+};
 
 /// How far a run has come. It is the same on all ranks, and does not depend on how many there are.
 struct Progress {
@@ -13,11 +24,19 @@ struct Progress {
   std::int64_t epochs = 0;
   /// Samples of the next epoch that have been trained on. All of them, if only its evaluation is left.
   std::int64_t position = 0;
-  /// The size of the dataset and of the batch that `position` was reached with.
+  /// The size of the dataset and of the batch that `position` was reached with. Of a stream, it is the
+  /// samples up to the end of the chunk that the last batch came from.
   std::int64_t dataset_size = 0;
   std::int64_t batch = 0;
   /// The steps of the latest epoch that has any.
   Tally epoch_tally;
+  /// Unset on a Dataset.
+  std::optional<StreamProgress> stream;
+
+  /// Only the epoch's evaluation is left.
+  [[nodiscard]] bool at_end_of_epoch() const {
+    return position > 0 && position == dataset_size && (!stream || stream->ended);
+  }
 };
 
 }  // namespace gradwire::train

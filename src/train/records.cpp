@@ -78,14 +78,19 @@ std::string to_json(const Progress& progress) {
   const Tally& tally = progress.epoch_tally;
   Json metrics = Json::object();
   for (const auto& [name, total] : tally.metrics) metrics[name] = json_of(total);
-  return one_line({
+  Json fields{
       {"steps", progress.steps},
       {"epochs", progress.epochs},
       {"position", progress.position},
       {"dataset_size", progress.dataset_size},
       {"batch", progress.batch},
       {"epoch_tally", {{"samples", tally.samples}, {"loss", json_of(tally.loss)}, {"metrics", metrics}}},
-  });
+  };
+  if (const auto& stream = progress.stream) {
+    fields["stream"] = {
+        {"signature", stream->signature}, {"checksum", stream->checksum}, {"ended", stream->ended}};
+  }
+  return one_line(fields);
 }
 
 Progress progress_from_json(const std::string& json) {
@@ -102,6 +107,10 @@ Progress progress_from_json(const std::string& json) {
     };
     for (const auto& metric : tally.at("metrics").items()) {
       progress.epoch_tally.metrics[metric.key()] = weighted_sum_from(metric.value());
+    }
+    if (const auto stream = fields.find("stream"); stream != fields.end()) {
+      progress.stream = {stream->at("signature").get<std::string>(),
+                         stream->at("checksum").get<std::uint64_t>(), stream->at("ended").get<bool>()};
     }
     if (progress.position > progress.dataset_size) fail("'position' lies beyond 'dataset_size'");
     return progress;

@@ -8,6 +8,7 @@
 
 #include <gradwire/trainer.hpp>
 
+#include "data/source.hpp"
 #include "tensor/context.hpp"
 #include "train/arenas.hpp"
 #include "train/buckets.hpp"
@@ -37,7 +38,7 @@ class Replica {
   /// on.
   StepOutcome step(const Batch& batch, const SamplePosition& position, double lr, std::atomic<bool>& stop);
 
-  Evaluation evaluate(const Dataset& data, std::int64_t batch);
+  Evaluation evaluate(Source data, std::int64_t batch);
 
   [[nodiscard]] std::span<const NamedTensor> weights() const { return arenas_->parameters(); }
   [[nodiscard]] bool is_skipping() const { return skipped_in_a_row_ > 0; }

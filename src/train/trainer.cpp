@@ -6,6 +6,14 @@
 #include "train/run.hpp"
 
 namespace gradwire {
+namespace {
+
+template <class Data>
+std::optional<Source> source_of(const std::shared_ptr<Data>& data) {
+  return data ? std::optional<Source>(*data) : std::nullopt;
+}
+
+}  // namespace
 
 class Trainer::Impl : public train::Run {
  public:
@@ -13,7 +21,7 @@ class Trainer::Impl : public train::Run {
 
   /// If a callback throws on one rank before a collective that it makes on the others, the ranks' calls no
   /// longer match, and nothing can carry the cause. It is logged at least.
-  FitResult fit(const Dataset* train, const Dataset* test, const FitOptions& options) {
+  FitResult fit(std::optional<Source> train, std::optional<Source> test, const FitOptions& options) {
     try {
       return train::fit(*this, train, test, options);
     } catch (const Mismatch&) {
@@ -32,11 +40,19 @@ Trainer& Trainer::operator=(Trainer&& other) noexcept = default;
 Trainer::~Trainer() = default;
 
 FitResult Trainer::fit(const DataSplits& data, const FitOptions& options) {
-  return impl_->fit(data.train.get(), data.test.get(), options);
+  return impl_->fit(source_of(data.train), source_of(data.test), options);
 }
 
 FitResult Trainer::fit(const Dataset& train, const FitOptions& options) {
-  return impl_->fit(&train, nullptr, options);
+  return impl_->fit(train, std::nullopt, options);
+}
+
+FitResult Trainer::fit(const StreamSplits& data, const FitOptions& options) {
+  return impl_->fit(source_of(data.train), source_of(data.test), options);
+}
+
+FitResult Trainer::fit(const DataStream& train, const FitOptions& options) {
+  return impl_->fit(train, std::nullopt, options);
 }
 
 StepResult Trainer::step(const Batch& batch) {
@@ -49,6 +65,10 @@ StepResult Trainer::step(const Batch& batch) {
 }
 
 Evaluation Trainer::evaluate(const Dataset& data, const EvaluateOptions& options) {
+  return impl_->replica().evaluate(data, options.batch);
+}
+
+Evaluation Trainer::evaluate(const DataStream& data, const EvaluateOptions& options) {
   return impl_->replica().evaluate(data, options.batch);
 }
 

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <chrono>
 #include <functional>
-#include <limits>
 #include <map>
 #include <numeric>
 
@@ -45,20 +44,21 @@ Indices first_indices(std::int64_t count) {
   return indices;
 }
 
-/// Each step's global batch, put together from every rank's share.
+/// The global batches of one pass, put together from every rank's share.
 std::vector<Indices> global_batches(const Dataset& dataset, LoaderOptions options) {
-  std::vector<Indices> batches(options.steps.size());
+  std::vector<Indices> batches(steps_per_epoch(dataset.size() - options.position, options.batch));
   for (options.rank = 0; options.rank < options.ranks; ++options.rank) {
     Loader loader(dataset, options);
+    REQUIRE(loader.next_chunk().value().end == dataset.size());
     for (Indices& batch : batches) {
-      const Share share = loader.next().value();
+      const Share share = loader.next_share();
       REQUIRE(share.first_sample == std::ssize(batch));
       if (share.batch.size() > 0) {
         std::ranges::copy(share.batch["index"].values<std::int64_t>(), std::back_inserter(batch));
       }
       if (options.rank == options.ranks - 1) REQUIRE(share.global_samples == std::ssize(batch));
     }
-    REQUIRE_FALSE(loader.next().has_value());
+    REQUIRE_FALSE(loader.next_chunk().has_value());
   }
   return batches;
 }
@@ -73,6 +73,7 @@ TEST_CASE("the order of an epoch never changes, since resumed runs depend on it"
   CHECK(shuffled_order(10, 0, 0) == Indices{3, 7, 5, 8, 2, 0, 9, 4, 1, 6});
   CHECK(shuffled_order(10, 0, 1) == Indices{4, 6, 7, 1, 5, 3, 8, 9, 0, 2});
   CHECK(shuffled_order(10, 1, 0) == Indices{6, 8, 2, 1, 5, 3, 4, 9, 7, 0});
+  CHECK(shuffled_order(10, 0, 0, 10) != shuffled_order(10, 0, 0));
   CHECK(shuffled_order(0, 0, 0).empty());
 }
 
@@ -95,20 +96,20 @@ TEST_CASE("any number of ranks sees the same batches, from any starting step") {
     if (indices.empty()) throw std::logic_error("asked for no samples");
     return batch_of(indices);
   });
-  const std::vector<Indices> alone = global_batches(dataset, {.batch = 7, .seed = 3, .steps = {0, 40}});
-  for (std::size_t epoch = 0; epoch < 10; ++epoch) {
-    CHECK(joined(std::span{alone}.subspan(4 * epoch, 4)) == shuffled_order(23, 3, epoch));
-    CHECK(alone[4 * epoch + 3].size() == 2);
-  }
+  const int epoch = GENERATE(0, 9);
+  const std::vector<Indices> alone = global_batches(dataset, {.batch = 7, .seed = 3, .epoch = epoch});
+  CHECK(joined(alone) == shuffled_order(23, 3, epoch));
+  CHECK(alone[3].size() == 2);
   const int ranks = GENERATE(2, 3, 5, 9);
-  const int first = GENERATE(0, 3, 4, 39, 40);
-  CHECK(global_batches(dataset, {.batch = 7, .ranks = ranks, .seed = 3, .steps = {first, 40}}) ==
-        std::vector(alone.begin() + first, alone.end()));
+  const int first = GENERATE(0, 1, 3, 4);
+  const LoaderOptions options{
+      .batch = 7, .ranks = ranks, .seed = 3, .epoch = epoch, .position = std::min(7 * first, 23)};
+  CHECK(global_batches(dataset, options) == std::vector(alone.begin() + first, alone.end()));
 }
 
-TEST_CASE("without a seed each sample comes once, in order") {
+TEST_CASE("without an epoch each sample comes once, in order") {
   const std::int64_t batch = GENERATE(1, 5, 11, 100);
-  const LoaderOptions options{.batch = batch, .ranks = 3, .steps = {0, steps_per_epoch(11, batch)}};
+  const LoaderOptions options{.batch = batch, .ranks = 3};
   CHECK(joined(global_batches(Scripted(11), options)) == first_indices(11));
 }
 
@@ -117,11 +118,12 @@ TEST_CASE("a dataset's fault is reported at the batch that it belongs to") {
     if (indices[0] == 2) throw std::out_of_range("unreadable");
     return batch_of(indices[0] == 4 ? indices.first(1) : indices);
   });
-  Loader loader(dataset, {.batch = 2, .steps = {0, 4}});
-  CHECK(loader.next()->batch.size() == 2);
-  CHECK(error_of<std::out_of_range>([&] { loader.next(); }) == "unreadable");
-  CHECK_THAT(error_of([&] { loader.next(); }), has_text("asked for 2 samples and returned 1"));
-  CHECK(loader.next()->batch["index"].to_vector<std::int64_t>() == Indices{6, 7});
+  Loader loader(dataset, {.batch = 2});
+  loader.next_chunk();
+  CHECK(loader.next_share().batch.size() == 2);
+  CHECK(error_of<std::out_of_range>([&] { loader.next_share(); }) == "unreadable");
+  CHECK_THAT(error_of([&] { loader.next_share(); }), has_text("asked for 2 samples and returned 1"));
+  CHECK(loader.next_share().batch["index"].to_vector<std::int64_t>() == Indices{6, 7});
 }
 
 TEST_CASE("reading ahead is bounded, and ends with the loader") {
@@ -130,7 +132,8 @@ TEST_CASE("reading ahead is bounded, and ends with the loader") {
   const Scripted dataset(1000, [&](std::span<const std::int64_t>) { return Batch{{"x", sample}}; });
   const std::size_t bound = large ? 2 : Loader::max_batches_ahead;
   {
-    const Loader loader(dataset, {.steps = {0, std::numeric_limits<std::int64_t>::max()}});
+    Loader loader(dataset, {});
+    loader.next_chunk();
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60);
     do {
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
@@ -141,10 +144,10 @@ TEST_CASE("reading ahead is bounded, and ends with the loader") {
 
 TEST_CASE("a loader refuses what it cannot load") {
   const Scripted empty(0);
-  CHECK_THAT(error_of([&] { Loader(empty, {.steps = {0, 1}}); }), has_text("no samples"));
   CHECK_THAT(error_of([&] { Loader(empty, {.batch = 0}); }), has_text("at least one sample"));
   CHECK_THAT(error_of([&] { Loader(empty, {.rank = 2, .ranks = 2}); }), has_text("no rank 2"));
-  CHECK_FALSE(Loader(empty, {}).next().has_value());
+  CHECK_FALSE(Loader(empty, {}).next_chunk().has_value());
+  CHECK_THAT(error_of([&] { Loader(empty, {}).next_share(); }), has_text("no batch left"));
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ gradwire_add_test(train LINK gradwire gradwire_train_fixtures SOURCES
   parts_test.cpp
   resume_test.cpp
   step_test.cpp
+  stream_test.cpp
   # The hidden parts that parts_test.cpp reaches.
   "$<FILTER:$<TARGET_OBJECTS:gradwire_train>,INCLUDE,/(buckets|core_share|schedule|texts)[.]cpp>"
   "$<FILTER:$<TARGET_OBJECTS:gradwire_kernels>,INCLUDE,/cores[.]cpp>"

@@ -144,16 +144,21 @@ TEST_CASE("batches arrive before they are used, and overwrite nothing that is ye
   constexpr std::int64_t steps = 4 * gw::Loader::max_batches_ahead;
   const gw::MemoryDataset data = counting(steps);
   const OwnStream own;
-  gw::Loader loader(data, {.steps = {0, steps}, .device = gpu});
+  gw::Loader loader(data, {.device = gpu});
+  loader.next_chunk();
   std::vector<Tensor> means;
-  while (const std::optional<gw::Share> share = loader.next()) means.push_back(gw::mean(share->batch["x"]));
+  while (std::ssize(means) < steps) means.push_back(gw::mean(loader.next_share().batch["x"]));
   for (std::int64_t step = steps; step-- > 0;) CHECK(means[step].item() == step);
 }
 
 TEST_CASE("the copy of a batch that is dropped does not land in its memory's next tensor") {
   const gw::MemoryDataset data = counting(8);
   const OwnStream own;
-  { gw::Loader loader(data, {.steps = {0, 8}, .device = gpu}); }
+  {
+    gw::Loader loader(data, {.device = gpu});
+    loader.next_chunk();
+    loader.next_share();
+  }
   const Tensor next = Tensor::full({256}, -1);
   gw::synchronize();
   cudaDeviceSynchronize();

@@ -1,0 +1,43 @@
+#include "data/clicks/fields.hpp"
+
+#include <charconv>
+#include <cmath>
+
+#include "base/fail.hpp"
+
+namespace gradwire::clicks {
+
+std::optional<double> parse_number(std::string_view text) {
+  if (const auto count = small_count(text)) return *count;
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  constexpr double rounds_to_infinity = 0x1.ffffffp127;
+  if (error == std::errc{} && end == text.data() + text.size() && std::abs(number) < rounds_to_infinity)
+    return number;
+  return std::nullopt;
+}
+
+int parse_label(std::string_view text) {
+  const std::optional<double> label = parse_number(text);
+  if (label == 1 || label == 0 || label == -1) return static_cast<int>(*label);
+  const char* advice = "";
+  if (text.find_first_of(",;|") != std::string_view::npos) {
+    advice = ". Fields must be separated by tabs, or in libsvm by spaces";
+  } else if (!label && !text.empty()) {
+    advice = ". If this line is a heading, start it with #";
+  }
+  fail("the label is {}, and must be 1 or 0, or +1 or -1{}", excerpt(text), advice);
+}
+
+std::string excerpt(std::string_view text) {
+  constexpr std::size_t max_bytes = 40;
+  std::string shown = "'";
+  for (const unsigned char byte : text.substr(0, max_bytes)) {
+    shown +=
+        byte >= ' ' && byte <= '~' ? std::string(1, static_cast<char>(byte)) : fmt::format("\\x{:02x}", byte);
+  }
+  return shown + (text.size() > max_bytes ? "...'" : "'");
+}
+
+}  // namespace gradwire::clicks

@@ -1,0 +1,98 @@
+#include "data/clicks/line_reader.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <span>
+#include <utility>
+
+#include "data/clicks/fields.hpp"
+
+namespace gradwire::clicks {
+namespace {
+
+/// Small enough to stay in the cache while its lines are found.
+constexpr std::size_t block_bytes = std::size_t{128} << 10U;
+
+/// Names what a file is instead, where its first line would only give a baffling error.
+void require_text(std::string_view start) {
+  constexpr std::array<std::pair<std::string_view, const char*>, 6> others{{
+      {"BZh", "it is compressed with bzip2. Unpack it, or use gzip"},
+      {"\xfd\x37zXZ", "it is compressed with xz. Unpack it, or use gzip"},
+      {"\x28\xb5\x2f\xfd", "it is compressed with zstd. Unpack it, or use gzip"},
+      {"PK\x03\x04", "it is a zip archive. Unpack it"},
+      {"\xff\xfe", "it is in UTF-16. Convert it to UTF-8"},
+      {"\xfe\xff", "it is in UTF-16. Convert it to UTF-8"},
+  }};
+  for (const auto& [magic, complaint] : others) {
+    if (start.starts_with(magic)) fail("{}", complaint);
+  }
+  const std::string_view line = start.substr(0, start.find('\n'));
+  if (line.find('\0') != std::string_view::npos) fail("it is not text in libsvm or tab-separated form");
+  if (line.substr(0, line.find_last_not_of('\r') + 1).find('\r') != std::string_view::npos) {
+    fail("its lines end in CR alone. Convert them to LF or CRLF");
+  }
+}
+
+}  // namespace
+
+LineReader::LineReader(const storage::Path& file) : input_(file), place_{&file, 1} {
+  place_.blaming([&] { refill(); });
+  storage::blaming(file, [&] { require_text(unread_); });
+  place_.line = 0;
+}
+
+std::optional<Line> LineReader::next() {
+  return place_.blaming([&]() -> std::optional<Line> {
+    while (const std::optional<std::string_view> text = next_text()) {
+      std::string_view rest = *text;
+      const std::string_view label = take_word(rest);
+      if (label.empty() || label.starts_with('#')) continue;
+      return Line{*text, place_, is_positive(label.substr(0, label.find('#')))};
+    }
+    return std::nullopt;
+  });
+}
+
+std::optional<std::string_view> LineReader::next_text() {
+  ++place_.line;
+  std::size_t end = unread_.find('\n');
+  while (end == std::string_view::npos && !input_ended_ && unread_.size() <= max_line_bytes) {
+    const std::size_t searched = unread_.size();
+    refill();
+    end = unread_.find('\n', searched);
+  }
+  if (unread_.empty()) return std::nullopt;
+  std::string_view text = unread_.substr(0, end);
+  if (text.size() > max_line_bytes) fail("the line is longer than the limit of {} bytes", max_line_bytes);
+  unread_.remove_prefix(std::min(text.size() + 1, unread_.size()));
+
+  while (text.ends_with('\r')) text.remove_suffix(1);
+  // On any line, since files are often joined with cat.
+  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+  return text;
+}
+
+void LineReader::refill() {
+  const std::size_t kept = unread_.size();
+  if (kept > 0) std::memmove(buffer_.data(), unread_.data(), kept);
+  buffer_.resize(std::max(buffer_.size(), kept + block_bytes));
+  const std::size_t count =
+      input_.read(std::as_writable_bytes(std::span{buffer_}.subspan(kept, block_bytes)));
+  input_ended_ = count < block_bytes;
+  unread_ = {buffer_.data(), kept + count};
+}
+
+bool LineReader::is_positive(std::string_view label) {
+  const int value = parse_label(label);
+  if (value == 1) return true;
+  if (negative_label_.value_or(value) != value) {
+    fail("the label is {}, and an earlier one was {}. There must be two classes: 1 and 0, or +1 and -1",
+         value, *negative_label_);
+  }
+  negative_label_ = value;
+  return false;
+}
+
+}  // namespace gradwire::clicks

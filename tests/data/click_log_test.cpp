@@ -69,7 +69,7 @@ TEST_CASE("libsvm is read however it was saved") {
   const std::string plain = "1 1:2 5:3\n0 2:4\n";
   const std::string content = GENERATE_COPY(
       as<std::string>{}, "1 1:2 5:3\r\n0 2:4", "\xef\xbb\xbf+1 1:2 5:3\n\xef\xbb\xbf-1 2:4\n",
-      "# title\n\n1 qid:7 1:2 5:3 # 9:9\n \t\r\n0 qid:7 2:4#\n\n", "1\t1:2\t5:3\t\n  0   02:4. \n",
+      "#title\n\n1 qid:7 1:2 5:3 # 9:9\n \t\r\n0 qid:7 2:4#\n\n", "1\t1:2\t5:3\t\n  0   02:4. \n",
       gzipped(plain), gzipped("1 1:2 5") + gzipped("") + gzipped(":3\n0 2:4") + std::string(9, '\0'));
   const Batch batch = read(content);
   CHECK(batch["y"].to_vector() == Floats{1, 0});
@@ -119,7 +119,7 @@ TEST_CASE("the limits of a line hold exactly") {
 }
 
 TEST_CASE("tab-separated columns become squashed numbers and keys") {
-  const Batch batch = read("1\t3\t\ta\ta\r\n0\t -2.5 \t1e6\t\ta\n", {.numeric_columns = 2});
+  const Batch batch = read("# y\tx\n1\t3\t\ta\ta\r\n0\t -2.5 \t1e6\t\ta\n", {.numeric_columns = 2});
   CHECK(batch["y"].to_vector() == Floats{1, 0});
   CHECK(batch["x"].to_vector() ==
         Floats{float(std::log(4)), 0, float(-std::log(3.5)), float(std::log(1'000'001))});
@@ -150,7 +150,9 @@ TEST_CASE("a malformed tab-separated line is named") {
       {"\t1\ta", "the label is ''"},
       {"1 0\t1\ta", "the label is '1 0'"},
       {"0.5\t1\ta", "the label is '0.5'"},
-      {"label\tI1\tC1", "start it with #"},
+      {"label\tI1\tC1", "start it with '# '"},
+      {"#N/A\t1\ta", "the label is '#N/A'"},
+      {"\"1\"\t1\ta", "not be in quotes"},
   }));
   CHECK_THAT(refusal_of("0\t1\ta\n" + line, {.numeric_columns = 1}), has_text("/log:2: ") && has_text(cause));
 }

@@ -22,10 +22,12 @@ int parse_label(std::string_view text) {
   const std::optional<double> label = parse_number(text);
   if (label == 1 || label == 0 || label == -1) return static_cast<int>(*label);
   const char* advice = "";
-  if (text.find_first_of(",;|") != std::string_view::npos) {
+  if (text.starts_with('"')) {
+    advice = ". Fields must not be in quotes";
+  } else if (text.find_first_of(",;|") != std::string_view::npos) {
     advice = ". Fields must be separated by tabs, or in libsvm by spaces";
   } else if (!label && !text.empty()) {
-    advice = ". If this line is a heading, start it with #";
+    advice = ". If this line is a heading, start it with '# '";
   }
   fail("the label is {}, and must be 1 or 0, or +1 or -1{}", excerpt(text), advice);
 }

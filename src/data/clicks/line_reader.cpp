@@ -28,10 +28,16 @@ void require_text(std::string_view start) {
     if (start.starts_with(magic)) fail("{}", complaint);
   }
   const std::string_view line = start.substr(0, start.find('\n'));
-  if (line.find('\0') != std::string_view::npos) fail("it is not text in libsvm or tab-separated form");
+  if (line.substr(0, line.find_first_of(" \t")).find('\0') != std::string_view::npos)
+    fail("it is not text in libsvm or tab-separated form");
   if (line.substr(0, line.find_last_not_of('\r') + 1).find('\r') != std::string_view::npos) {
     fail("its lines end in CR alone. Convert them to LF or CRLF");
   }
+}
+
+/// A row whose label a spreadsheet has turned into #N/A is no comment, and must not be dropped as one.
+bool is_comment(std::string_view first_word, std::string_view rest) {
+  return first_word == "#" || (first_word.starts_with('#') && rest.find('\t') == std::string_view::npos);
 }
 
 }  // namespace
@@ -47,8 +53,8 @@ std::optional<Line> LineReader::next() {
     while (const std::optional<std::string_view> text = next_text()) {
       std::string_view rest = *text;
       const std::string_view label = take_word(rest);
-      if (label.empty() || label.starts_with('#')) continue;
-      return Line{*text, place_, is_positive(label.substr(0, label.find('#')))};
+      if (label.empty() || is_comment(label, rest)) continue;
+      return Line{*text, place_, is_positive(label.substr(0, label.find('#', 1)))};
     }
     return std::nullopt;
   });

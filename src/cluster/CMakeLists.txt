@@ -7,15 +7,18 @@ gradwire_add_layer(gradwire_cluster INTO gradwire_comm
     carriers.cpp
     channel.cpp
     fault.cpp
+    group.cpp
     handshake.cpp
     job_config.cpp
     launcher.cpp
     membership.cpp
+    neighbours.cpp
     plugin_network.cpp
     pump.cpp
     reach.cpp
     registrar.cpp
     rendezvous.cpp
+    retirements.cpp
     roster.cpp
     session.cpp
     switchboard.cpp

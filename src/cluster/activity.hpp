@@ -31,7 +31,7 @@ class Participant {
 
   [[nodiscard]] virtual Activity activity() const = 0;
 
-  /// A link is ready, or the job has failed.
+  /// A link is ready, a server is retired, the workers have left, or the job has failed.
   virtual void wake() = 0;
 };
 

@@ -66,7 +66,12 @@ Member to_member(const wire::Card& card) {
 }  // namespace
 
 Applicant::Applicant(const JobConfig& config, Surroundings surroundings, Instant now)
-    : config_(config), surroundings_(std::move(surroundings)), next_attempt_(now) {}
+    : config_(config), surroundings_(std::move(surroundings)), next_attempt_(now) {
+  roster_.servers = config.identity.servers;
+  roster_.replicas = config.replicas;
+  join_.mutable_join()->set_servers(roster_.servers);
+  join_.mutable_join()->set_replicas(roster_.replicas);
+}
 
 void Applicant::progress(Instant now) {
   if (fault_ || has_roster()) return;
@@ -81,7 +86,8 @@ void Applicant::progress(Instant now) {
       return;
     } else {
       fault_ = lost_rank(0, fmt::format("rank 0 ({})", config_.rendezvous.text()),
-                         fmt::format("it left while this rank waited for {}", awaited_));
+                         fmt::format("it left while this {} waited for {}",
+                                     config_.identity.is_server() ? "server" : "rank", awaited_));
     }
   }
 }
@@ -155,7 +161,7 @@ void Applicant::send_card(const std::string& rank_0_host) {
     channel_->send(message);
   } catch (const Error& error) {
     // The registrar tells everybody, this rank included.
-    channel_->send(Fault{.message = fmt::format("on rank {} ({}), {}", config_.identity.rank,
+    channel_->send(Fault{.message = fmt::format("on {} ({}), {}", config_.identity.name(),
                                                 join_.join().process(), error.what())});
   }
 }

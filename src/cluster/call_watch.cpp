@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <bit>
 #include <tuple>
 #include <utility>
@@ -27,15 +28,27 @@ std::string explain_nccl(Activity::Awaited awaited, const std::string& call_else
 
 }  // namespace
 
-CallWatch::CallWatch(const JobConfig& config, const Roster& roster, const Participant& participant)
-    : config_(config), roster_(roster), participant_(participant) {}
+CallWatch::CallWatch(const JobConfig& config, const Roster& roster, const Participant& participant,
+                     const Group& group)
+    : config_(config), roster_(roster), participant_(participant), group_(group) {}
+
+bool CallWatch::involves(int rank) const { return std::ranges::count(group_.members, rank) > 0; }
+
+wire::Elsewhere CallWatch::as_seen_from(const CallWatch& other) const {
+  const wire::Position late = hindmost();
+  wire::Elsewhere elsewhere;
+  elsewhere.set_call(activity_.last_call);
+  elsewhere.set_among_other_ranks(!std::ranges::is_permutation(group_.members, other.group_.members));
+  elsewhere.set_late_rank(late.started() < activity_.started ? late.rank() : -1);
+  return elsewhere;
+}
 
 void CallWatch::hear(int neighbour, const wire::Closed& closed) {
   reports_.erase(neighbour);
   closed_after_[neighbour] = closed.finished();
 }
 
-std::optional<Fault> CallWatch::judge(Instant now, const std::string& call_elsewhere,
+std::optional<Fault> CallWatch::judge(Instant now, const wire::Elsewhere& elsewhere,
                                       std::vector<std::string>& warnings) {
   const Activity before = std::exchange(activity_, participant_.activity());
   if (activity_.started != before.started || activity_.steps != before.steps) {
@@ -49,12 +62,12 @@ std::optional<Fault> CallWatch::judge(Instant now, const std::string& call_elsew
 
   if (waited_ >= config_.stall_timeout) {
     return Fault{.kind = Fault::Kind::timeout,
-                 .message = fmt::format("{}. If that is to be expected, raise {}",
-                                        explain_wait(call_elsewhere), name_of(Setting::stall_timeout))};
+                 .message = fmt::format("{}. If that is to be expected, raise {}", explain_wait(elsewhere),
+                                        name_of(Setting::stall_timeout))};
   }
   if (waited_ >= next_warning_) {
     next_warning_ = 2 * waited_;
-    warnings.push_back(explain_wait(call_elsewhere));
+    warnings.push_back(explain_wait(elsewhere));
   }
   return std::nullopt;
 }
@@ -81,10 +94,10 @@ std::optional<Fault> CallWatch::find_conflict() const {
   return std::nullopt;
 }
 
-wire::Report CallWatch::report(const std::string& call_elsewhere) const {
+wire::Report CallWatch::report(const wire::Elsewhere& elsewhere) const {
   wire::Report report;
   *report.mutable_own() = own_position();
-  report.mutable_own()->set_call_elsewhere(call_elsewhere);
+  *report.mutable_own()->mutable_elsewhere() = elsewhere;
   *report.mutable_hindmost() = hindmost();
   return report;
 }
@@ -101,7 +114,7 @@ wire::Position CallWatch::own_position() const {
 // Each heartbeat carries the news one hop further. A limit on hops lets old news die out, and is still enough
 // to reach every rank.
 wire::Position CallWatch::hindmost() const {
-  const auto max_hops = static_cast<std::uint32_t>(std::bit_width(roster_.members.size() - 1));
+  const auto max_hops = static_cast<std::uint32_t>(std::bit_width(group_.members.size() - 1));
   const auto order = [](const wire::Position& each) {
     return std::tuple(each.started(), !each.awaits_gpu(), each.hops(), each.rank());
   };
@@ -118,13 +131,13 @@ wire::Position CallWatch::hindmost() const {
   return result;
 }
 
-std::string CallWatch::explain_wait(const std::string& call_elsewhere) const {
+std::string CallWatch::explain_wait(const wire::Elsewhere& elsewhere) const {
   const std::string wait = fmt::format("rank {} has waited {:.1f} s in {}", config_.identity.rank,
                                        to_seconds(waited_), activity_.last_call);
   // NCCL gets a call only when all ranks have made it.
   if (activity_.awaited == Activity::Awaited::nccl_joining ||
       activity_.awaited == Activity::Awaited::nccl_running) {
-    return wait + explain_nccl(activity_.awaited, call_elsewhere);
+    return wait + explain_nccl(activity_.awaited, elsewhere.call());
   }
   const wire::Position late = hindmost();
   if (late.awaits_gpu() && late.started() <= activity_.started) {
@@ -134,11 +147,16 @@ std::string CallWatch::explain_wait(const std::string& call_elsewhere) const {
   if (late.started() >= activity_.started) {
     return wait + ". No rank is known to be late, yet no data arrives: look for a firewall between the hosts";
   }
-  if (!late.call_elsewhere().empty()) {
+  if (const wire::Elsewhere& other = late.elsewhere(); other.among_other_ranks()) {
+    return fmt::format("{} for {}, which waits in {} on a communicator of other ranks{}", wait,
+                       roster_.describe(late.rank()), other.call(),
+                       other.late_rank() < 0 ? "" : ", for " + roster_.describe(other.late_rank()));
+  }
+  if (!late.elsewhere().call().empty()) {
     return fmt::format(
         "{} for {}, which waits in {} on another communicator, such as a Trainer's. All ranks must make the "
         "same calls in the same order",
-        wait, roster_.describe(late.rank()), late.call_elsewhere());
+        wait, roster_.describe(late.rank()), late.elsewhere().call());
   }
   return fmt::format("{} for {}, which is alive but {}", wait, roster_.describe(late.rank()),
                      late.started() == 0 ? "has made no call yet" : "last called " + late.last_call());

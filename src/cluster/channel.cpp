@@ -7,18 +7,18 @@ namespace {
 
 // The version rises with any change to wire.proto, the frames or the schedules that an older build cannot
 // follow.
-constexpr Protocol control_protocol{.name = {"gradwire control"}, .version = 1};
+constexpr Protocol control_protocol{.name = {"gradwire control"}, .version = 2};
 
 }  // namespace
 
 Channel::Channel(std::unique_ptr<Link> link) : MessageChannel(std::move(link), control_protocol) {}
 
-void Channel::send(const Fault& fault) {
+wire::Message to_message(const Fault& fault) {
   wire::Message message;
   message.mutable_fault()->set_kind(static_cast<std::uint32_t>(fault.kind));
   message.mutable_fault()->set_rank(fault.rank);
   message.mutable_fault()->set_message(fault.message.substr(0, max_fault_bytes));
-  send(message);
+  return message;
 }
 
 Fault to_fault(const wire::Fault& fault) {

@@ -161,7 +161,7 @@ std::vector<Lobby::Guest> Lobby::progress(Instant now) {
     if (state == Handshake::State::accepted) {
       guests.push_back({handshake.hello(), handshake.take_channel()});
     } else if (state != Handshake::State::running) {
-      log(LogLevel::info, "rank {} dropped a connection: {}", self_.rank, handshake.failure());
+      log(LogLevel::info, "{} dropped a connection: {}", self_.name(), handshake.failure());
     }
     return state != Handshake::State::running;
   });

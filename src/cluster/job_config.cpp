@@ -28,6 +28,7 @@ std::string bounded(std::string name, const char* what) {
   return name;
 }
 
+constexpr std::array<std::string_view, 2> role_names{"worker", "server"};
 constexpr std::array<std::string_view, 3> backend_names{"auto", "nccl", "engine"};
 constexpr std::array<std::string_view, 3> algorithm_names{"auto", "ring", "tree"};
 constexpr std::array<std::string_view, 4> direct_names{"auto", "dma-buf", "peermem", "off"};
@@ -42,19 +43,68 @@ Enum one_of(std::span<const std::string_view> names, const std::optional<std::st
   return static_cast<Enum>(found - names.begin());
 }
 
+// Such a program may well have been started as some part of another job.
+bool asks_to_run_alone(const ConnectOptions& options) {
+  return options.size == 1 && !options.role && !options.servers && !options.rendezvous;
+}
+
+int count_of(const ConnectOptions& options, const std::optional<int>& option, Setting setting, int fallback) {
+  if (option || asks_to_run_alone(options)) return option.value_or(fallback);
+  return environment_integer(name_of(setting)).value_or(fallback);
+}
+
+Role role_of(const ConnectOptions& options) {
+  if (options.role || asks_to_run_alone(options)) return options.role.value_or(Role::worker);
+  return one_of<Role>(role_names, std::nullopt, "role", Setting::role);
+}
+
+int rank_among_workers(const ConnectOptions& options, std::optional<int> rank, int workers) {
+  if (workers > 1 && !rank) fail("the job has {} ranks, but which is this one? Set RANK", workers);
+  const int own = options.size == 1 ? options.rank.value_or(0) : rank.value_or(0);
+  if (own < 0 || own >= workers) fail("rank {} is outside a job whose world size is {}", own, workers);
+  return own;
+}
+
+int rank_among_servers(std::optional<int> rank, int servers) {
+  const char* variable = name_of(Setting::servers);
+  if (servers == 0)
+    fail("this process is a server, but the job has none. Set {} in all its processes", variable);
+  if (servers > 1 && !rank) fail("the job has {} servers, but which is this one? Set RANK", servers);
+  const int own = rank.value_or(0);
+  if (own < 0 || own >= servers)
+    fail("server {} is outside a job where {} is {}. A server's RANK counts from 0", own, variable, servers);
+  return own;
+}
+
 Identity identify(const ConnectOptions& options, const Launch& launch) {
   const std::optional<int> rank = options.rank ? options.rank : launch.rank;
   const std::optional<int> size = options.size ? options.size : launch.size;
+  const bool is_server = role_of(options) == Role::server;
   if (!size) refuse_unread_launchers();
+  if (rank && !size && is_server)
+    fail("this process is server {}, but for how many workers? Set WORLD_SIZE", *rank);
   if (rank && !size) fail("this process is rank {}, but of how many? Set WORLD_SIZE", *rank);
-  const int count = size.value_or(1);
-  if (count < 1 || count > max_ranks) fail("the world size is {}, but must be 1 to {}", count, max_ranks);
-  if (count > 1 && !rank) fail("the job has {} ranks, but which is this one? Set RANK", count);
-  // A program that asks to run alone may well have been started as some rank of another job.
-  const int own = options.size == 1 ? options.rank.value_or(0) : rank.value_or(0);
-  if (own < 0 || own >= count) fail("rank {} is outside a job whose world size is {}", own, count);
-  return {own, count, bounded(options.job.value_or(launch.job.value_or("")), "job name"),
-          text(options.secret, Setting::secret)};
+  const int workers = size.value_or(1);
+  if (workers < 1 || workers > max_ranks)
+    fail("the world size is {}, but must be 1 to {}", workers, max_ranks);
+  const int servers = count_of(options, options.servers, Setting::servers, 0);
+  if (servers < 0 || servers > max_ranks - workers) {
+    fail("{} is {}, but must be 0 to {}", options.servers ? "servers" : name_of(Setting::servers), servers,
+         max_ranks - workers);
+  }
+  return {
+      is_server ? workers + rank_among_servers(rank, servers) : rank_among_workers(options, rank, workers),
+      workers + servers, bounded(options.job.value_or(launch.job.value_or("")), "job name"),
+      text(options.secret, Setting::secret), servers};
+}
+
+int count_replicas(const ConnectOptions& options, int servers) {
+  const int replicas = count_of(options, options.replicas, Setting::replicas, 1);
+  const char* name = options.replicas ? "replicas" : name_of(Setting::replicas);
+  if (replicas != 1 && replicas != 2) fail("{} is {}, but must be 1 or 2", name, replicas);
+  if (replicas == 2 && servers < 2)
+    fail("{} is 2, which needs at least two servers; the job has {}", name, servers);
+  return replicas;
 }
 
 HostPort find_rendezvous(const ConnectOptions& options, const Launch& launch) {
@@ -73,6 +123,10 @@ HostPort find_rendezvous(const ConnectOptions& options, const Launch& launch) {
 }
 
 }  // namespace
+
+std::string name_of_rank(int rank, int workers) {
+  return rank < workers ? fmt::format("rank {}", rank) : fmt::format("server {}", rank - workers);
+}
 
 GpuConfig GpuConfig::from(const GpuOptions& options) {
   return {one_of<Backend>(backend_names, options.backend, "gpu.backend", Setting::gpu_backend),
@@ -102,6 +156,7 @@ JobConfig JobConfig::from(const ConnectOptions& options) {
       .rdma = rdma::complete(options.rdma),
       .gpu = GpuConfig::from(options.gpu),
   };
+  config.replicas = count_replicas(options, config.identity.servers);
   check_transport_name(config.transport);
   if (config.identity.size > 1) config.rendezvous = find_rendezvous(options, launch);
   return config;

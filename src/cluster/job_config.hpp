@@ -17,12 +17,20 @@ inline constexpr std::size_t max_name_bytes = 255;
 /// How often a thread that blocks asks whether it has been interrupted.
 inline constexpr std::chrono::milliseconds interrupt_interval{100};
 
-/// Who this process is, and how it proves that.
+/// "rank 3", or "server 0" for the first rank after the workers.
+std::string name_of_rank(int rank, int workers);
+
+/// Who this process is, and how it proves that. Here servers are ranks too, and follow the workers.
 struct Identity {
+  [[nodiscard]] int workers() const { return size - servers; }
+  [[nodiscard]] bool is_server() const { return rank >= workers(); }
+  [[nodiscard]] std::string name() const { return name_of_rank(rank, workers()); }
+
   int rank = 0;
   int size = 1;
   std::string job;
   std::string secret;
+  int servers = 0;
 };
 
 /// GpuOptions, completed and checked.
@@ -60,6 +68,7 @@ struct JobConfig {
   std::function<bool()> interrupted;
   RdmaOptions rdma;
   GpuConfig gpu;
+  int replicas = 1;
 };
 
 }  // namespace gradwire

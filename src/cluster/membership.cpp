@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 #include "base/settings.hpp"
 
@@ -13,122 +12,146 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration longest_beat_interval = 500ms;
-// A process may end without a goodbye right after its last call, while others still finish theirs. So a rank
-// that vanishes fails the job only once a call has lost its link to it, or has been stuck for this long.
+// A process may end without a goodbye right after its last call, while others still finish theirs. So a
+// worker that vanishes fails the job only once a call has lost its link to it, or has been stuck for this
+// long.
 constexpr Duration grace_after_exit = 500ms;
 constexpr Duration recheck_after_exit = 100ms;
 // Long enough for the true cause, if there is another, to be flooded here.
-constexpr Duration grace_after_broken_link = 600ms;
+constexpr Duration grace_for_true_cause = 600ms;
+
+void describe_loss(wire::Loss& loss, int server, const std::string& cause) {
+  loss.set_rank(server);
+  loss.set_cause(cause.substr(0, max_fault_bytes));
+}
+
+wire::Message accusation_of(int server, const std::string& cause) {
+  wire::Message message;
+  describe_loss(*message.mutable_accusation(), server, cause);
+  return message;
+}
 
 }  // namespace
-
-std::vector<int> neighbours_of(int rank, int size) {
-  std::set<int> ranks;
-  for (int distance = 1; distance < size; distance *= 2) {
-    ranks.insert({(rank + distance) % size, (rank - distance + size) % size});
-  }
-  return {ranks.begin(), ranks.end()};
-}
 
 Membership::Membership(const JobConfig& config, const Roster& roster, Instant now)
     : config_(config),
       roster_(roster),
+      self_(config.identity.rank),
       beat_interval_(std::min({longest_beat_interval, config.peer_timeout / 8, config.stall_timeout / 8})),
-      next_beat_(now) {
-  for (const int rank : neighbours_of(config.identity.rank, roster.size()))
-    neighbours_[rank].last_heard = now;
+      next_beat_(now),
+      retirements_(roster) {
+  if (!is_server()) {
+    for (const int rank : neighbours_of(self_, roster.workers())) neighbours_.await(rank, now);
+  }
+  for (int rank = 0; rank < roster.size(); ++rank) {
+    if (roster.is_server(rank) != is_server()) neighbours_.await(rank, now);
+  }
 }
 
 void Membership::attach(int neighbour, std::unique_ptr<Channel> channel, Instant now) {
-  const auto found = neighbours_.find(neighbour);
-  if (found == neighbours_.end() || found->second.state != Neighbour::State::awaited) return;
-  if (fault_) channel->send(*fault_);
-  found->second = {Neighbour::State::present, std::move(channel), now};
+  for (const wire::Message& message : proclaimed_) channel->send(message);
+  neighbours_.attach(neighbour, std::move(channel), now);
 }
 
-bool Membership::all_attached() const {
-  return std::ranges::none_of(
-      neighbours_, [](const auto& entry) { return entry.second.state == Neighbour::State::awaited; });
-}
-
-void Membership::open(std::uint64_t context, const Participant& participant) {
-  watches_.try_emplace(context, config_, roster_, participant);
+void Membership::open(std::uint64_t context, const Participant& participant, const Group& group,
+                      Instant now) {
+  if (is_server()) return;
+  watches_.try_emplace(context, config_, roster_, participant, group);
+  for (const int member : neighbours_of(group.rank, group.size()))
+    neighbours_.await(group.job_rank(member), now);
 }
 
 void Membership::close(std::uint64_t context) {
+  const auto watch = watches_.extract(context);
+  if (!watch) return;
   wire::Message message;
   message.mutable_closed()->set_context(context);
-  message.mutable_closed()->set_finished(watches_.at(context).participant().activity().finished);
-  watches_.erase(context);
-  send_to_all(message);
+  message.mutable_closed()->set_finished(watch.mapped().participant().activity().finished);
+  neighbours_.send_below(roster_.workers(), message);
 }
 
 void Membership::progress(Instant now) {
   // If this process was itself stopped, its neighbours may have been too, and their silence proves nothing.
-  const Duration overslept = now - next_beat_;
-  for (auto& [rank, neighbour] : neighbours_) {
-    if (overslept > beat_interval_) neighbour.last_heard += overslept;
-    listen_to(rank, neighbour, now);
+  if (const Duration overslept = now - next_beat_; overslept > beat_interval_) {
+    neighbours_.excuse(overslept);
+    for (auto& entry : watches_) entry.second.excuse(overslept);
   }
+  for (const int rank : neighbours_.remaining()) listen_to(rank, now);
   const bool beat_is_due = now >= next_beat_;
   if (beat_is_due) next_beat_ = now + beat_interval_;
   if (!vanished_.empty()) next_beat_ = std::min(next_beat_, now + recheck_after_exit);
-  for (auto& [context, watch] : watches_) {
-    if (fault_) return;
-    if (overslept > beat_interval_) watch.excuse(overslept);
-    if (const std::optional<Fault> fault = watch.judge(now, call_outside(context), warnings_)) raise(*fault);
-    if (!beat_is_due) continue;
+  if (fault_) return;
+  if (beat_is_due) {
     wire::Message message;
-    *message.mutable_report() = watch.report(call_outside(context));
-    message.mutable_report()->set_context(context);
-    send_to_all(message);
+    message.set_heartbeat(true);
+    neighbours_.send_below(roster_.size(), message);
   }
-  judge_suspects(now);
+  if (is_server()) retirements_.add_unanimous(neighbours_.remaining());
+  judge_calls(now, beat_is_due);
+  judge_vanished(now);
+  judge_unreachable(now);
   judge_silence(now);
 }
 
-std::string Membership::call_outside(std::uint64_t context) const {
-  for (const auto& [other, watch] : watches_) {
-    if (other != context && watch.waited() > Duration{}) return watch.last_call();
-  }
-  return "";
-}
-
 void Membership::watch(WaitSet& reasons) {
-  for (auto& [rank, neighbour] : neighbours_) {
-    if (neighbour.channel) neighbour.channel->watch(reasons);
-    const bool owes_a_sign = neighbour.channel || neighbour.state == Neighbour::State::awaited;
-    if (owes_a_sign && !fault_) reasons.wake_at(neighbour.last_heard + config_.peer_timeout);
-  }
+  neighbours_.watch(reasons);
   if (fault_) return;
   reasons.wake_at(next_beat_);
+  for (const int rank : neighbours_.remaining())
+    reasons.wake_at(neighbours_.last_heard(rank) + patience_with_silence());
   for (const auto& entry : unreachable_) reasons.wake_at(entry.second.due);
 }
 
-void Membership::listen_to(int rank, Neighbour& neighbour, Instant now) {
-  if (!neighbour.channel) return;
-  while (const std::optional<wire::Message> message = neighbour.channel->receive()) {
-    neighbour.last_heard = now;
-    read(rank, neighbour, *message, now);
-  }
-  if (neighbour.state == Neighbour::State::present) {
-    if (neighbour.channel->failure().empty()) return;
-    neighbour.state = Neighbour::State::gone;
-    note_vanished(rank, fmt::format("it exited or was killed ({})", neighbour.channel->failure()), now);
-  }
-  neighbour.channel.reset();
+bool Membership::workers_have_left() const {
+  return is_server() && !fault_ && neighbours_.remaining().empty();
 }
 
-void Membership::read(int rank, Neighbour& neighbour, const wire::Message& message, Instant now) {
+// A server lets the workers speak first: they can tell which end of a silence is at fault.
+Duration Membership::patience_with_silence() const {
+  return config_.peer_timeout + (is_server() ? beat_interval_ + grace_for_true_cause : Duration{});
+}
+
+void Membership::listen_to(int rank, Instant now) {
+  while (const std::optional<wire::Message> message = neighbours_.receive(rank, now)) {
+    if (message->has_fault()) raise(to_fault(message->fault()));
+    is_server() ? read_as_server(rank, *message) : read_as_worker(rank, *message, now);
+    if (message->has_goodbye()) neighbours_.dismiss(rank);
+  }
+  const std::string failure = neighbours_.failure(rank);
+  if (failure.empty()) return;
+  neighbours_.dismiss(rank);
+  const std::string cause = fmt::format("it exited or was killed ({})", failure);
+  if (roster_.is_server(rank)) {
+    lose(rank, cause);
+  } else if (!is_server()) {
+    note_vanished(rank, cause, now);
+  }
+}
+
+void Membership::read_as_worker(int rank, const wire::Message& message, Instant now) {
   const auto pass_to_watch = [&](const auto& news) {
     if (const auto found = watches_.find(news.context()); found != watches_.end())
       found->second.hear(rank, news);
   };
   if (message.has_report()) pass_to_watch(message.report());
   if (message.has_closed()) pass_to_watch(message.closed());
-  if (message.has_fault()) raise(to_fault(message.fault()));
-  if (message.has_goodbye()) neighbour.state = Neighbour::State::gone;
   if (message.has_vanished()) note_vanished(message.vanished().rank(), message.vanished().cause(), now);
+  if (message.has_accusation()) lose(message.accusation().rank(), message.accusation().cause());
+  if (message.has_verdict()) lose(message.verdict().rank(), message.verdict().cause());
+  if (message.has_goodbye() && roster_.is_server(rank))
+    lose(rank, "it left before the workers. A server stays in gw::serve() until they have left");
+}
+
+void Membership::read_as_server(int worker, const wire::Message& message) {
+  if (message.has_vanished() && !neighbours_.is_attached(message.vanished().rank()))
+    neighbours_.dismiss(message.vanished().rank());
+  if (!message.has_verdict()) return;
+  const wire::Loss& loss = message.verdict();
+  if (loss.rank() != self_) return retirements_.note_verdict(loss.rank(), worker);
+  if (fault_) return;
+  fault_ = {Fault::Kind::lost, self_,
+            fmt::format("{} was replaced under epoch {}, and the job goes on without it: {}",
+                        roster_.describe(self_), loss.epoch(), loss.cause())};
 }
 
 void Membership::note_vanished(int rank, const std::string& cause, Instant now) {
@@ -136,68 +159,131 @@ void Membership::note_vanished(int rank, const std::string& cause, Instant now) 
   wire::Message message;
   message.mutable_vanished()->set_rank(rank);
   message.mutable_vanished()->set_cause(cause);
-  send_to_all(message);
+  neighbours_.send_below(roster_.size(), message);
 }
 
-// A rank that has vanished is a surer cause than one whose link broke, so those come first.
-void Membership::judge_suspects(Instant now) {
-  const auto is_stuck = [](const auto& entry) { return entry.second.waited() >= grace_after_exit; };
-  const bool stuck = !all_attached() || std::ranges::any_of(watches_, is_stuck);
+void Membership::judge_calls(Instant now, bool reports) {
+  for (auto& [context, watch] : watches_) {
+    if (fault_) return;
+    if (const std::optional<Fault> fault = watch.judge(now, call_outside(context), warnings_)) raise(*fault);
+    if (!reports) continue;
+    wire::Message message;
+    *message.mutable_report() = watch.report(call_outside(context));
+    message.mutable_report()->set_context(context);
+    neighbours_.send_below(roster_.workers(), message);
+  }
+}
+
+wire::Elsewhere Membership::call_outside(std::uint64_t context) const {
+  for (const auto& [other, watch] : watches_) {
+    if (other != context && watch.waited() > Duration{}) return watch.as_seen_from(watches_.at(context));
+  }
+  return {};
+}
+
+// A rank that has vanished is a surer cause than one whose link broke, so this comes first.
+void Membership::judge_vanished(Instant now) {
   for (const auto& [rank, suspicion] : vanished_) {
-    const bool missed = unreachable_.contains(rank) || (stuck && now >= suspicion.due);
-    if (missed) raise(lost_rank(rank, roster_.describe(rank), suspicion.cause));
+    const auto misses_it = [missed = rank](const auto& entry) {
+      return entry.second.waited() >= grace_after_exit && entry.second.involves(missed);
+    };
+    const bool stuck = !all_attached() || std::ranges::any_of(watches_, misses_it);
+    if (unreachable_.contains(rank) || (stuck && now >= suspicion.due)) lose(rank, suspicion.cause);
   }
-  for (const auto& [rank, suspicion] : unreachable_) {
-    if (now < suspicion.due) continue;
-    const auto neighbour = neighbours_.find(rank);
-    const bool heard_since = neighbour != neighbours_.end() && neighbour->second.channel &&
-                             neighbour->second.last_heard > suspicion.due - grace_after_broken_link;
-    const char* note = heard_since ? ". It is alive, and its heartbeats still arrive over TCP" : "";
-    raise(lost_rank(rank, roster_.describe(rank), suspicion.cause + note));
-  }
+}
+
+void Membership::judge_unreachable(Instant now) {
+  std::erase_if(unreachable_, [&](const auto& entry) {
+    const auto& [rank, suspicion] = entry;
+    if (now < suspicion.due) return false;
+    if (is_server()) {
+      accuse_over_link(rank, suspicion.cause);
+    } else {
+      const bool heard_since = neighbours_.is_attached(rank) &&
+                               neighbours_.last_heard(rank) > suspicion.due - grace_for_true_cause;
+      lose(rank,
+           suspicion.cause + (heard_since ? ". It is alive, and its heartbeats still arrive over TCP" : ""));
+    }
+    return true;
+  });
+}
+
+// Both ends of the link must choose the same rank, and the job can do without no worker.
+void Membership::accuse_over_link(int peer, const std::string& symptom) {
+  if (roster_.is_server(peer) ? retirements_.has_verdict(peer) : !neighbours_.remains(peer)) return;
+  proclaim(
+      accusation_of(std::max(self_, peer),
+                    peer > self_ ? symptom : fmt::format("it has lost {}: {}", roster_.name(peer), symptom)));
 }
 
 void Membership::judge_silence(Instant now) {
-  for (const auto& [rank, neighbour] : neighbours_) {
-    const bool awaited = neighbour.state == Neighbour::State::awaited;
-    if ((!awaited && !neighbour.channel) || now - neighbour.last_heard < config_.peer_timeout) continue;
-    raise(lost_rank(
-        rank, roster_.describe(rank),
-        fmt::format("rank {} has heard nothing from it for {:.1f} s ({}). It is stopped, its host is "
-                    "down, or the network between them is cut",
-                    config_.identity.rank, to_seconds(now - neighbour.last_heard),
-                    name_of(Setting::peer_timeout))));
+  for (const int rank : neighbours_.remaining()) {
+    const Duration silence = now - neighbours_.last_heard(rank);
+    if (silence < patience_with_silence()) continue;
+    lose(rank, fmt::format("{} has heard nothing from it for {:.1f} s ({}). It is stopped, its host is "
+                           "down, or the network between them is cut",
+                           roster_.name(self_), to_seconds(silence), name_of(Setting::peer_timeout)));
   }
+}
+
+void Membership::lose(int rank, const std::string& cause) {
+  if (fault_ || retirements_.contains(rank)) return;
+  Fault fault = lost_rank(rank, roster_.describe(rank), cause);
+  if (roster_.replicas == 1) return raise(fault);
+  if (is_server()) {
+    resign(fmt::format("it gave up, having {}", fault.message));
+    fault_ = fault;
+    return;
+  }
+  if (roster_.is_server(rank)) {
+    const std::optional<int> shard = retirements_.shard_that_needs(rank);
+    if (!shard) return retire(rank, cause);
+    fault.message += fmt::format(". It had the last copy of shard {}", *shard);
+  }
+  raise(fault);
+}
+
+// The epoch rises first: the verdict promises that this worker no longer believes what that server sends.
+void Membership::retire(int server, const std::string& cause) {
+  retirements_.add(server);
+  wire::Message message;
+  describe_loss(*message.mutable_verdict(), server, cause);
+  message.mutable_verdict()->set_epoch(retirements_.epoch());
+  proclaim(std::move(message));
+  neighbours_.dismiss(server);
+  if (self_ != 0) return;
+  warnings_.push_back(fmt::format("lost {}: {}. The job goes on under epoch {}, with one copy of its shards",
+                                  roster_.describe(server), cause, retirements_.epoch()));
 }
 
 void Membership::raise(const Fault& fault) {
   if (fault_) return;
   fault_ = fault;
-  for (auto& entry : neighbours_) {
-    if (entry.second.channel) entry.second.channel->send(fault);
-  }
+  proclaim(to_message(fault));
 }
 
+void Membership::resign(const std::string& reason) {
+  if (fault_) return;
+  fault_ = lost_rank(self_, roster_.describe(self_), reason);
+  proclaim(is_server() ? accusation_of(self_, reason) : to_message(*fault_));
+}
+
+// Between two servers, the workers get the time to find that one of them is silent.
 void Membership::suspect(int rank, const std::string& symptom, Instant now) {
-  unreachable_.try_emplace(rank, Suspicion{symptom, now + grace_after_broken_link});
+  const bool between_servers = is_server() && roster_.is_server(rank);
+  const Duration grace = between_servers ? patience_with_silence() : grace_for_true_cause;
+  unreachable_.try_emplace(rank, Suspicion{symptom, now + grace});
 }
 
 void Membership::leave() {
   wire::Message message;
   message.set_goodbye(true);
-  send_to_all(message);
-  for (auto& entry : neighbours_) {
-    // Closing a socket with unread data resets it, and a goodbye that was lost would not be sent again.
-    while (entry.second.channel && entry.second.channel->receive()) {
-    }
-  }
-  neighbours_.clear();
+  neighbours_.send_below(roster_.size(), message);
+  for (const int rank : neighbours_.remaining()) neighbours_.dismiss(rank);
 }
 
-void Membership::send_to_all(const wire::Message& message) {
-  for (auto& entry : neighbours_) {
-    if (entry.second.channel) entry.second.channel->send(message);
-  }
+void Membership::proclaim(wire::Message message) {
+  neighbours_.send_below(roster_.size(), proclaimed_.emplace_back(std::move(message)));
 }
 
 }  // namespace gradwire

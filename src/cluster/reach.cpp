@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <map>
 #include <utility>
 
@@ -25,7 +26,9 @@ std::string offer_of(const Member& member) {
       roster[rank].host_id == roster[peer].host_id ? "" : "is on another host and ", offer_of(roster[peer]));
   for (const int each : {rank, peer}) {
     for (const Omission& omission : roster[each].omissions) {
-      message += fmt::format(". Rank {} cannot use {}: {}", each, omission.transport, omission.reason);
+      std::string name = roster.name(each);
+      name.front() = static_cast<char>(std::toupper(name.front()));
+      message += fmt::format(". {} cannot use {}: {}", name, omission.transport, omission.reason);
     }
   }
   throw Error(message);

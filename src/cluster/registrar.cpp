@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "cluster/roster.hpp"
-
 #include "base/host.hpp"
 
 namespace gradwire {
@@ -24,7 +22,8 @@ Fault mismatch(std::string message) { return {.kind = Fault::Kind::mismatch, .me
 }  // namespace
 
 Registrar::Registrar(std::unique_ptr<Listener> listener, const JobConfig& config, Instant now)
-    : size_(static_cast<std::size_t>(config.identity.size)),
+    : config_(config),
+      size_(static_cast<std::size_t>(config.identity.size)),
       lobby_(std::in_place, std::move(listener), config.identity, config.peer_timeout),
       next_news_(now) {}
 
@@ -80,9 +79,9 @@ bool Registrar::serve(Entrant& entrant, Instant now) {
   enrolled_.erase(rank);
   has_news_ = true;
   if (!lobby_ && !roster_sent_) {
-    give_up(
-        lost_rank(rank, fmt::format("rank {} ({})", rank, entrant.join->process()), "it left while joining"),
-        now);
+    const std::string name = name_of_rank(rank, config_.identity.workers());
+    give_up(lost_rank(rank, fmt::format("{} ({})", name, entrant.join->process()), "it left while joining"),
+            now);
   }
   return false;
 }
@@ -100,16 +99,24 @@ void Registrar::enrol(Entrant& entrant, Instant now) {
 
 std::optional<Fault> Registrar::objection_to(const Entrant& entrant) const {
   const int rank = entrant.hello.rank();
-  const std::string& process = entrant.join->process();
-  if (std::cmp_not_equal(entrant.hello.size(), size_) || rank < 0 || rank >= entrant.hello.size()) {
-    return mismatch(fmt::format("the world size is {} on rank 0 ({}), but {} on rank {} ({})", size_,
-                                describe_this_process(), entrant.hello.size(), rank, process));
-  }
+  const wire::Join& join = *entrant.join;
+  const int workers = entrant.hello.size() - join.servers();
+  const std::string name = name_of_rank(rank, workers);
+  const auto differs = [&](std::string_view what, int own, int theirs) {
+    return mismatch(fmt::format("{} is {} on rank 0 ({}), but {} on {} ({})", what, own,
+                                describe_this_process(), theirs, name, join.process()));
+  };
+  const Identity& self = config_.identity;
+  if (workers != self.workers() || rank < 0 || rank >= entrant.hello.size())
+    return differs("the world size", self.workers(), workers);
+  if (join.servers() != self.servers) return differs("the number of servers", self.servers, join.servers());
+  if (join.replicas() != config_.replicas)
+    return differs("the number of replicas", config_.replicas, join.replicas());
   const auto rival = enrolled_.find(rank);
-  if (rival == enrolled_.end() && (rank != 0 || entrant.join->hosts_rendezvous())) return std::nullopt;
+  if (rival == enrolled_.end() && (rank != 0 || join.hosts_rendezvous())) return std::nullopt;
   return mismatch(fmt::format(
-      "two processes claim to be rank {}: ({}) and ({})", rank,
-      rival == enrolled_.end() ? describe_this_process() : rival->second->join->process(), process));
+      "two processes claim to be {}: ({}) and ({})", name,
+      rival == enrolled_.end() ? describe_this_process() : rival->second->join->process(), join.process()));
 }
 
 void Registrar::give_up(const Fault& fault, Instant now) {
@@ -122,21 +129,33 @@ void Registrar::give_up(const Fault& fault, Instant now) {
 }
 
 std::string Registrar::missing() const {
-  if (!lobby_ || enrolled_.size() == size_) return "";
+  if (!lobby_) return "";
+  const Identity& self = config_.identity;
+  const std::string workers = missing_among(0, self.workers(), "rank");
+  const std::string servers = missing_among(self.workers(), self.size, "server");
+  return workers + (workers.empty() || servers.empty() ? "" : " and ") + servers;
+}
+
+// Each role counts from 0.
+std::string Registrar::missing_among(int begin, int end, std::string_view noun) const {
   std::vector<std::string> ranges;
   int first = 0;
-  const auto close_range_before = [&](int end) {
-    if (end - first == 1) ranges.push_back(std::to_string(first));
-    if (end - first > 1) ranges.push_back(fmt::format("{}-{}", first, end - 1));
-    first = end + 1;
+  int count = 0;
+  const auto close_range_before = [&](int next) {
+    if (next - first == 1) ranges.push_back(std::to_string(first));
+    if (next - first > 1) ranges.push_back(fmt::format("{}-{}", first, next - 1));
+    count += next - first;
+    first = next + 1;
   };
-  for (const auto& entry : enrolled_) close_range_before(entry.first);
-  close_range_before(static_cast<int>(size_));
+  for (const auto& entry : enrolled_) {
+    if (entry.first >= begin && entry.first < end) close_range_before(entry.first - begin);
+  }
+  close_range_before(end - begin);
   if (ranges.size() > max_listed_ranges) {
     ranges.resize(max_listed_ranges);
     ranges.emplace_back("and more");
   }
-  return fmt::format("{} {}", size_ - enrolled_.size() == 1 ? "rank" : "ranks", fmt::join(ranges, ", "));
+  return count == 0 ? "" : fmt::format("{}{} {}", noun, count == 1 ? "" : "s", fmt::join(ranges, ", "));
 }
 
 void Registrar::announce_missing(Instant now) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "cluster/handshake.hpp"
 
@@ -27,7 +28,7 @@ class Registrar {
   /// Everybody has been sent the roster or the fault.
   [[nodiscard]] bool finished() const { return finished_; }
 
-  /// "rank 2" or "ranks 2, 5-7"; empty once all have joined.
+  /// "rank 2" or "ranks 2, 5-7 and server 1"; empty once all have joined.
   [[nodiscard]] std::string missing() const;
 
  private:
@@ -41,11 +42,13 @@ class Registrar {
   bool serve(Entrant& entrant, Instant now);
   void enrol(Entrant& entrant, Instant now);
   [[nodiscard]] std::optional<Fault> objection_to(const Entrant& entrant) const;
+  [[nodiscard]] std::string missing_among(int begin, int end, std::string_view noun) const;
   void announce_missing(Instant now);
   void announce_assembly();
   void send_roster();
   void send_to_all(const wire::Message& message);
 
+  const JobConfig& config_;
   std::size_t size_;
   std::optional<Lobby> lobby_;
   std::list<Entrant> entrants_;

@@ -109,22 +109,24 @@ class Meeting {
   }
 
   void check_patience(Instant now) {
-    const int rank = config_.identity.rank;
+    const Identity& self = config_.identity;
     if (config_.interrupted && config_.interrupted()) fail<Cancelled>("connect: interrupted");
     if (applicant_.fault()) return;
     const double waited = to_seconds(now - start_);
     if (now - start_ >= config_.join_timeout) {
-      const Fault fault{.kind = Fault::Kind::timeout,
-                        .message = fmt::format(
-                            "rank {} waited {:.1f} s for {}, and gave up. Check that all {} ranks "
-                            "were started, or raise {}",
-                            rank, waited, awaited(), config_.identity.size, name_of(Setting::join_timeout))};
+      const std::string everybody = self.servers == 0 ? fmt::format("{} ranks", self.size)
+                                                      : fmt::format("{} workers and servers", self.size);
+      const Fault fault{
+          .kind = Fault::Kind::timeout,
+          .message = fmt::format("{} waited {:.1f} s for {}, and gave up. Check that all {} "
+                                 "were started, or raise {}",
+                                 self.name(), waited, awaited(), everybody, name_of(Setting::join_timeout))};
       if (registrar_) registrar_->give_up(fault, now);
       fault.raise("connect");
     }
     if (now < next_reminder_) return;
     next_reminder_ = now + reminder_interval;
-    log(LogLevel::warning, "rank {} has waited {:.0f} s for {}", rank, waited, awaited());
+    log(LogLevel::warning, "{} has waited {:.0f} s for {}", self.name(), waited, awaited());
   }
 
   [[nodiscard]] std::string awaited() const {

@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "base/host.hpp"
+#include "cluster/job_config.hpp"
 
 namespace gradwire {
 namespace {
@@ -39,8 +40,10 @@ Member Member::here(const std::string& host_id, const std::vector<Carrier>& carr
   return member;
 }
 
+std::string Roster::name(int rank) const { return name_of_rank(rank, workers()); }
+
 std::string Roster::describe(int rank) const {
-  return fmt::format("rank {} ({})", rank, (*this)[rank].process);
+  return fmt::format("{} ({})", name(rank), (*this)[rank].process);
 }
 
 const Handle* Roster::handle_between(int rank, int peer, std::string_view transport) const {
@@ -73,10 +76,14 @@ bool Roster::is_crowded(int rank) const {
   return ranks > std::count(cores.begin(), cores.end(), true);
 }
 
+bool Roster::share_memory(int rank, int peer) const {
+  const Member::Endpoint* best = best_endpoint(rank, peer);
+  return best != nullptr && best->same_host_only;
+}
+
 bool Roster::all_share_memory() const {
   for (int rank = 1; rank < size(); ++rank) {
-    const Member::Endpoint* best = best_endpoint(rank, 0);
-    if (best == nullptr || !best->same_host_only) return false;
+    if (!share_memory(rank, 0)) return false;
   }
   return true;
 }

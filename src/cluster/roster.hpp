@@ -41,6 +41,9 @@ struct GRADWIRE_API Roster {
   /// There are as many shards as servers. This is the rank that holds a shard's first copy, or its second.
   [[nodiscard]] int holder(int shard, int copy) const { return workers() + (shard + copy) % servers; }
 
+  /// "rank 3" or "server 0"
+  [[nodiscard]] std::string name(int rank) const;
+
   /// "rank 3 (gpu-07, pid 4411)" or "server 0 (cpu-02, pid 977)"
   [[nodiscard]] std::string describe(int rank) const;
 
@@ -52,6 +55,8 @@ struct GRADWIRE_API Roster {
 
   /// Whether the ranks under the same kernel as `rank` outnumber the cores that they may use.
   [[nodiscard]] bool is_crowded(int rank) const;
+
+  [[nodiscard]] bool share_memory(int rank, int peer) const;
 
   /// Whether every pair of ranks can share memory.
   [[nodiscard]] bool all_share_memory() const;

@@ -22,19 +22,27 @@ Session::Session(JobConfig config)
 Session::~Session() = default;
 
 void Session::start() {
-  if (roster().size() == 1) return;
+  const std::scoped_lock lock(mutex_);
+  if (roster().size() > 1) thread_ = start_thread("gradwire-watch", [this] { serve(); });
+}
+
+// A fault that arrives now is left to the next call, which is where the quicker ranks meet it too.
+void Session::await_neighbours(std::string_view call) {
+  await(call, [&] { return membership_->all_attached(); });
+}
+
+void Session::await_departure(std::string_view call) {
+  await(call, [&] { return workers_have_left(); });
+  if (!workers_have_left()) fault().raise(call);
+}
+
+void Session::await(std::string_view call, const std::function<bool()>& is_over) {
   std::unique_lock lock(mutex_);
-  for (const int neighbour : neighbours_of(config_.identity.rank, roster().size())) {
-    switchboard_->request(control_context, neighbour);
-  }
-  thread_ = start_thread("gradwire-watch", [this] { serve(); });
-  // A fault that arrives now is left to the first call, which is where the quicker ranks meet it too.
-  while (!changed_.wait_for(lock, interrupt_interval,
-                            [&] { return membership_->all_attached() || has_failed(); })) {
+  while (!changed_.wait_for(lock, interrupt_interval, [&] { return is_over() || has_failed(); })) {
     lock.unlock();
     if (config_.interrupted && config_.interrupted()) {
       abandon(Fault::Kind::cancelled, "interrupted");
-      fault().raise("connect");
+      fault().raise(call);
     }
     lock.lock();
   }
@@ -47,10 +55,11 @@ std::string Session::transport_names() const {
   return names.empty() ? "none" : fmt::format("{}", fmt::join(names, "+"));
 }
 
-void Session::open(std::uint64_t context, Participant& participant) {
+void Session::open(std::uint64_t context, Participant& participant, const Group* group) {
   const std::scoped_lock lock(mutex_);
   participants_[context] = &participant;
-  membership_->open(context, participant);
+  if (group != nullptr) membership_->open(context, participant, *group, Clock::now());
+  doorbell_.ring();
 }
 
 void Session::close(std::uint64_t context) {
@@ -64,6 +73,8 @@ void Session::close(std::uint64_t context) {
   if (!participants_.empty()) return;
   membership_->leave();
   switchboard_.reset();
+  connections_.clear();
+  arrivals_.clear();
   std::thread thread = std::move(thread_);
   lock.unlock();
   if (thread.joinable()) thread.join();
@@ -71,6 +82,7 @@ void Session::close(std::uint64_t context) {
 
 std::optional<Connection> Session::take_connection(std::uint64_t context, int peer) {
   const std::scoped_lock lock(mutex_);
+  if (is_retired(peer)) return std::nullopt;
   const auto [entry, is_new] = connections_.try_emplace({context, peer});
   if (entry->second.link) return std::move(connections_.extract(entry).mapped());
   if (is_new && switchboard_) {
@@ -80,9 +92,17 @@ std::optional<Connection> Session::take_connection(std::uint64_t context, int pe
   return std::nullopt;
 }
 
+std::vector<Session::Arrival> Session::take_arrivals() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(arrivals_, {});
+}
+
+std::uint32_t Session::epoch() const { return membership_->retirements().epoch(); }
+bool Session::is_retired(int rank) const { return membership_->retirements().contains(rank); }
+
 void Session::report_broken_link(int peer, const std::string& reason) {
   const std::scoped_lock lock(mutex_);
-  membership_->suspect(peer, fmt::format("its link to rank {} broke ({})", config_.identity.rank, reason),
+  membership_->suspect(peer, fmt::format("its link to {} broke ({})", config_.identity.name(), reason),
                        Clock::now());
   doorbell_.ring();
 }
@@ -99,19 +119,30 @@ void Session::abandon(Fault::Kind kind, const std::string& reason) {
   const int rank = config_.identity.rank;
   const std::scoped_lock lock(mutex_);
   if (membership_->fault()) return publish_fault();
-  membership_->raise(lost_rank(rank, roster().describe(rank), reason));
+  membership_->resign(reason);
   fault_ = {kind, rank, reason};
   failed_.store(true, std::memory_order_release);
   publish_fault();
   doorbell_.ring();
 }
 
+void Session::publish_news() {
+  if (!has_failed()) publish_fault();
+  const bool have_just_left = membership_->workers_have_left() && !workers_have_left_.exchange(true);
+  if (std::exchange(published_epoch_, epoch()) != epoch() || have_just_left) wake_all();
+  changed_.notify_all();
+}
+
 void Session::publish_fault() {
   if (!membership_->fault()) return;
   if (!has_failed()) fault_ = *membership_->fault();
   failed_.store(true, std::memory_order_release);
-  for (const auto& entry : participants_) entry.second->wake();
+  wake_all();
   changed_.notify_all();
+}
+
+void Session::wake_all() {
+  for (const auto& entry : participants_) entry.second->wake();
 }
 
 void Session::serve() {
@@ -132,34 +163,50 @@ void Session::serve() {
 
 std::vector<std::string> Session::serve_once(WaitSet& reasons) {
   const Instant now = Clock::now();
-  const int rank = config_.identity.rank;
+  const Identity& self = config_.identity;
   std::string detour;
+  for (const int neighbour : membership_->take_newcomers()) switchboard_->request(control_context, neighbour);
   for (auto& [context, peer, carrier, channel, obstacles] : switchboard_->progress(now)) {
-    const auto participant = participants_.find(participants_.contains(context) ? context : side_of(context));
-    if (context != control_context && participant == participants_.end()) continue;
+    if (context != control_context && !wants_link(context, peer)) continue;
     if (!channel) {
-      membership_->suspect(peer, fmt::format("rank {} cannot reach it ({})", rank, obstacles), now);
+      membership_->suspect(peer, fmt::format("{} cannot reach it ({})", self.name(), obstacles), now);
     } else if (context == control_context) {
       membership_->attach(peer, std::move(channel), now);
-      changed_.notify_all();
     } else {
       Transport& transport = *carriers()[carrier].transport;
-      connections_[{context, peer}] = {channel->release(), &transport, carrier, transport.capabilities()};
       used_transports_.insert(transport.name());
-      planned_transports_.erase(roster().best_endpoint(rank, peer)->transport);
-      participant->second->wake();
+      planned_transports_.erase(roster().best_endpoint(self.rank, peer)->transport);
+      deliver(context, peer, {channel->release(), &transport, carrier, transport.capabilities()});
       if (obstacles.empty() || std::exchange(warned_of_detour_, true)) continue;
-      detour = fmt::format("rank {} reaches {} over {} instead ({})", rank, roster().describe(peer),
+      detour = fmt::format("{} reaches {} over {} instead ({})", self.name(), roster().describe(peer),
                            transport.name(), obstacles);
     }
   }
   membership_->progress(now);
-  if (!has_failed()) publish_fault();
+  publish_news();
   switchboard_->watch(reasons);
   membership_->watch(reasons);
   std::vector<std::string> warnings = membership_->take_warnings();
   if (!detour.empty()) warnings.push_back(detour);
   return warnings;
+}
+
+// Workers open a context together, but a server learns of one only from the links that arrive.
+bool Session::wants_link(std::uint64_t context, int peer) const {
+  if (is_retired(peer)) return false;
+  return config_.identity.is_server() || participants_.contains(context) ||
+         participants_.contains(side_of(context));
+}
+
+void Session::deliver(std::uint64_t context, int peer, Connection connection) {
+  if (config_.identity.is_server() && !roster().is_server(peer)) {
+    arrivals_.push_back({context, peer, std::move(connection)});
+    return wake_all();
+  }
+  connections_[{context, peer}] = std::move(connection);
+  for (const std::uint64_t owner : {context, side_of(context)}) {
+    if (const auto found = participants_.find(owner); found != participants_.end()) found->second->wake();
+  }
 }
 
 }  // namespace gradwire

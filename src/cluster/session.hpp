@@ -3,18 +3,21 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "cluster/activity.hpp"
 #include "cluster/fault.hpp"
+#include "cluster/group.hpp"
 #include "cluster/rendezvous.hpp"
 
 namespace gradwire {
@@ -36,14 +39,27 @@ struct Connection {
 /// Each communicator is a context, named by a number that is the same on all ranks. Safe from any thread.
 class GRADWIRE_API Session {
  public:
+  /// A link that a worker has made to this server.
+  struct Arrival {
+    std::uint64_t context;
+    int peer;
+    Connection connection;
+  };
+
   /// Blocks until all ranks have met.
   explicit Session(JobConfig config);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
 
-  /// Starts the heartbeats, and blocks until the neighbours answer or the job fails. A context must be open.
+  /// Starts the heartbeats. A context must be open.
   void start();
+
+  /// Blocks until the neighbours answer or the job fails. Throws only if `call` is interrupted.
+  void await_neighbours(std::string_view call);
+
+  /// On a server that has nothing to serve: blocks until the workers have left, or throws the fault.
+  void await_departure(std::string_view call);
 
   [[nodiscard]] const JobConfig& config() const { return config_; }
   [[nodiscard]] const Roster& roster() const { return assembly_.roster; }
@@ -54,16 +70,30 @@ class GRADWIRE_API Session {
   /// The transports between this job's ranks, such as "shm+tcp".
   [[nodiscard]] std::string transport_names() const;
 
+  /// With a `group`, which must last until the context is closed, the participant's calls are watched.
   /// Closing the last context leaves the job.
-  void open(std::uint64_t context, Participant& participant);
+  void open(std::uint64_t context, Participant& participant, const Group* group = nullptr);
   void close(std::uint64_t context);
 
   /// Names a context's second set of links, for messages that cannot keep their order with the others.
   static constexpr std::uint64_t side_of(std::uint64_t context) { return context ^ std::uint64_t{1} << 62; }
 
-  /// The link to `peer`, or nothing yet: the participant is woken when it should ask again.
+  /// The link to `peer`, or nothing yet: the participant is woken when it should ask again. A server does not
+  /// ask for links to workers, and a retired server has none.
   std::optional<Connection> take_connection(std::uint64_t context, int peer);
 
+  /// On a server: the links that workers have made, under any context, since it last asked.
+  std::vector<Arrival> take_arrivals();
+
+  // These three take no lock. All participants are woken when an answer changes, and by an arrival.
+
+  /// The number of retired servers.
+  [[nodiscard]] std::uint32_t epoch() const;
+  [[nodiscard]] bool is_retired(int rank) const;
+  /// On a server: all have said goodbye or vanished, and nothing has failed before.
+  [[nodiscard]] bool workers_have_left() const { return workers_have_left_; }
+
+  /// Unless another cause is heard of soon, the job loses one end: the server, if the other is a worker.
   void report_broken_link(int peer, const std::string& reason);
 
   /// Fails the job on all ranks, unless it has failed already.
@@ -80,22 +110,30 @@ class GRADWIRE_API Session {
  private:
   using LinkKey = std::pair<std::uint64_t, int>;
 
+  void await(std::string_view call, const std::function<bool()>& is_over);
   void serve();
   std::vector<std::string> serve_once(WaitSet& reasons);
+  [[nodiscard]] bool wants_link(std::uint64_t context, int peer) const;
+  void deliver(std::uint64_t context, int peer, Connection connection);
+  void publish_news();
   void publish_fault();
+  void wake_all();
 
   JobConfig config_;
   Assembly assembly_;
   Doorbell doorbell_;
   std::atomic<bool> failed_{false};
   Fault fault_;
+  std::atomic<bool> workers_have_left_{false};
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::unique_ptr<Membership> membership_;
   std::unique_ptr<Switchboard> switchboard_;  // null after leaving
   std::map<std::uint64_t, Participant*> participants_;
-  std::map<LinkKey, Connection> connections_;      // without a link while it is being made
+  std::map<LinkKey, Connection> connections_;  // without a link while it is being made
+  std::vector<Arrival> arrivals_;
+  std::uint32_t published_epoch_ = 0;
   std::set<std::string_view> planned_transports_;  // until a link shows whether they work
   std::set<std::string_view> used_transports_;
   bool warned_of_detour_ = false;

@@ -14,7 +14,7 @@ Switchboard::Switchboard(std::vector<Carrier>& carriers, const Roster& roster, I
 }
 
 void Switchboard::request(std::uint64_t context, int peer) {
-  if (peer >= self_.rank) return;
+  if (!dials(self_.rank, peer)) return;
   // Finding that a fabric drops packets takes seconds, so it is done once.
   const auto detour = detours_.find(peer);
   attempts_.emplace_back().outcome = {context, peer, detour == detours_.end() ? 0 : detour->second};
@@ -24,7 +24,8 @@ std::vector<Switchboard::Outcome> Switchboard::progress(Instant now) {
   std::vector<Outcome> outcomes;
   for (std::size_t carrier = 0; carrier < lobbies_.size(); ++carrier) {
     for (auto& [hello, channel] : lobbies_[carrier].progress(now)) {
-      if (hello.size() != self_.size || hello.rank() <= self_.rank || hello.rank() >= self_.size) continue;
+      if (hello.size() != self_.size || hello.rank() < 0 || hello.rank() >= self_.size) continue;
+      if (!dials(hello.rank(), self_.rank)) continue;
       outcomes.push_back({hello.context(), hello.rank(), carrier, std::move(channel)});
     }
   }
@@ -46,6 +47,10 @@ void Switchboard::watch(WaitSet& reasons) {
       reasons.wake_now();
     }
   }
+}
+
+bool Switchboard::dials(int rank, int peer) const {
+  return roster_.is_server(rank) == roster_.is_server(peer) ? rank > peer : roster_.is_server(peer);
 }
 
 // Tries the carriers in turn. Returns whether the attempt has ended, well or not.

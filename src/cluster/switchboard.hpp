@@ -13,7 +13,8 @@
 
 namespace gradwire {
 
-/// Makes authenticated links between ranks. Of each pair, the higher rank dials.
+/// Makes authenticated links between ranks. A worker dials a server, and of any other pair the higher rank
+/// dials.
 class Switchboard {
  public:
   struct Outcome {
@@ -30,7 +31,7 @@ class Switchboard {
   /// Takes the carriers' listeners. The carriers and the roster must outlive it.
   Switchboard(std::vector<Carrier>& carriers, const Roster& roster, Identity self, Duration patience);
 
-  /// Asks for a link. Both ranks do, and each gets an outcome, in whichever order they ask.
+  /// Asks for a link. Each end gets an outcome, whether the one that is dialled has asked yet or not.
   void request(std::uint64_t context, int peer);
 
   std::vector<Outcome> progress(Instant now);
@@ -42,6 +43,7 @@ class Switchboard {
     std::optional<Handshake> handshake;
   };
 
+  [[nodiscard]] bool dials(int rank, int peer) const;
   bool advance(Attempt& attempt, Instant now);
   [[nodiscard]] const Handle* handle_for(const Outcome& wanted) const;
 

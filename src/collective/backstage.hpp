@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <string_view>
+#include <vector>
 
 #include <gradwire/communicator.hpp>
 
@@ -17,9 +19,15 @@ struct GRADWIRE_API Backstage {
   /// What stands behind a Work; see collective/work.hpp.
   using Pending = Work::State;
 
+  /// The whole job's, with its servers, whichever ranks `world` has.
   static const Roster& roster(const Communicator& world);
+  /// For each rank of `world`, its rank in the roster.
+  static const std::vector<int>& members(const Communicator& world);
   static const std::shared_ptr<Session>& session(const Communicator& world);
   static const std::shared_ptr<Allocator>& allocator(const Communicator& world);
+
+  /// On a server, throws InvalidArgument that starts with `what` and shows how to serve.
+  static void require_worker(const Communicator& world, std::string_view what);
 
   /// A name for a new set of links, the same on all ranks. All ranks call it together.
   static std::uint64_t new_context(Communicator& world);

@@ -15,8 +15,8 @@ std::string_view name_in(const std::array<std::string_view, Count>& names, Enum 
   return index < Count ? names.at(index) : "unknown";
 }
 
-constexpr std::array<std::string_view, 7> collective_names{
-    "barrier", "allreduce", "reduce_scatter", "allgather", "broadcast", "allocate", "duplicate"};
+constexpr std::array<std::string_view, 8> collective_names{
+    "barrier", "allreduce", "reduce_scatter", "allgather", "broadcast", "allocate", "duplicate", "split"};
 constexpr std::array<std::string_view, 4> op_names{"sum", "product", "min", "max"};
 
 }  // namespace

@@ -28,6 +28,7 @@ enum class Collective : std::uint8_t {
   broadcast,
   allocate,
   duplicate,
+  split,
 };
 
 /// All that must be the same on every rank. It is the envelope of each message of the call.

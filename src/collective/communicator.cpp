@@ -1,6 +1,8 @@
 #include <gradwire/communicator.hpp>
 
+#include <algorithm>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "base/fail.hpp"
@@ -32,6 +34,29 @@ struct Request {
 // The same on all ranks, and as good as unique. The top bit avoids the fixed contexts.
 std::uint64_t derive_context(std::uint64_t parent, std::uint64_t sequence) {
   return random_word(parent, sequence) | std::uint64_t{1} << 63;
+}
+
+[[noreturn]] void refuse_on_server(const Session& session, std::string_view what) {
+  fail(
+      "{}: this process is {}, and only workers may do that. After connect(), write\n"
+      "    if (world.role() == gw::Role::server) return gw::serve(world);",
+      what, session.config().identity.name());
+}
+
+/// What one rank passes to split().
+struct Choice {
+  std::int32_t color = 0;
+  std::int32_t key = 0;
+};
+
+Group same_color(const Group& parent, std::span<const Choice> choices) {
+  std::vector<int> ranks(choices.size());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  std::erase_if(ranks, [&](int rank) { return choices[rank].color != choices[parent.rank].color; });
+  std::ranges::sort(ranks, {}, [&](int rank) { return std::pair(choices[rank].key, rank); });
+  const auto own = static_cast<int>(std::ranges::find(ranks, parent.rank) - ranks.begin());
+  for (int& rank : ranks) rank = parent.job_rank(rank);
+  return {std::move(ranks), own};
 }
 
 std::span<std::byte> checked_bytes(const Request& request, const Signature& signature, int size) {
@@ -77,11 +102,12 @@ struct AsyncCall final : Backstage::Pending {
 
 class Communicator::Impl {
  public:
-  Impl(std::shared_ptr<Session> session, std::shared_ptr<Allocator> allocator, std::uint64_t context)
+  Impl(std::shared_ptr<Session> session, std::shared_ptr<Allocator> allocator, std::uint64_t context,
+       Group group)
       : session_(std::move(session)),
         allocator_(std::move(allocator)),
         context_(context),
-        driver_(new Driver(session_, context), [origin = origin_](const Driver* driver) {
+        driver_(new Driver(session_, context, std::move(group)), [origin = origin_](const Driver* driver) {
           if (origin.is_this_process()) delete driver;
         }) {}
   Impl(const Impl&) = delete;
@@ -89,6 +115,8 @@ class Communicator::Impl {
   ~Impl() { close(); }
 
   [[nodiscard]] const Session& session() const { return *session_; }
+  [[nodiscard]] const Group& group() const { return driver_->group(); }
+  [[nodiscard]] bool is_server() const { return group().rank < 0; }
 
   [[nodiscard]] TrafficStats stats() const {
     origin_.check();
@@ -128,9 +156,23 @@ class Communicator::Impl {
   // The copy is open before the call, so no rank can hear of it before it knows it.
   std::shared_ptr<Impl> duplicate() {
     origin_.check();
-    auto copy = std::make_shared<Impl>(session_, allocator_, derive_context(context_, sequence_));
+    auto copy = std::make_shared<Impl>(session_, allocator_, derive_context(context_, sequence_), group());
     run({Collective::duplicate});
     return copy;
+  }
+
+  // The first call gathers the choices, by a sum. The second is as in duplicate().
+  std::shared_ptr<Impl> split(Choice own) {
+    if (is_server()) refuse_on_server(*session_, "split");
+    std::vector<Choice> choices(group().members.size());
+    choices[group().rank] = own;
+    run({Collective::split, {choices.data(), std::span(choices).size_bytes(), DType::uint8}});
+    const std::uint64_t context =
+        derive_context(derive_context(context_, sequence_ - 1), static_cast<std::uint32_t>(own.color));
+    auto part = std::make_shared<Impl>(session_, allocator_, context, same_color(group(), choices));
+    session_->await_neighbours("split");
+    run({Collective::split});
+    return part;
   }
 
   std::uint64_t new_context() {
@@ -162,7 +204,8 @@ class Communicator::Impl {
                       .dtype = request.values.dtype,
                       .op = request.op,
                       .memory = request.values.device.kind};
-    call.bytes = checked_bytes(request, call.signature, session_->roster().size());
+    if (is_server()) refuse_on_server(*session_, call.signature.name());
+    call.bytes = checked_bytes(request, call.signature, group().size());
     if (call.is_on_gpu() || call.bytes.size() > always_copied_bytes)
       call.allocation = allocator_->find(call.bytes);
     if (call.is_on_gpu()) {
@@ -200,10 +243,13 @@ Communicator Communicator::connect(const ConnectOptions& options) {
   std::call_once(once, warn_about_unknown_settings);
   nccl::request_algorithm(options.gpu);
   const auto session = std::make_shared<Session>(JobConfig::from(options));
-  Communicator world(std::make_shared<Impl>(session, std::make_shared<Allocator>(), first_context));
+  const Identity& self = session->config().identity;
+  Communicator world(std::make_shared<Impl>(session, std::make_shared<Allocator>(), first_context,
+                                            Group::of_all_workers(session->roster(), self.rank)));
   session->start();
-  log(LogLevel::info, "{} of {} has joined; transport: {}", world.describe(world.rank()), world.size(),
-      world.transport());
+  session->await_neighbours("connect");
+  log(LogLevel::info, "{} of {} has joined; transport: {}", world.describe(self.rank),
+      self.is_server() ? world.servers() : world.size(), world.transport());
   return world;
 }
 
@@ -218,6 +264,7 @@ Communicator::Impl& Communicator::impl() const {
 }
 
 const Roster& Backstage::roster(const Communicator& world) { return world.impl().session().roster(); }
+const std::vector<int>& Backstage::members(const Communicator& world) { return world.impl().group().members; }
 const std::shared_ptr<Session>& Backstage::session(const Communicator& world) {
   return world.impl().session_;
 }
@@ -226,16 +273,23 @@ const std::shared_ptr<Allocator>& Backstage::allocator(const Communicator& world
 }
 std::uint64_t Backstage::new_context(Communicator& world) { return world.impl().new_context(); }
 
-int Communicator::rank() const { return impl().session().config().identity.rank; }
-int Communicator::size() const { return impl().session().roster().size(); }
+void Backstage::require_worker(const Communicator& world, std::string_view what) {
+  if (world.impl().is_server()) refuse_on_server(world.impl().session(), what);
+}
+
+Role Communicator::role() const { return impl().is_server() ? Role::server : Role::worker; }
+int Communicator::rank() const { return impl().group().rank; }
+int Communicator::size() const { return impl().group().size(); }
 int Communicator::servers() const { return impl().session().roster().servers; }
 std::string Communicator::transport(Device device) const { return impl().transport(device); }
 TrafficStats Communicator::stats() const { return impl().stats(); }
 
 std::string Communicator::describe(int rank) const {
-  if (rank < 0 || rank >= size())
-    fail("describe: there is no rank {}; the ranks are 0 to {}", rank, size() - 1);
-  return impl().session().roster().describe(rank);
+  const Roster& roster = impl().session().roster();
+  if (rank >= 0 && rank < size()) return roster.describe(impl().group().job_rank(rank));
+  if (roster.is_server(rank) && rank < roster.size()) return roster.describe(rank);
+  fail("describe: there is no rank {}; the ranks are 0 to {}{}", rank, size() - 1,
+       servers() == 0 ? "" : fmt::format(", and the servers {} to {}", roster.workers(), roster.size() - 1));
 }
 
 void Communicator::allreduce(Buffer values, ReduceOp op, Stream stream) {
@@ -280,6 +334,7 @@ RegisteredMemory Communicator::allocate(std::size_t bytes, Device device) {
 }
 
 Communicator Communicator::duplicate() { return Communicator(impl().duplicate()); }
+Communicator Communicator::split(int color, int key) { return Communicator(impl().split({color, key})); }
 void Communicator::abort(std::string_view reason) { impl().abort(reason); }
 
 void Communicator::close() {

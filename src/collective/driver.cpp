@@ -1,25 +1,27 @@
 #include "collective/driver.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/fail.hpp"
 
 namespace gradwire {
 
-Driver::Driver(std::shared_ptr<Session> session, std::uint64_t context)
+// A server's engine never runs, so any rank will do for it.
+Driver::Driver(std::shared_ptr<Session> session, std::uint64_t context, Group group)
     : session_(std::move(session)),
       context_(context),
-      links_(*session_, context),
-      engine_(session_->config().identity.rank, session_->roster().size(),
-              session_->roster().all_share_memory(), links_),
+      group_(std::move(group)),
+      links_(*session_, context, group_),
+      engine_(std::max(group_.rank, 0), group_.size(), group_.all_share_memory(session_->roster()), links_),
       pump_(*session_, *this) {
-  session_->open(context_, *this);
+  session_->open(context_, *this, &group_);
 }
 
 Driver::~Driver() { close(); }
 
 GpuBackend& Driver::serve(Gpu& gpu) {
-  auto backend = std::make_unique<GpuBackend>(*session_, context_, gpu, engine_);
+  auto backend = std::make_unique<GpuBackend>(*session_, context_, group_, gpu, engine_);
   const std::scoped_lock engine_lock(pump_.mutex());
   const std::scoped_lock queue_lock(queue_mutex_);
   gpu_ = std::move(backend);
@@ -35,7 +37,7 @@ std::string Driver::way_to(Device device) const {
 }
 
 void Driver::start(Call& call) {
-  const bool never_waits = session_->roster().size() == 1 && !gpu_;
+  const bool never_waits = group_.size() == 1 && !gpu_;
   enqueue(call, !never_waits);
   if (never_waits) pump_.work_until(call.ended);
 }

@@ -18,7 +18,7 @@ namespace gradwire {
 /// A communicator's order of calls: it queues them, and drives the engine or the GPU's back end through them.
 class Driver final : private Participant, private Pump::Load {
  public:
-  Driver(std::shared_ptr<Session> session, std::uint64_t context);
+  Driver(std::shared_ptr<Session> session, std::uint64_t context, Group group);
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
   ~Driver() override;
@@ -38,6 +38,7 @@ class Driver final : private Participant, private Pump::Load {
   /// Ends all calls, now and from now on, without waiting for a peer. Safe from any thread.
   void close();
 
+  [[nodiscard]] const Group& group() const { return group_; }
   [[nodiscard]] TrafficStats stats() const;
 
   /// As Communicator::transport has it.
@@ -58,6 +59,7 @@ class Driver final : private Participant, private Pump::Load {
 
   std::shared_ptr<Session> session_;
   std::uint64_t context_;
+  Group group_;
   std::atomic<bool> closed_{false};
   std::once_flag close_once_;
 

@@ -22,6 +22,7 @@ Plan Planner::plan(const Call& call) {
   const auto ranks = static_cast<std::size_t>(size_);
   const bool small = bytes.size() <= small_bytes_;
   switch (call.signature.collective) {
+    case Collective::split:
     case Collective::allreduce: {
       if (small) return {.main = {&doubling_, bytes, bytes.size()}};
       const std::size_t lines_in_block = (bytes.size() - 1) / (cache_line * ranks) + 1;

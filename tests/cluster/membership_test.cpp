@@ -55,6 +55,7 @@ struct Rank final : Participant {
 
   JobConfig config{.peer_timeout = 4s, .stall_timeout = 12s};
   Activity doing;
+  Group group;
   std::optional<Membership> membership;
   bool stopped = false;
 };
@@ -65,7 +66,10 @@ struct Job {
   Job() {
     for (int rank = 0; rank < size; ++rank) {
       ranks[rank].config.identity = {rank, size};
-      ranks[rank].membership.emplace(ranks[rank].config, roster, now).open(1, ranks[rank]);
+      ranks[rank].group = Group::of_all_workers(roster, rank);
+      ranks[rank]
+          .membership.emplace(ranks[rank].config, roster, now)
+          .open(1, ranks[rank], ranks[rank].group, now);
       for (const int peer : neighbours_of(rank, size)) {
         if (peer < rank) join(rank, peer);
       }

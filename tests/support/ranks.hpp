@@ -47,10 +47,12 @@ class ReservedPort {
   int port_ = 0;
 };
 
-/// Runs `body` on `size` ranks, each with the options that `options_of` gives for it, and rethrows the first
-/// exception. Catch2's assertions are not safe on these threads: collect results, and check them afterwards.
-inline void run_unlike_ranks(int size, const std::function<void(Communicator&)>& body,
-                             const std::function<ConnectOptions(int rank)>& options_of) {
+/// Runs `body` on `workers` ranks and then on `servers` more, each with the options that `options_of` gives
+/// for its rank in the job, and rethrows the first exception. Catch2's assertions are not safe on these
+/// threads: collect results, and check them afterwards.
+inline void run_unlike_ranks(int workers, const std::function<void(Communicator&)>& body,
+                             const std::function<ConnectOptions(int rank)>& options_of, int servers = 0) {
+  const int size = workers + servers;
   const ReservedPort port;
   std::latch connected(size);
   std::mutex mutex;
@@ -65,8 +67,10 @@ inline void run_unlike_ranks(int size, const std::function<void(Communicator&)>&
   };
   const auto run_rank = [&](int rank) {
     ConnectOptions options = options_of(rank);
-    options.rank = rank;
-    options.size = size;
+    options.role = rank < workers ? Role::worker : Role::server;
+    options.rank = rank < workers ? rank : rank - workers;
+    options.size = workers;
+    options.servers = options.servers.value_or(servers);
     options.rendezvous = port.address();
     std::optional<Communicator> world;  // outlives a failure, so that the cause is noted before its effects
     attempt([&] { world.emplace(Communicator::connect(options)); });
@@ -81,13 +85,24 @@ inline void run_unlike_ranks(int size, const std::function<void(Communicator&)>&
 }
 
 /// The same, with the same options on all ranks, but for the adapter.
-inline void run_ranks(int size, const std::function<void(Communicator&)>& body,
-                      const ConnectOptions& options = {}) {
-  run_unlike_ranks(size, body, [&](int rank) {
+inline void run_job(int workers, int servers, const std::function<void(Communicator&)>& worker_body,
+                    const std::function<void(Communicator&)>& server_body,
+                    const ConnectOptions& options = {}) {
+  const auto body = [&](Communicator& world) {
+    (world.role() == Role::worker ? worker_body : server_body)(world);
+  };
+  const auto options_of = [&](int rank) {
     ConnectOptions own = options;
     own.rdma.hca = candidate_hca(rank);
     return own;
-  });
+  };
+  run_unlike_ranks(workers, body, options_of, servers);
+}
+
+/// A job with no servers.
+inline void run_ranks(int size, const std::function<void(Communicator&)>& body,
+                      const ConnectOptions& options = {}) {
+  run_job(size, 0, body, {}, options);
 }
 
 }  // namespace gradwire::testing

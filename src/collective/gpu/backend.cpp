@@ -22,8 +22,8 @@ constexpr Duration patience_with_draining = 5s;
 
 }  // namespace
 
-GpuBackend::GpuBackend(Session& session, std::uint64_t context, Gpu& gpu, Engine& engine)
-    : session_(session), context_(context), gpu_(gpu), engine_(engine) {}
+GpuBackend::GpuBackend(Session& session, std::uint64_t context, const Group& group, Gpu& gpu, Engine& engine)
+    : session_(session), context_(context), group_(group), gpu_(gpu), engine_(engine) {}
 
 void GpuBackend::admit(Call& call, Stream stream) {
   if (const std::scoped_lock lock(marks_mutex_); !spare_marks_.empty()) {
@@ -79,7 +79,7 @@ bool GpuBackend::advance_newest() {
 }
 
 bool GpuBackend::await_input() {
-  const bool alone = session_.roster().size() == 1;
+  const bool alone = group_.size() == 1;
   if (!newest_->mark->is_reached()) {
     // With several ranks, the session watches all waits.
     const Duration limit = session_.config().stall_timeout;
@@ -93,7 +93,7 @@ bool GpuBackend::await_input() {
     stage_ = Stage::done;
   } else {
     stage_ = Stage::agreement;
-    if (carrier_ == Carrier::unchosen) ballot_.emplace(session_, gpu_.info());
+    if (carrier_ == Carrier::unchosen) ballot_.emplace(session_, group_, gpu_.info());
     engine_.begin_exchange(newest_->signature, ballot_ ? ballot_->cards() : std::span<std::byte>{});
   }
   return true;
@@ -105,7 +105,7 @@ bool GpuBackend::choose_carrier() {
     return false;
   }
   if (const nccl::Library* library = ballot_->winner()) {
-    nccl_.emplace(*library, session_, context_, gpu_, stream_);
+    nccl_.emplace(*library, session_, context_, group_, gpu_, stream_);
   } else {
     ferry_ = std::make_unique<Ferry>(gpu_, *stream_);
   }
@@ -153,8 +153,8 @@ bool GpuBackend::finish_oldest() {
 }
 
 void GpuBackend::count_nccl(const Call& call) {
-  const int rank = session_.config().identity.rank;
-  const int size = session_.roster().size();
+  const int rank = group_.rank;
+  const int size = group_.size();
   const std::size_t bytes = call.bytes.size();
   if (call.signature.collective == Collective::broadcast) {
     nccl_sent_bytes_ += (rank + 1) % size == call.signature.root ? 0 : bytes;

@@ -25,7 +25,7 @@ namespace gradwire {
 /// stream can always be drained, and no kernel of NCCL's holds the GPU while a peer is still computing.
 class GpuBackend {
  public:
-  GpuBackend(Session& session, std::uint64_t context, Gpu& gpu, Engine& engine);
+  GpuBackend(Session& session, std::uint64_t context, const Group& group, Gpu& gpu, Engine& engine);
 
   // For any thread.
 
@@ -70,6 +70,7 @@ class GpuBackend {
 
   Session& session_;
   std::uint64_t context_;
+  const Group& group_;
   Gpu& gpu_;
   Engine& engine_;
   std::shared_ptr<const Stream> stream_ = gpu_.make_stream(Gpu::Priority::urgent);

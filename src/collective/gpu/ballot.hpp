@@ -17,7 +17,7 @@ namespace gradwire {
 class Ballot {
  public:
   /// Loads NCCL, if the settings allow it. Throws Error if they name it and it is missing.
-  Ballot(const Session& session, const GpuInfo& gpu);
+  Ballot(const Session& session, const Group& group, const GpuInfo& gpu);
 
   [[nodiscard]] std::span<std::byte> cards() { return std::as_writable_bytes(std::span(cards_)); }
 
@@ -37,10 +37,12 @@ class Ballot {
     bool has_nccl = false;
   };
 
+  [[nodiscard]] std::string describe(int member) const;
   /// Names two ranks that share a GPU, or is empty.
   [[nodiscard]] std::string find_shared_gpu(bool heeds_host_id) const;
 
   const Session& session_;
+  const Group& group_;
   const nccl::Library* library_ = nullptr;
   std::vector<Card> cards_;
 };

@@ -13,16 +13,16 @@ constexpr Duration grace_after_failure = 1500ms;
 
 }  // namespace
 
-Queue::Queue(const Library& library, Session& session, std::uint64_t context, Gpu& gpu,
+Queue::Queue(const Library& library, Session& session, std::uint64_t context, const Group& group, Gpu& gpu,
              std::shared_ptr<const Stream> stream)
     : library_(library),
       session_(session),
+      group_(group),
       gpu_(gpu),
       stream_(std::move(stream)),
       launcher_(std::make_shared<Launcher>(library.make_comm(), gpu, stream_)),
-      side_links_(session, Session::side_of(context)),
-      side_(session.config().identity.rank, session.roster().size(), session.roster().all_share_memory(),
-            side_links_) {}
+      side_links_(session, Session::side_of(context), group),
+      side_(group.rank, group.size(), group.all_share_memory(session.roster()), side_links_) {}
 
 void Queue::push(Call& call) {
   calls_.at(pushed_++ % calls_.size()) = &call;
@@ -49,13 +49,13 @@ bool Queue::join() {
   if (!id_) {
     check_variables(config);
     const Gpu::Current current(gpu_);
-    id_ = config.identity.rank == 0 ? library_.make_id() : Id{};
+    id_ = group_.rank == 0 ? library_.make_id() : Id{};
     side_.begin_exchange(at(oldest_).signature, *id_);
     return true;
   }
   if (!side_.finished()) return false;
   const char* network = wants_plugin(config) ? offer_plugin(session_) : nullptr;
-  launcher_->start({*id_, config.identity.rank, config.identity.size, network});
+  launcher_->start({*id_, group_.rank, group_.size(), network});
   has_joined_ = true;
   return true;
 }

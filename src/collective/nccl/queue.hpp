@@ -22,7 +22,7 @@ namespace gradwire::nccl {
 /// ended undisturbed. That runs on links of its own, since the next calls are being compared meanwhile.
 class Queue {
  public:
-  Queue(const Library& library, Session& session, std::uint64_t context, Gpu& gpu,
+  Queue(const Library& library, Session& session, std::uint64_t context, const Group& group, Gpu& gpu,
         std::shared_ptr<const Stream> stream);
 
   [[nodiscard]] bool empty() const { return oldest_ == pushed_; }
@@ -54,6 +54,7 @@ class Queue {
 
   const Library& library_;
   Session& session_;
+  const Group& group_;
   Gpu& gpu_;
   std::shared_ptr<const Stream> stream_;
   std::optional<Id> id_;

@@ -21,6 +21,7 @@ gradwire_add_layer(gradwire_kernels INTO gradwire SOURCES
   cpu/matmul_sparse.cpp
   cpu/memory.cpp
   cpu/optimizer.cpp
+  cpu/pairwise.cpp
   cpu/parallel.cpp
   cpu/pool.cpp
   cpu/reduce.cpp

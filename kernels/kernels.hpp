@@ -220,6 +220,31 @@ struct MatMul {
   bool may_skip_zeros = false;
 };
 
+/// x is [batch, vectors, width].
+struct PairsShape {
+  Index batch;
+  Index vectors;
+  Index width;
+
+  /// Pairs go (1, 0), (2, 0), (2, 1), (3, 0) and so on. This many come before (vector, 0).
+  static constexpr Index pairs_before(Index vector) { return vector * (vector - 1) / 2; }
+  [[nodiscard]] constexpr Index pairs() const { return pairs_before(vectors); }
+};
+
+/// y [batch, pairs] gets the dot product of each pair of a sample's vectors.
+struct PairwiseDots {
+  PairsShape shape;
+  const float* x;
+  float* y;
+};
+
+struct PairwiseDotsBackward {
+  PairsShape shape;
+  const float* x;
+  const float* dy;
+  float* dx;
+};
+
 // Sliding windows. Images are [batch, height, width, channels], and filters [out, in, height, width].
 
 /// How a window slides along the height or the width.
@@ -320,9 +345,9 @@ struct AdamWUpdate {
   float eps;
 };
 
-using Kernel =
-    std::variant<Fill, Copy, Cast, Gather, GatherBackward, Unary, UnaryBackward, Binary, Compare, Dropout,
-                 Check, Sum, SumsOfSquares, ArgMax, Softmax, CrossEntropy, CrossEntropyBackward, MatMul, Conv,
-                 ConvBackward, Pool, PoolBackward, SgdUpdate, AdamWUpdate>;
+using Kernel = std::variant<Fill, Copy, Cast, Gather, GatherBackward, Unary, UnaryBackward, Binary, Compare,
+                            Dropout, Check, Sum, SumsOfSquares, ArgMax, Softmax, CrossEntropy,
+                            CrossEntropyBackward, MatMul, PairwiseDots, PairwiseDotsBackward, Conv,
+                            ConvBackward, Pool, PoolBackward, SgdUpdate, AdamWUpdate>;
 
 }  // namespace gradwire::kernels

@@ -157,6 +157,9 @@ constexpr Case cases[] = {
   {"linear with ReLU", linear<true>},
   {"matmul", [](Arrays& a) -> Kernel {
     return MatMul{7, 9, 11, {a.any(77), 1, 7}, {a.any(99), 9, 1}, a.updated(63), true}; }},
+  {"pairwise_dots", [](Arrays& a) -> Kernel { return PairwiseDots{{3, 7, 8}, a.any(168), a.result(63)}; }},
+  {"pairwise_dots' gradient", [](Arrays& a) -> Kernel {
+    return PairwiseDotsBackward{{3, 7, 8}, a.any(168), a.any(63), a.result(168)}; }},
   {"conv2d", conv<16, ConvTail::relu>},
   {"conv2d with TF32", conv<16, ConvTail::relu>, true},
   {"conv2d with pooling", conv<16, ConvTail::relu_pool>},

@@ -107,6 +107,10 @@ GRADWIRE_API Tensor matmul(const Tensor& a, const Tensor& b);
 /// x [..., in] times the transpose of weight [out, in], plus bias [out] if there is one.
 GRADWIRE_API Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 
+/// The dot product of each pair of a sample's vectors, from x [samples, n, width] to [samples, n (n - 1) /
+/// 2]. The pairs are in the order of torch.tril_indices(n, n, -1): (1, 0), (2, 0), (2, 1) and so on.
+GRADWIRE_API Tensor pairwise_dots(const Tensor& x);
+
 /// A size along height and width. One number stands for both.
 struct Size2d {
   constexpr Size2d(int both) : height(both), width(both) {}

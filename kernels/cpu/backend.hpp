@@ -26,6 +26,8 @@ void run(const Softmax& softmax);
 void run(const CrossEntropy& loss);
 void run(const CrossEntropyBackward& loss);
 void run(const MatMul& product);
+void run(const PairwiseDots& dots);
+void run(const PairwiseDotsBackward& dots);
 void run(const Conv& conv);
 void run(const ConvBackward& conv);
 void run(const Pool& pool);

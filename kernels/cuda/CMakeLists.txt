@@ -13,6 +13,7 @@ gradwire_add_module(gradwire_cuda_kernels
     elementwise.cu
     matmul.cpp
     optimizer.cu
+    pairwise.cu
     pool.cu
     reduce.cu
     softmax.cu

@@ -61,6 +61,8 @@ void run(const Softmax& softmax, const Site& site);
 void run(const CrossEntropy& loss, const Site& site);
 void run(const CrossEntropyBackward& loss, const Site& site);
 void run(const MatMul& product, const Site& site);
+void run(const PairwiseDots& dots, const Site& site);
+void run(const PairwiseDotsBackward& dots, const Site& site);
 void run(const Conv& conv, const Site& site);
 void run(const ConvBackward& conv, const Site& site);
 void run(const Pool& pool, const Site& site);

@@ -100,6 +100,7 @@ TEST_CASE("bad products, convolutions and pools") {
   const Tensor x = floats({1, 2, 4, 4});
   const Tensor weight = floats({3, 2, 3, 3});
   REFUSED("matmul", "[4, 5]", matmul(floats({2, 3}), floats({4, 5})));
+  REFUSED("pairwise_dots", "[2, 3]", pairwise_dots(floats({2, 3})));
   REFUSED("matmul", "[3]", matmul(floats({2, 3}), floats({3})));
   REFUSED("matmul", "int64", matmul(floats({2, 3}), integers({3, 2})));
   REFUSED("linear", "[3, 5]", linear(floats({2, 3}), floats({3, 5})));

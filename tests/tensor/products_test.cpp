@@ -51,6 +51,15 @@ TEST_CASE("matrix products beyond the sizes of cache blocks") {
   }
 }
 
+TEST_CASE("pairwise dot products around the sizes of vectors and strips") {
+  for (const int vectors : {0, 1, 2, 3, 16, 17, 18, 27, 35}) {
+    for (const int width : {0, 1, 4, 7, 16, 24, 33})
+      check(OP(pairwise_dots(x[0])), {any({2, vectors, width})});
+  }
+  check(OP(pairwise_dots(x[0])), {any({0, 3, 4})});
+  check(OP(pairwise_dots(x[0])), {any({70, 27, 16})});
+}
+
 TEST_CASE("matrix products of nothing, without a bias, and with other numbers of axes") {
   check_products(0, 3, 4);
   check_products(3, 0, 4);

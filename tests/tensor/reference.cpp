@@ -258,6 +258,20 @@ Array linear(const Array& x, const Array& weight, const std::optional<Array>& bi
   });
 }
 
+Array pairwise_dots(const Array& x) {
+  std::vector<std::pair<std::int64_t, std::int64_t>> pairs;
+  for (std::int64_t i = 0; i < extent(x, 1); ++i) {
+    for (std::int64_t j = 0; j < i; ++j) pairs.emplace_back(i, j);
+  }
+  return tabulate({extent(x, 0), std::ssize(pairs)}, [&](Position p) {
+    const auto [i, j] = pairs[p[1]];
+    Real result;
+    for (std::int64_t k = 0; k < extent(x, 2); ++k)
+      result.add_product(at(x, {p[0], i, k}), at(x, {p[0], j, k}));
+    return result;
+  });
+}
+
 Array conv2d(const Array& x, const Array& weight, const std::optional<Array>& bias,
              const ConvOptions& options) {
   const Size2d window(static_cast<int>(extent(weight, 2)), static_cast<int>(extent(weight, 3)));

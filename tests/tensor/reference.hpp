@@ -72,6 +72,7 @@ Array gather(const Array& x, int axis, const Array& index);
 
 Array matmul(const Array& a, const Array& b);
 Array linear(const Array& x, const Array& weight, const std::optional<Array>& bias = {});
+Array pairwise_dots(const Array& x);
 Array conv2d(const Array& x, const Array& weight, const std::optional<Array>& bias = {},
              const ConvOptions& options = {});
 Array max_pool2d(const Array& x, Size2d window, const PoolOptions& options = {});

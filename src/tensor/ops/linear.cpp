@@ -86,4 +86,16 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   });
 }
 
+Tensor pairwise_dots(const Tensor& x) {
+  require_axes("pairwise_dots", x, 3, "the input", "[samples, vectors, width]");
+  const kernels::PairsShape shape{x.shape()[0], x.shape()[1], x.shape()[2]};
+  const Tensor y = make_tensor(x.device(), {shape.batch, shape.pairs()});
+  launch(x.device(), kernels::PairwiseDots{shape, data_of(x), data_of(y)});
+  return record(y, {x}, [shape, x = x.detach()](const Tensor& dy, Gradients& inputs) {
+    inputs.write(0, [&](float* dx) {
+      launch(dy.device(), kernels::PairwiseDotsBackward{shape, data_of(x), data_of(dy), dx});
+    });
+  });
+}
+
 }  // namespace gradwire

@@ -63,6 +63,9 @@ include(compute.cmake)
 
 # Where the wings meet.
 add_subdirectory(train)
+gradwire_add_test(rows
+  SOURCES ps/rows_memory_test.cpp ps/rows_model_test.cpp ps/rows_optimizer_test.cpp
+  LINK gradwire_sparse gradwire_comm)
 
 # The commands.
 if(GRADWIRE_BUILD_TOOLS)

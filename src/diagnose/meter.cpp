@@ -1,13 +1,12 @@
 #include "diagnose/meter.hpp"
 
-#include <sys/sysinfo.h>
-
 #include <algorithm>
 #include <cstring>
 #include <thread>
 #include <utility>
 
 #include "base/fail.hpp"
+#include "base/memory_room.hpp"
 #include "base/random.hpp"
 #include "base/thread.hpp"
 #include "collective/call.hpp"
@@ -18,12 +17,8 @@ namespace {
 
 constexpr std::size_t page_bytes = 4096;
 
-// The kernel would grant more, and kill the process once the pages are used.
 std::size_t room_for(std::size_t message_bytes) {
-  struct sysinfo host {};
-  if (sysinfo(&host) == 0 && message_bytes > host.totalram * host.mem_unit / 2) {
-    fail<Error>("two messages of {} bytes do not fit in this host's memory", message_bytes);
-  }
+  require_host_memory(2 * message_bytes, fmt::format("two messages of {} bytes", message_bytes));
   return (message_bytes / page_bytes + 1) * page_bytes;
 }
 

@@ -7,8 +7,8 @@ namespace {
 
 /// Beside long entries, 7 bytes of index are little. Short ones get 4.6, and pay with more rebuilding.
 IndexShape shape_for(std::size_t entry_bytes, double phase) {
-  if (entry_bytes >= 48) return {.max_load = 0.8, .growth = 2, .phase = phase};
-  return {.max_load = 0.93, .growth = 1.125, .phase = phase};
+  if (entry_bytes >= 48) return {.max_load = 0.8, .growth = 2, .fineness = 3, .phase = phase};
+  return {.max_load = 0.93, .growth = 1.125, .fineness = 6, .phase = phase};
 }
 
 }  // namespace
@@ -30,47 +30,44 @@ std::byte* KeyMap::find(Key key) const {
   const std::uint64_t hash = hash_of(key);
   const Segment& segment = segments_[segment_number(hash)];
   const std::uint32_t position = segment.find(key, hash);
-  return position < segment.size() ? segment.entry(position) : nullptr;
+  return position != Segment::absent ? segment.entry(position) : nullptr;
 }
 
-// A lookup misses the cache twice, at the bucket and at the entry. So each key passes three stations, and
-// what the next one needs arrives while other keys have their turn.
+// A lookup misses the cache and the TLB twice, at the bucket and at the entry. A processor overlaps such
+// misses only if few instructions lie between them, so each stage is a short loop over many keys.
 void KeyMap::find(std::span<const Key> keys, std::byte** entries, std::size_t wanted_bytes) const {
-  constexpr std::size_t lead = 16;
-  struct Lookup {
-    std::uint64_t hash;
-    const Bucket* home;
-    bool absent;
-  };
-  std::array<Lookup, 4 * lead> lookups;
+  constexpr std::size_t block = 128;
+  std::array<std::uint64_t, block> hashes;
+  std::array<const Bucket*, block> homes;
+  std::array<std::uint32_t, block> guesses;
+  const auto segment = [&](std::size_t i) -> const Segment& { return segments_[segment_number(hashes[i])]; };
 
-  const auto fetch_bucket = [&](std::size_t i) {
-    Lookup& lookup = lookups[i % lookups.size()];
-    lookup.hash = hash_of(keys[i]);
-    lookup.home = &segments_[segment_number(lookup.hash)].bucket_of(lookup.hash);
-    __builtin_prefetch(lookup.home);
-  };
-  const auto fetch_entry = [&](std::size_t i) {
-    Lookup& lookup = lookups[i % lookups.size()];
-    const Segment& segment = segments_[segment_number(lookup.hash)];
-    entries[i] = segment.guess(*lookup.home, lookup.hash);
-    lookup.absent = entries[i] == nullptr && lookup.home->has_empty_slot();
-    if (entries[i] != nullptr) {
-      prefetch(entries[i], wanted_bytes);
-    } else if (!lookup.absent) {
-      for (const std::uint32_t skipped : {1, 2}) __builtin_prefetch(&segment.bucket_of(lookup.hash, skipped));
-    }
-  };
-  const auto confirm = [&](std::size_t i) {
-    if (lookups[i % lookups.size()].absent) return;
-    if (entries[i] == nullptr || load<Key>(entries[i]) != keys[i]) entries[i] = find(keys[i]);
-  };
-
-  // Before its start, a station's index wraps round to a large one.
-  for (std::size_t i = 0; i < keys.size() + 2 * lead; ++i) {
-    if (i < keys.size()) fetch_bucket(i);
-    if (i - lead < keys.size()) fetch_entry(i - lead);
-    if (i - 2 * lead < keys.size()) confirm(i - 2 * lead);
+  for (std::size_t first = 0; first < keys.size(); first += block) {
+    std::byte** const found = entries + first;
+    const std::size_t count = std::min(block, keys.size() - first);
+    const auto for_each_key = [count](const auto& stage) {
+      for (std::size_t i = 0; i < count; ++i) stage(i);
+    };
+    for_each_key([&](std::size_t i) { hashes[i] = hash_of(keys[first + i]); });
+    for_each_key([&](std::size_t i) { homes[i] = &segment(i).bucket_of(hashes[i]); });
+    for_each_key([&](std::size_t i) { __builtin_prefetch(homes[i]); });
+    for_each_key([&](std::size_t i) {
+      guesses[i] = segment(i).guess(*homes[i], hashes[i]);
+      if (guesses[i] != Segment::unknown) return;
+      for (std::uint32_t next = 1; next <= 3; ++next) __builtin_prefetch(homes[i] + next);
+    });
+    for_each_key([&](std::size_t i) {
+      if (guesses[i] == Segment::unknown) guesses[i] = segment(i).guess_further(hashes[i]);
+      found[i] = guesses[i] != Segment::absent ? segment(i).entry(guesses[i]) : nullptr;
+    });
+    for_each_key([&](std::size_t i) {
+      if (found[i] != nullptr) __builtin_prefetch(found[i]);
+    });
+    for_each_key([&](std::size_t i) {
+      if (found[i] == nullptr) return;
+      prefetch(found[i], wanted_bytes);
+      if (load<Key>(found[i]) != keys[first + i]) found[i] = find(keys[first + i]);
+    });
   }
 }
 
@@ -101,11 +98,6 @@ void KeyMap::trim(const Demand& demand) {
   }
 }
 
-void KeyMap::expect(Key key) const {
-  const std::uint64_t hash = hash_of(key);
-  __builtin_prefetch(&segments_[segment_number(hash)].bucket_of(hash));
-}
-
 std::byte* KeyMap::insert(Key key) {
   const std::uint64_t hash = hash_of(key);
   ++size_;
@@ -115,7 +107,7 @@ std::byte* KeyMap::insert(Key key) {
 void KeyMap::erase(Key key) {
   const std::uint64_t hash = hash_of(key);
   Segment& segment = segments_[segment_number(hash)];
-  if (const std::uint32_t position = segment.find(key, hash); position < segment.size()) {
+  if (const std::uint32_t position = segment.find(key, hash); position != Segment::absent) {
     segment.erase(position);
     --size_;
   }

@@ -50,8 +50,6 @@ class KeyMap {
   /// Lets any keys have the spare room that `demand` does not need.
   void trim(const Demand& demand);
 
-  /// Speeds up an `insert` that follows soon.
-  void expect(Key key) const;
   /// Adds a key that is absent, into reserved room. The rest of its entry holds anything.
   std::byte* insert(Key key);
   /// Does nothing if the key is absent.

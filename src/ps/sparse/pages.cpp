@@ -38,8 +38,8 @@ std::byte* PagePool::take(unsigned level) {
 
 std::uint64_t PagedArray::bytes_for(std::uint32_t count) const {
   if (count == 0) return 0;
-  const std::uint32_t last = (count - 1) | ((1U << level_of(count - 1)) - 1);
-  return (std::uint64_t{last} + 1) * element_bytes_ + (page_of(last) + 1) * sizeof(std::byte*);
+  return std::uint64_t{end_of_page(count - 1)} * element_bytes_ +
+         (page_of(count - 1) + 1) * sizeof(std::byte*);
 }
 
 void PagedArray::grow(std::uint32_t count) {

@@ -1,9 +1,5 @@
 #pragma once
 
-// Arrays that grow without moving, so that growth never needs the old and the new memory at once. An array's
-// first 128 pages hold one element each. From there on, each level has 64 pages of twice the size before. So
-// under 1/64 of an array is spare, whatever its length.
-
 #include <array>
 #include <bit>
 #include <cstddef>
@@ -46,14 +42,23 @@ class PagePool {
   std::array<std::vector<std::byte*>, 32> returned_;
 };
 
+/// An array that grows without moving, so that growth never needs the old and the new memory at once. Its
+/// first pages hold one element each. From there on, each level has 2^fineness pages of twice the size
+/// before. So less than one part in 2^fineness is spare at any length, and a coarser array has a shorter list
+/// of pages.
 class PagedArray {
  public:
-  explicit PagedArray(PagePool& pool)
-      : element_bytes_(static_cast<std::uint32_t>(pool.element_bytes())), pool_(&pool) {}
+  PagedArray(PagePool& pool, unsigned fineness)
+      : element_bytes_(static_cast<std::uint32_t>(pool.element_bytes())), fineness_(fineness), pool_(&pool) {}
 
   std::byte* operator[](std::uint32_t index) const {
     const std::size_t within = index & ((1U << level_of(index)) - 1);
     return pages_[page_of(index)] + within * element_bytes_;
+  }
+
+  /// The elements from `index` to here follow one another in memory.
+  [[nodiscard]] std::uint32_t end_of_page(std::uint32_t index) const {
+    return (index | ((1U << level_of(index)) - 1)) + 1;
   }
 
   [[nodiscard]] std::size_t element_bytes() const { return element_bytes_; }
@@ -68,14 +73,17 @@ class PagedArray {
   void shrink(std::uint32_t count);
 
  private:
-  static unsigned level_of(std::uint32_t index) { return std::bit_width(index | 127U) - 7U; }
-  static std::uint32_t page_of(std::uint32_t index) {
-    return 64 * level_of(index) + (index >> level_of(index));
+  [[nodiscard]] unsigned level_of(std::uint32_t index) const {
+    return std::bit_width((index >> fineness_) | 1U) - 1U;
+  }
+  [[nodiscard]] std::uint32_t page_of(std::uint32_t index) const {
+    return (level_of(index) << fineness_) + (index >> level_of(index));
   }
 
   std::vector<std::byte*> pages_;
   std::uint32_t element_bytes_;
   std::uint32_t capacity_ = 0;
+  unsigned fineness_;
   PagePool* pool_;
 };
 

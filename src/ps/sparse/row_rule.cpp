@@ -1,10 +1,11 @@
 #include "ps/sparse/row_rule.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "base/random.hpp"
-#include "ps/sparse/pages.hpp"
+#include "ps/sparse/record.hpp"
 
 namespace gradwire::ps {
 namespace {
@@ -59,15 +60,12 @@ auto step_of(const FTRL& rule, const Update& update) {
 }
 
 template <class Step>
-void for_each_weight(const Step step, std::span<float* const> rows, std::size_t width, std::size_t floats,
-                     const float* gradients, float scale) {
-  constexpr std::size_t lead = 12;
-  for (std::size_t i = 0; i < rows.size() + lead; ++i) {
-    if (i < rows.size() && rows[i] != nullptr) prefetch(rows[i], floats * sizeof(float));
-    if (i < lead) continue;
-    if (float* const row = rows[i - lead]) {
+void for_each_weight(const Step step, std::span<float* const> rows, std::size_t width, const float* gradients,
+                     float scale) {
+  for (float* const row : rows) {
+    if (row != nullptr) {
 #pragma omp simd
-      for (std::size_t j = 0; j < width; ++j) step(row + j, width, gradients[j] * scale);
+      for (std::size_t i = 0; i < width; ++i) step(row + i, width, gradients[i] * scale);
     }
     gradients += width;
   }
@@ -92,9 +90,20 @@ void RowRule::start_weights(Key key, float* weights) const {
     return;
   }
   const std::uint64_t stream = random_word(seed_, key);
-  for (std::size_t i = 0; i < width_; ++i) {
-    weights[i] = (2 * unit_interval(random_word(stream, i)) - 1) * initial_range_;
-  }
+  // Four at a time, from the top 24 bits of each half of a word.
+  using Words = std::uint64_t __attribute__((vector_size(16)));
+  using Halves = std::int32_t __attribute__((vector_size(16)));
+  using Floats = float __attribute__((vector_size(16)));
+  const auto four_from = [stream, range = initial_range_](std::size_t first) {
+    const Words words{random_word(stream, first / 2), random_word(stream, first / 2 + 1)};
+    return __builtin_convertvector(std::bit_cast<Halves>(words) >> 8, Floats) * 0x1p-23F * range;
+  };
+  std::size_t first = 0;
+  for (; first + 4 <= width_; first += 4)
+    store(four_from(first), reinterpret_cast<std::byte*>(weights + first));
+  if (first == width_) return;
+  const Floats last = four_from(first);
+  for (std::size_t i = first; i < width_; ++i) weights[i] = last[i - first];
 }
 
 void RowRule::start_row(Key key, float* row) const {
@@ -105,7 +114,7 @@ void RowRule::start_row(Key key, float* row) const {
 void RowRule::apply(std::span<float* const> rows, const float* gradients, const Update& update) const {
   const auto apply_if = [&](const auto* rule) {
     if (rule == nullptr) return;
-    for_each_weight(step_of(*rule, update), rows, width_, floats_, gradients, narrow(update.scale));
+    for_each_weight(step_of(*rule, update), rows, width_, gradients, narrow(update.scale));
   };
   apply_if(optimizer_.get_if<SGD>());
   apply_if(optimizer_.get_if<Adagrad>());

@@ -52,6 +52,19 @@ void RowStore::make_room(const std::function<Demand()>& survey) {
   candidates_.reserve(demand.candidates);
 }
 
+bool RowStore::try_to_make_room(const Demand& demand) {
+  const std::uint64_t cost = rows_.cost_of(demand.rows) + candidates_.cost_of(demand.candidates);
+  if (cost > 0 && max_bytes_ != 0 && bytes() + cost > max_bytes_ - max_bytes_ / 16) return false;
+  try {
+    require(cost);
+  } catch (const OutOfMemory&) {
+    return false;
+  }
+  rows_.reserve(demand.rows);
+  candidates_.reserve(demand.candidates);
+  return true;
+}
+
 void RowStore::reclaim(std::uint64_t count) {
   if (!ages() || clock_ <= max_age_) return;
   const auto is_dead = [this](const std::byte* entry) {

@@ -64,6 +64,9 @@ class RowStore {
   /// keys, which moves entries: then it calls `survey` again.
   void make_room(const std::function<Demand()>& survey);
 
+  /// Reserves `demand` only if memory is plentiful.
+  bool try_to_make_room(const Demand& demand);
+
   /// Looks for forgotten keys among the next `count` rows and candidates.
   void reclaim(std::uint64_t count);
 

@@ -1,8 +1,9 @@
 #include "ps/sparse/segment.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <cstring>
+#include <vector>
 
 #include "base/fail.hpp"
 
@@ -14,15 +15,21 @@ constexpr std::uint32_t max_entries = 1U << 27U;
 
 }  // namespace
 
+std::uint32_t Segment::guess_further(std::uint64_t hash) const {
+  for (std::uint32_t number = after(home_of(hash));; number = after(number)) {
+    if (const std::uint32_t position = guess(bucket(number), hash); position != unknown) return position;
+  }
+}
+
 std::uint32_t Segment::find(Key key, std::uint64_t hash) const {
-  if (size_ == 0) return size_;
+  if (size_ == 0) return absent;
   for (std::uint32_t number = home_of(hash);; number = after(number)) {
     const Bucket& here = bucket(number);
     for (std::uint32_t found = here.matches(~position_mask_, tag_of(hash)); found != 0; found &= found - 1) {
       const std::uint32_t position = here.slots[std::countr_zero(found)] & position_mask_;
       if (load<Key>(entries_[position]) == key) return position;
     }
-    if (here.has_empty_slot()) return size_;
+    if (here.has_empty_slot()) return absent;
   }
 }
 
@@ -35,31 +42,21 @@ Segment::Place Segment::place_of(std::uint32_t position) const {
   }
 }
 
-inline void Segment::index(std::uint64_t hash, std::uint32_t position) {
-  for (std::uint32_t number = home_of(hash);; number = after(number)) {
-    Bucket& here = bucket(number);
-    if (const std::uint32_t free = here.free_slots(); free != 0) {
-      std::uint32_t& slot = here.slots[std::countr_zero(free)];
-      if (slot == Bucket::tombstone) --tombstones_;
-      slot = tag_of(hash) | position;
-      return;
-    }
-  }
-}
-
+// Counting each bucket's slots apart spares the loop from ever reading a bucket.
 void Segment::rebuild_index() {
+  std::vector<std::uint8_t> filled(bucket_count_);
   for (std::uint32_t number = 0; number < bucket_count_; ++number) bucket(number) = {};
   tombstones_ = 0;
-  constexpr std::uint32_t block = 32;
-  std::array<std::uint64_t, block> hashes;
-  for (std::uint32_t first = 0; first < size_; first += block) {
-    const std::uint32_t count = std::min(block, size_ - first);
-    for (std::uint32_t i = 0; i < count; ++i) {
-      __builtin_prefetch(entries_[std::min(first + i + block, size_ - 1)]);
-      hashes[i] = hash_of(load<Key>(entries_[first + i]));
-      __builtin_prefetch(&bucket(home_of(hashes[i])));
+  const std::size_t entry_bytes = entries_.element_bytes();
+  for (std::uint32_t position = 0; position < size_;) {
+    const std::uint32_t end = std::min(size_, entries_.end_of_page(position));
+    for (const std::byte* entry = entries_[position]; position < end; ++position, entry += entry_bytes) {
+      if (position + 16 < end) __builtin_prefetch(entry + 16 * entry_bytes);
+      const std::uint64_t hash = hash_of(load<Key>(entry));
+      std::uint32_t number = home_of(hash);
+      while (filled[number] == Bucket::size) number = after(number);
+      bucket(number).slots[filled[number]++] = tag_of(hash) | position;
     }
-    for (std::uint32_t i = 0; i < count; ++i) index(hashes[i], first + i);
   }
 }
 
@@ -87,18 +84,25 @@ void Segment::reserve(std::uint64_t more) {
   const std::uint32_t count = checked_size(more);
   entries_.grow(count);
   if (count <= index_capacity_) return;
-  buckets_.grow(buckets_for(count));
-  bucket_count_ = buckets_.capacity();
+  const std::uint32_t bucket_count = buckets_for(count);
+  buckets_.grow(bucket_count);
+  bucket_count_ = bucket_count;
   index_capacity_ = static_cast<std::uint32_t>(shape_.max_load * Bucket::size * bucket_count_);
   position_mask_ = std::bit_ceil(index_capacity_) - 1;
   rebuild_index();
 }
 
 std::byte* Segment::insert(Key key, std::uint64_t hash) {
-  index(hash, size_);
+  std::uint32_t number = home_of(hash);
+  std::uint32_t free = 0;
+  while ((free = bucket(number).free_slots()) == 0) number = after(number);
+  std::uint32_t& slot = bucket(number).slots[std::countr_zero(free)];
+  if (slot == Bucket::tombstone) --tombstones_;
+  slot = tag_of(hash) | size_;
+
   std::byte* const added = entries_[size_++];
   store(key, added);
-  if (size_ < entries_.capacity()) prefetch(entries_[size_], entries_.element_bytes());
+  prefetch(added + entries_.element_bytes(), entries_.element_bytes());  // most likely the next to be added
   return added;
 }
 

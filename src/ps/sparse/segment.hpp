@@ -18,6 +18,8 @@ inline std::uint64_t hash_of(Key key) { return random_word(key, 0); }
 struct IndexShape {
   double max_load;
   double growth;
+  /// As PagedArray has it.
+  unsigned fineness;
   /// From 0 to 1. Segments that fill alike but differ in this grow at different times.
   double phase;
 };
@@ -27,25 +29,32 @@ struct IndexShape {
 class Segment {
  public:
   Segment(PagePool& entries, PagePool& buckets, const IndexShape& shape)
-      : buckets_(buckets), entries_(entries), shape_(shape) {}
+      : buckets_(buckets, shape.fineness), entries_(entries, 6), shape_(shape) {}
 
   [[nodiscard]] std::uint32_t size() const { return size_; }
   [[nodiscard]] std::byte* entry(std::uint32_t position) const { return entries_[position]; }
   [[nodiscard]] std::uint64_t bytes() const { return entries_.bytes() + buckets_.bytes(); }
 
-  /// Where the search for a key starts, or a later stop.
-  [[nodiscard]] const Bucket& bucket_of(std::uint64_t hash, std::uint32_t skipped = 0) const {
-    const std::uint32_t number = home_of(hash) + skipped;
-    return number < bucket_count_ ? bucket(number) : no_bucket;
+  /// In place of a position.
+  static constexpr std::uint32_t absent = UINT32_MAX;
+  static constexpr std::uint32_t unknown = UINT32_MAX - 1;
+
+  /// Where the search for a key starts.
+  [[nodiscard]] const Bucket& bucket_of(std::uint64_t hash) const {
+    return bucket_count_ != 0 ? bucket(home_of(hash)) : no_bucket;
   }
 
-  /// The entry in `home` that is probably the key's, without a look at it. Null if there is none.
-  [[nodiscard]] std::byte* guess(const Bucket& home, std::uint64_t hash) const {
-    const std::uint32_t found = home.matches(~position_mask_, tag_of(hash));
-    return found != 0 ? entries_[home.slots[std::countr_zero(found)] & position_mask_] : nullptr;
+  /// The position that is most likely the key's, by one bucket alone and without a look at any entry.
+  [[nodiscard]] std::uint32_t guess(const Bucket& here, std::uint64_t hash) const {
+    const std::uint32_t found = here.matches(~position_mask_, tag_of(hash));
+    if (found != 0) return here.slots[std::countr_zero(found)] & position_mask_;
+    return here.has_empty_slot() ? absent : unknown;
   }
 
-  /// The key's position, or `size()`.
+  /// The same by the buckets after the first. It is never `unknown`.
+  [[nodiscard]] std::uint32_t guess_further(std::uint64_t hash) const;
+
+  /// The key's position, or `absent`.
   [[nodiscard]] std::uint32_t find(Key key, std::uint64_t hash) const;
 
   [[nodiscard]] bool has_room_for(std::uint64_t more) const {
@@ -86,7 +95,6 @@ class Segment {
   [[nodiscard]] Place place_of(std::uint32_t position) const;
   [[nodiscard]] std::uint32_t checked_size(std::uint64_t more) const;
   [[nodiscard]] std::uint32_t buckets_for(std::uint32_t count) const;
-  void index(std::uint64_t hash, std::uint32_t position);
   void rebuild_index();
 
   PagedArray buckets_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <optional>
 #include <vector>
 
 #include "base/fail.hpp"
@@ -17,7 +18,7 @@ using Keys = std::span<const Key>;
 using Demand = RowStore::Demand;
 
 /// So many rows stay in the cache from one pass over them to the next.
-constexpr std::size_t block = 512;
+constexpr std::size_t block = 128;
 
 Keys block_at(Keys keys, std::size_t first) {
   return keys.subspan(first, std::min(block, keys.size() - first));
@@ -25,7 +26,7 @@ Keys block_at(Keys keys, std::size_t first) {
 
 }  // namespace
 
-// A change first finds its keys and reserves all that they need. From there on nothing can fail.
+// A change first reserves all that its keys need. From there on nothing can fail.
 class SparseShard::Impl {
  public:
   explicit Impl(const SparseOptions& options)
@@ -59,46 +60,19 @@ class SparseShard::Impl {
 
   void update(Keys keys, const float* gradients, const Update& update) {
     store_.advance_clock(update.step);
-    Demand promised;
-    store_.make_room([&] {
-      Demand demand;
-      promised = promised_;
-      locate(keys);
-      for (std::size_t i = 0; i < keys.size(); ++i) {
-        if (store_.is_alive(rows_[i])) continue;
-        const std::int64_t count = count_so_far(i) + 1;
-        if (count >= options_.admit_at) {
-          if (rows_[i] == nullptr) demand.rows.add(keys[i]);
-          continue;
-        }
-        if (candidates_[i] == nullptr) demand.candidates.add(keys[i]);
-        // This update leaves it to the pending commit to admit the key.
-        if (count + 1 == options_.admit_at && sum_.contains(keys[i])) promised.rows.add(keys[i]);
-      }
-      return demand += promised;
-    });
-    promised_ = promised;
-    apply_located(keys, gradients, update);
+    if (!sum_.keys().empty() || !make_room_unseen(keys)) make_room_for_update(keys);
+    apply(keys, gradients, update);
   }
 
   void stage(std::uint64_t round, Keys keys, const float* gradients) {
     if (round != round_) drop_sum();
     round_ = round;
-    sum_.add(keys, gradients, [&](Keys fresh) {
-      Demand promised;
-      store_.make_room([&] {
-        promised = promised_;
-        locate(fresh);
-        for (std::size_t i = 0; i < fresh.size(); ++i) {
-          const bool has_row = rows_[i] != nullptr;
-          if (!has_row && count_so_far(i) + 1 >= options_.admit_at) promised.rows.add(fresh[i]);
-          // The commit's step is not known yet, and by then any key may be forgotten.
-          const bool is_new = !has_row && candidates_[i] == nullptr;
-          if (admits() && (is_new || store_.ages())) promised.candidates.add(fresh[i]);
-        }
-        return promised;
-      });
-      promised_ = promised;
+    sum_.add(keys, gradients, [this](Keys fresh) {
+      if (const auto demand = make_room_unseen(fresh)) {
+        promised_ = *demand;
+      } else {
+        make_room_for_commit(fresh);
+      }
     });
   }
 
@@ -108,12 +82,8 @@ class SparseShard::Impl {
 
   void commit(std::uint64_t round, const Update& update) {
     store_.advance_clock(update.step);
-    if (round != round_) return;
-    for (std::size_t first = 0; first < sum_.keys().size(); first += block) {
-      const Keys some = block_at(sum_.keys(), first);
-      locate(some);
-      apply_located(some, sum_.gradients() + first * width_, update);
-    }
+    if (round != round_ || sum_.keys().empty()) return;
+    apply(sum_.keys(), sum_.gradients(), update);
     drop_sum();
   }
 
@@ -201,11 +171,62 @@ class SparseShard::Impl {
     promised_ = {};
   }
 
-  void locate(Keys keys) {
+  void locate(Keys keys, std::size_t wanted_row_bytes = 0) {
     rows_.resize(keys.size());
     candidates_.resize(keys.size());
-    store_.rows().find(keys, rows_.data(), store_.head_bytes());
+    store_.rows().find(keys, rows_.data(), store_.head_bytes() + wanted_row_bytes);
     if (admits()) store_.candidates().find(keys, candidates_.data(), store_.head_bytes());
+  }
+
+  /// Reserves as if all keys were new, if that is little beside the table. It spares a large table a pass of
+  /// cache misses.
+  std::optional<Demand> make_room_unseen(Keys keys) {
+    if (keys.size() * 32 > store_.rows().size()) return std::nullopt;
+    Demand demand = promised_;
+    for (const Key key : keys) {
+      demand.rows.add(key);
+      if (admits()) demand.candidates.add(key);
+    }
+    return store_.try_to_make_room(demand) ? std::optional(demand) : std::nullopt;
+  }
+
+  void make_room_for_update(Keys keys) {
+    Demand promised;
+    store_.make_room([&] {
+      Demand demand;
+      promised = promised_;
+      locate(keys);
+      for (std::size_t i = 0; i < keys.size(); ++i) {
+        if (store_.is_alive(rows_[i])) continue;
+        const std::int64_t count = count_so_far(i) + 1;
+        if (count >= options_.admit_at) {
+          if (rows_[i] == nullptr) demand.rows.add(keys[i]);
+          continue;
+        }
+        if (candidates_[i] == nullptr) demand.candidates.add(keys[i]);
+        // This update leaves it to the pending commit to admit the key.
+        if (count + 1 == options_.admit_at && sum_.contains(keys[i])) promised.rows.add(keys[i]);
+      }
+      return demand += promised;
+    });
+    promised_ = promised;
+  }
+
+  void make_room_for_commit(Keys keys) {
+    Demand promised;
+    store_.make_room([&] {
+      promised = promised_;
+      locate(keys);
+      for (std::size_t i = 0; i < keys.size(); ++i) {
+        const bool has_row = rows_[i] != nullptr;
+        if (!has_row && count_so_far(i) + 1 >= options_.admit_at) promised.rows.add(keys[i]);
+        // The commit's step is not known yet, and by then any key may be forgotten.
+        const bool is_new = !has_row && candidates_[i] == nullptr;
+        if (admits() && (is_new || store_.ages())) promised.candidates.add(keys[i]);
+      }
+      return promised;
+    });
+    promised_ = promised;
   }
 
   [[nodiscard]] std::int64_t count_so_far(std::size_t i) const {
@@ -215,47 +236,47 @@ class SparseShard::Impl {
   /// Counts an update of a located key that has no live row. Returns its row if that admits it.
   std::byte* admit(Key key, std::size_t i) {
     const std::int64_t count = count_so_far(i) + 1;
-    if (count < options_.admit_at) {
-      std::byte* const candidate =
-          candidates_[i] != nullptr ? candidates_[i] : store_.candidates().insert(key);
-      store_.count_of(candidate) = static_cast<std::uint32_t>(count);
-      store_.touch(candidate);
-      candidates_[i] = nullptr;
-      return nullptr;
-    }
-    std::byte* const row = rows_[i] != nullptr ? rows_[i] : store_.rows().insert(key);
-    rule_.start_row(key, store_.floats_of(row));
-    return row;
+    if (count >= options_.admit_at) return rows_[i] != nullptr ? rows_[i] : store_.rows().insert(key);
+    std::byte* const candidate = candidates_[i] != nullptr ? candidates_[i] : store_.candidates().insert(key);
+    store_.count_of(candidate) = static_cast<std::uint32_t>(count);
+    store_.touch(candidate);
+    return nullptr;
   }
 
-  void apply_located(Keys keys, const float* gradients, const Update& update) {
-    std::size_t newcomers = 0;
+  /// Returns how many of the keys had no live row.
+  std::size_t apply_block(Keys keys, const float* gradients, const Update& update) {
+    locate(keys, row_bytes_);
     std::array<float*, block> targets;
+    std::array<std::size_t, block> newcomers;
+    std::size_t newcomer_count = 0;
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      std::byte* row = rows_[i];
+      if (!store_.is_alive(row)) {
+        row = admit(keys[i], i);
+        newcomers[newcomer_count++] = i;
+      }
+      if (row != nullptr) store_.touch(row);
+      targets[i] = row != nullptr ? store_.floats_of(row) : nullptr;
+    }
+    for (const std::size_t i : std::span(newcomers).first(newcomer_count)) {
+      if (targets[i] != nullptr) rule_.start_row(keys[i], targets[i]);
+    }
+    rule_.apply({targets.data(), keys.size()}, gradients, update);
+
+    // Some keys have gone over to the other map. Erasing moves entries, so it comes last.
+    for (const std::size_t i : std::span(newcomers).first(newcomer_count)) {
+      if (targets[i] == nullptr && rows_[i] != nullptr) store_.rows().erase(keys[i]);
+      if (targets[i] != nullptr && candidates_[i] != nullptr) store_.candidates().erase(keys[i]);
+    }
+    return newcomer_count;
+  }
+
+  void apply(Keys keys, const float* gradients, const Update& update) {
+    std::size_t newcomers = 0;
     for (std::size_t first = 0; first < keys.size(); first += block) {
-      const std::size_t end = std::min(first + block, keys.size());
-      for (std::size_t i = first; i < end; ++i) {
-        if (rows_[i] == nullptr) store_.rows().expect(keys[i]);
-        if (rows_[i] != nullptr && store_.ages()) prefetch(rows_[i], store_.head_bytes());
-      }
-      for (std::size_t i = first; i < end; ++i) {
-        std::byte* row = rows_[i];
-        if (!store_.is_alive(row)) {
-          row = admit(keys[i], i);
-          ++newcomers;
-        }
-        targets[i - first] = row != nullptr ? store_.floats_of(row) : nullptr;
-        if (row == nullptr) continue;
-        store_.touch(row);
-        rows_[i] = nullptr;
-      }
-      rule_.apply({targets.data(), end - first}, gradients + first * width_, update);
+      newcomers += apply_block(block_at(keys, first), gradients + first * width_, update);
     }
-    // What is still located has been left for the other map. Erasing moves entries, so it comes last.
-    for (std::size_t i = 0; admits() && i < keys.size(); ++i) {
-      if (rows_[i] != nullptr) store_.rows().erase(keys[i]);
-      if (candidates_[i] != nullptr) store_.candidates().erase(keys[i]);
-    }
-    // At this pace, forgotten keys hold at most an eighth of the entries.
+    // At this pace, forgotten keys hold about an eighth of the entries at most.
     store_.reclaim(8 * newcomers + keys.size() / 8 + 64);
   }
 

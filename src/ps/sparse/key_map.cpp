@@ -61,12 +61,10 @@ void KeyMap::find(std::span<const Key> keys, std::byte** entries, std::size_t wa
       found[i] = guesses[i] != Segment::absent ? segment(i).entry(guesses[i]) : nullptr;
     });
     for_each_key([&](std::size_t i) {
-      if (found[i] != nullptr) __builtin_prefetch(found[i]);
+      if (found[i] != nullptr) prefetch(found[i], wanted_bytes);
     });
     for_each_key([&](std::size_t i) {
-      if (found[i] == nullptr) return;
-      prefetch(found[i], wanted_bytes);
-      if (load<Key>(found[i]) != keys[first + i]) found[i] = find(keys[first + i]);
+      if (found[i] != nullptr && load<Key>(found[i]) != keys[first + i]) found[i] = find(keys[first + i]);
     });
   }
 }

@@ -13,12 +13,14 @@ namespace gradwire::ps {
 
 inline constexpr std::size_t cache_line = 64;
 
-/// Asks for the cache lines of an element, or the first few of a long one.
-inline void prefetch(const void* start, std::size_t bytes) {
-  const auto* const first = static_cast<const std::byte*>(start);
-  const std::size_t last = (bytes < 4 * cache_line ? bytes : 4 * cache_line) - 1;
-  for (std::size_t offset = 0; offset < last; offset += cache_line) __builtin_prefetch(first + offset);
-  __builtin_prefetch(first + last);
+/// Asks for the cache lines of an element, or the first few of a long one. It has no loop, so that many fit
+/// into the processor's window.
+inline void prefetch(const std::byte* start, std::size_t bytes) {
+  __builtin_prefetch(start);
+  if (bytes > cache_line) __builtin_prefetch(start + cache_line);
+  if (bytes > 2 * cache_line) __builtin_prefetch(start + 2 * cache_line);
+  if (bytes > 3 * cache_line) __builtin_prefetch(start + 3 * cache_line);
+  __builtin_prefetch(start + bytes - 1);
 }
 
 /// Cuts the pages of many arrays from few mappings, which can so lie in huge pages.

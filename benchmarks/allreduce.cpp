@@ -14,6 +14,7 @@
 #include "benchmarks/pattern.hpp"
 #include "benchmarks/timing.hpp"
 #include "benchmarks/workspace.hpp"
+#include "collective/backstage.hpp"
 
 namespace gradwire::bench {
 namespace {
@@ -202,6 +203,7 @@ class Report {
 void run_allreduce(const AllreduceOptions& options) {
   const std::vector<Case> cases = list_cases(options);
   Communicator world = Communicator::connect();
+  if (Backstage::stand_by_if_server(world)) return;
   const Device device = choose_device(world, options.device).device;
   Meter meter(world, options, device);
   Report report(world, options, device);

@@ -9,6 +9,7 @@
 
 #include "base/fail.hpp"
 #include "base/log.hpp"
+#include "collective/backstage.hpp"
 #include "diagnose/mesh.hpp"
 #include "diagnose/meter.hpp"
 
@@ -153,10 +154,11 @@ std::vector<Line> connect(Team& team, diagnose::Mesh& mesh, const std::vector<Om
 
 void run_p2p(const P2pOptions& options) {
   list_sizes(options);  // fails before anybody has waited
-  if (const int ranks = JobConfig::from({}).identity.size; ranks != 2) {
+  if (const int ranks = JobConfig::from({}).identity.workers(); ranks != 2) {
     fail("p2p needs two ranks, and this job has {}. Try: gradwire run -n 2 -- gradwire-bench p2p", ranks);
   }
   Team team;
+  if (Backstage::stand_by_if_server(team.world())) return;
   check_agreement(team, options);
   std::vector<Omission> omissions;
   diagnose::Mesh mesh(team, open_carriers(team.config().transport, team.setup(), omissions));

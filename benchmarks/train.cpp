@@ -12,6 +12,7 @@
 
 #include "base/fail.hpp"
 #include "benchmarks/timing.hpp"
+#include "collective/backstage.hpp"
 
 namespace gradwire::bench {
 namespace {
@@ -48,6 +49,7 @@ double peak_rss_mib() {
 void run_train(const TrainOptions& options) {
   const std::unique_ptr<Module> model = make_model(options.model);
   Communicator world = Communicator::connect();
+  if (Backstage::stand_by_if_server(world)) return;
   const Device device = choose_device(world, options.device).device;
   const std::vector<Batch> batches = random_batches(world.rank(), device);
   const DeviceScope on_device(device);

@@ -9,8 +9,14 @@ namespace gradwire::cli {
 
 Command add_run_command(CLI::App& app) {
   auto options = std::make_shared<launch::LaunchOptions>();
-  CLI::App* parser = app.add_subcommand("run", "Start this machine's workers of a job");
+  CLI::App* parser = app.add_subcommand("run", "Start this machine's workers and servers of a job");
   parser->add_option("-n,--workers", options->workers, "Workers on this machine")->required();
+  CLI::Option* servers =
+      parser->add_option("--servers", options->servers, "Parameter servers on this machine")
+          ->capture_default_str();
+  parser
+      ->add_option("--replicas", options->replicas, "Servers that hold each shard: 1, or 2 to survive a loss")
+      ->needs(servers);
   CLI::Option* nodes =
       parser->add_option("--nnodes", options->nodes, "Machines in the job")->capture_default_str();
   parser->add_option("--node-rank", options->node_rank, "This machine's number, from 0")

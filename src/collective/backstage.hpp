@@ -29,6 +29,10 @@ struct GRADWIRE_API Backstage {
   /// On a server, throws InvalidArgument that starts with `what` and shows how to serve.
   static void require_worker(const Communicator& world, std::string_view what);
 
+  /// For a program that has no use for servers. On one, it waits until the workers have left and returns
+  /// true.
+  static bool stand_by_if_server(const Communicator& world);
+
   /// A name for a new set of links, the same on all ranks. All ranks call it together.
   static std::uint64_t new_context(Communicator& world);
 

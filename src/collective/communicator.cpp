@@ -277,6 +277,11 @@ void Backstage::require_worker(const Communicator& world, std::string_view what)
   if (world.impl().is_server()) refuse_on_server(world.impl().session(), what);
 }
 
+bool Backstage::stand_by_if_server(const Communicator& world) {
+  if (world.impl().is_server()) world.impl().session_->await_departure("waiting for the workers");
+  return world.impl().is_server();
+}
+
 Role Communicator::role() const { return impl().is_server() ? Role::server : Role::worker; }
 int Communicator::rank() const { return impl().group().rank; }
 int Communicator::size() const { return impl().group().size(); }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "collective/backstage.hpp"
 #include "diagnose/inspect.hpp"
 #include "diagnose/json.hpp"
 #include "diagnose/judge.hpp"
@@ -20,7 +21,7 @@ using Severity = Finding::Severity;
 /// The ranks of the host of `rank`.
 std::vector<int> host_mates(const Roster& roster, int rank) {
   std::vector<int> ranks;
-  for (int each = 0; each < roster.size(); ++each) {
+  for (int each = 0; each < roster.workers(); ++each) {
     if (roster[each].host_id == roster[rank].host_id) ranks.push_back(each);
   }
   return ranks;
@@ -116,7 +117,8 @@ bool run_doctor(const GpuCheck& check_gpu, const std::function<void(const Report
   std::optional<Team> team;
   bool is_complete = false;
   try {
-    examine(team.emplace(options_to_meet_with()), check_gpu, report);
+    if (Backstage::stand_by_if_server(team.emplace(options_to_meet_with()).world())) return true;
+    examine(*team, check_gpu, report);
     is_complete = true;
   } catch (const InvalidArgument&) {
     if (team || !has_fault(check_settings())) throw;

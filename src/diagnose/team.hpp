@@ -12,14 +12,14 @@
 
 namespace gradwire::diagnose {
 
-/// The ranks that measure together. They confer over TCP, whatever transport is under test.
+/// The workers that measure together. They confer over TCP, whatever transport is under test.
 class Team {
  public:
   /// Joins the job that the environment describes, and `options` where they are set.
   explicit Team(const ConnectOptions& options = {});
 
   [[nodiscard]] int rank() const { return config_.identity.rank; }
-  [[nodiscard]] int size() const { return config_.identity.size; }
+  [[nodiscard]] int size() const { return config_.identity.workers(); }
   [[nodiscard]] Communicator& world() { return world_; }
   [[nodiscard]] const Roster& roster() const;
 

@@ -1,7 +1,8 @@
 # No part of the libraries: a launcher forks and takes over signals, which a guest in a process must not.
 add_library(gradwire_launch STATIC
   children.cpp
-  keeper.cpp
+  crew.cpp
+    keeper.cpp
   launch.cpp
   plan.cpp
   posix.cpp

@@ -50,16 +50,27 @@ void unblock_signals() {
 /// Standard output and standard error. If both go to one place they share a relay, and so keep their order.
 class Output {
  public:
-  explicit Output(int world_size) {
-    if (!same_file(STDOUT_FILENO, STDERR_FILENO)) relays_.emplace_back(STDOUT_FILENO, world_size);
-    relays_.emplace_back(STDERR_FILENO, world_size);
+  Output() {
+    if (!same_file(STDOUT_FILENO, STDERR_FILENO)) relays_.emplace_back(STDOUT_FILENO);
+    relays_.emplace_back(STDERR_FILENO);
   }
 
-  /// A worker's standard output is the first of these, and its standard error the last.
-  std::vector<OwnedFd> add_worker(int rank) {
+  /// A process's standard output is the first of these, and its standard error the last.
+  std::vector<OwnedFd> add_process(const std::string& tag) {
     std::vector<OwnedFd> streams;
-    for (Relay& relay : relays_) streams.push_back(relay.add_source(rank));
+    for (Relay& relay : relays_) streams.push_back(relay.add_source(tag));
     return streams;
+  }
+
+  /// After the processes. Our own lines then wait their turn like theirs, and never hold up a signal.
+  void add_launcher() {
+    own_ = relays_.back().add_source("");
+    checked(::fcntl(own_.get(), F_SETFL, O_NONBLOCK), "open a pipe for the launcher's messages");
+  }
+
+  void say(std::string_view message) const {
+    const std::string line = fmt::format("gradwire run: {}\n", message);
+    [[maybe_unused]] const auto written = ::write(own_.get(), line.data(), line.size());
   }
 
   void start() { std::ranges::for_each(relays_, &Relay::start); }
@@ -68,9 +79,7 @@ class Output {
   }
   void finish() { std::ranges::for_each(relays_, &Relay::finish); }
 
-  [[nodiscard]] const std::string& last_errors(int local_rank) const {
-    return relays_.back().tail(local_rank);
-  }
+  [[nodiscard]] const std::string& last_errors(std::size_t index) const { return relays_.back().tail(index); }
 
   /// A reader that left early, as `head` does, lost nothing that it wanted.
   [[nodiscard]] Verdict verdict() const {
@@ -83,6 +92,7 @@ class Output {
 
  private:
   std::deque<Relay> relays_;
+  OwnedFd own_;
 };
 
 }  // namespace
@@ -94,30 +104,30 @@ Verdict run_job(const LaunchOptions& options) {
   const std::vector<pid_t> inherited = list_children();  // such as the tee of `gradwire run > >(tee log)`
   adopt_orphans();
 
-  Output output(plan.world_size());
-  std::deque<Worker> workers;
-  for (int local_rank = 0; local_rank < options.workers; ++local_rank) {
-    const std::vector<OwnedFd> streams = output.add_worker(plan.rank_of(local_rank));
-    workers.emplace_back(Program{.command = options.command,
-                                 .variables = plan.variables(local_rank),
-                                 .reads_stdin = local_rank == 0,
-                                 .stdout_fd = streams.front().get(),
-                                 .stderr_fd = streams.back().get(),
-                                 .signal_mask = signal_mask});
+  Output output;
+  std::deque<Worker> processes;
+  for (const Seat& seat : plan.seats()) {
+    const std::vector<OwnedFd> streams = output.add_process(plan.tag(seat));
+    processes.emplace_back(Program{.command = options.command,
+                                   .variables = plan.variables(seat),
+                                   .reads_stdin = processes.empty(),
+                                   .stdout_fd = streams.front().get(),
+                                   .stderr_fd = streams.back().get(),
+                                   .signal_mask = signal_mask});
   }
+  if (options.servers > 0) output.add_launcher();
   output.start();  // only now, as forking and threads do not mix
 
-  Supervisor supervisor(workers, to_duration(options.grace), [&] { output.resize(); });
+  Supervisor supervisor(processes, plan.seats(), options,
+                        {.on_resize = [&] { output.resize(); },
+                         .on_lost_server = [&](const Ending& ending) { output.say(describe(ending)); }});
   std::vector<Ending> endings = supervisor.run();
-  if (std::ranges::any_of(workers, &Worker::abandoned)) kill_children(inherited);
+  if (std::ranges::any_of(processes, &Worker::abandoned)) kill_children(inherited);
   unblock_signals();
   output.finish();
 
-  for (Ending& ending : endings) {
-    ending.rank = plan.rank_of(ending.local_rank);
-    ending.last_output = output.last_errors(ending.local_rank);
-  }
-  const Verdict verdict = judge(endings, supervisor.interruption());
+  for (Ending& ending : endings) ending.last_output = output.last_errors(ending.index);
+  const Verdict verdict = judge(endings, supervisor.interruption(), supervisor.has_lost_all_servers());
   return verdict.status != 0 ? verdict : output.verdict();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,13 +13,16 @@ inline constexpr int max_workers = 1024;
 struct LaunchOptions {
   std::vector<std::string> command;
   int workers = 1;
+  int servers = 0;
+  /// If unset, it is left to the environment and the program.
+  std::optional<int> replicas;
   int nodes = 1;
   int node_rank = 0;
   /// "host:port" or "[v6 address]:port". If empty, a free port on loopback.
   std::string rendezvous;
   /// If empty, a random name on one machine and "gradwire" on several.
   std::string job;
-  /// How long workers have between a signal to stop and SIGKILL.
+  /// How long workers have between a signal to stop and SIGKILL, and servers after the workers.
   std::chrono::duration<double> grace{30};
 };
 
@@ -30,7 +34,8 @@ struct Verdict {
   std::string message;
 };
 
-/// Runs the workers to their end. It forks and takes over signals, so the process must have a single thread.
+/// Runs workers and servers to their end. It forks and takes over signals, so the process must have a single
+/// thread.
 Verdict run_job(const LaunchOptions& options);
 
 }  // namespace gradwire::launch

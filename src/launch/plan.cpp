@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 
 #include "base/fail.hpp"
@@ -19,6 +20,9 @@ void validate(const LaunchOptions& options) {
   if (options.workers < 1 || options.workers > max_workers) {
     fail("-n must be from 1 to {}, not {}", max_workers, options.workers);
   }
+  if (options.servers < 0 || options.servers > max_workers) {
+    fail("--servers must be from 0 to {}, not {}", max_workers, options.servers);
+  }
   if (options.nodes < 1 || options.nodes > max_nodes) {
     fail("--nnodes must be from 1 to {}, not {}", max_nodes, options.nodes);
   }
@@ -29,6 +33,11 @@ void validate(const LaunchOptions& options) {
   if (options.nodes > 1 && options.rendezvous.empty()) {
     fail("--nnodes {} needs --rendezvous HOST:PORT, an address of node 0 that all nodes reach",
          options.nodes);
+  }
+  const int replicas = options.replicas.value_or(1);
+  if (replicas != 1 && replicas != 2) fail("--replicas must be 1 or 2, not {}", replicas);
+  if (replicas == 2 && options.nodes * options.servers < 2) {
+    fail("--replicas 2 needs at least two servers, and this job has {}", options.nodes * options.servers);
   }
   if (!(options.grace.count() >= 0)) fail("--grace must be 0 or more seconds, not {}", options.grace.count());
 }
@@ -57,22 +66,24 @@ std::string random_hex(std::size_t bytes) {
 
 }  // namespace
 
-Plan::Plan(const LaunchOptions& options) {
+std::string Seat::name() const { return fmt::format("{} {}", is_server ? "server" : "rank", rank); }
+
+Plan::Plan(const LaunchOptions& options) : options_(options) {
   validate(options);
-  first_rank_ = options.node_rank * options.workers;
-  world_size_ = options.nodes * options.workers;
+  for (const bool is_server : {false, true}) {
+    const int count = is_server ? options.servers : options.workers;
+    for (int local = 0; local < count; ++local)
+      seats_.push_back({is_server, options.node_rank * count + local, local});
+  }
 
   const bool one_machine = options.nodes == 1;
   const HostPort address = options.rendezvous.empty() ? reserve_loopback_port(reserved_port_)
                                                       : HostPort::parse(options.rendezvous);
   const std::string default_job = one_machine ? random_hex(8) : "gradwire";
   shared_ = {
-      {"WORLD_SIZE", std::to_string(world_size_)},
-      {"LOCAL_WORLD_SIZE", std::to_string(options.workers)},
+      {"WORLD_SIZE", std::to_string(options.nodes * options.workers)},
       {"GROUP_RANK", std::to_string(options.node_rank)},
       {"GROUP_WORLD_SIZE", std::to_string(options.nodes)},
-      {"ROLE_NAME", "default"},
-      {"ROLE_WORLD_SIZE", std::to_string(world_size_)},
       {"MASTER_ADDR", address.host},
       {"MASTER_PORT", std::to_string(address.port)},
       {"TORCHELASTIC_RUN_ID", options.job.empty() ? default_job : options.job},
@@ -80,6 +91,9 @@ Plan::Plan(const LaunchOptions& options) {
       {"TORCHELASTIC_MAX_RESTARTS", "0"},
       {"TORCHELASTIC_USE_AGENT_STORE", "False"},
   };
+  if (options.servers > 0)
+    shared_[name_of(Setting::servers)] = std::to_string(options.nodes * options.servers);
+  if (options.replicas) shared_[name_of(Setting::replicas)] = std::to_string(*options.replicas);
   const char* secret = name_of(Setting::secret);
   if (one_machine && !environment(secret)) shared_[secret] = random_hex(32);
   // The library prefers this variable to MASTER_ADDR, so an inherited value must not contradict the flag.
@@ -87,10 +101,22 @@ Plan::Plan(const LaunchOptions& options) {
   if (environment(rendezvous)) shared_[rendezvous] = options.rendezvous;
 }
 
-Variables Plan::variables(int local_rank) const {
+std::string Plan::tag(const Seat& seat) const {
+  const auto digits = [&](int on_a_node) { return std::to_string(options_.nodes * on_a_node - 1).size(); };
+  const std::size_t width =
+      std::max(digits(options_.workers), options_.servers > 0 ? 1 + digits(options_.servers) : 0);
+  return fmt::format("[{:>{}}] ", (seat.is_server ? "s" : "") + std::to_string(seat.rank), width);
+}
+
+Variables Plan::variables(const Seat& seat) const {
+  const int on_this_node = seat.is_server ? options_.servers : options_.workers;
   Variables variables = shared_;
-  variables["RANK"] = variables["ROLE_RANK"] = std::to_string(rank_of(local_rank));
-  variables["LOCAL_RANK"] = std::to_string(local_rank);
+  variables["RANK"] = variables["ROLE_RANK"] = std::to_string(seat.rank);
+  variables["LOCAL_RANK"] = std::to_string(seat.local_rank);
+  variables["LOCAL_WORLD_SIZE"] = std::to_string(on_this_node);
+  variables["ROLE_NAME"] = seat.is_server ? "server" : "default";
+  variables["ROLE_WORLD_SIZE"] = std::to_string(options_.nodes * on_this_node);
+  if (options_.servers > 0) variables[name_of(Setting::role)] = seat.is_server ? "server" : "worker";
   return variables;
 }
 

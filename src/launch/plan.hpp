@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "launch/launch.hpp"
 #include "launch/posix.hpp"
@@ -10,21 +11,35 @@ namespace gradwire::launch {
 
 using Variables = std::map<std::string, std::string>;
 
-/// Who this machine's workers are and where they meet. It holds the rendezvous port for as long as it lives.
+/// One process's place in the job. Each role counts from 0.
+struct Seat {
+  /// As the library's messages have it: "rank 3" or "server 0".
+  [[nodiscard]] std::string name() const;
+
+  bool is_server = false;
+  int rank = 0;
+  int local_rank = 0;
+};
+
+/// Who this machine's processes are and where they meet. It holds the rendezvous port for as long as it
+/// lives.
 class Plan {
  public:
-  /// Throws InvalidArgument if the options do not describe a job.
+  /// Throws InvalidArgument if the options do not describe a job. They must outlive it.
   explicit Plan(const LaunchOptions& options);
 
-  [[nodiscard]] int rank_of(int local_rank) const { return first_rank_ + local_rank; }
-  [[nodiscard]] int world_size() const { return world_size_; }
+  /// The workers, and then the servers.
+  [[nodiscard]] const std::vector<Seat>& seats() const { return seats_; }
 
-  /// What a worker finds in its environment, beside the launcher's own variables.
-  [[nodiscard]] Variables variables(int local_rank) const;
+  /// What its lines start with on a terminal: "[ 3] " or "[s0] ". All in a job are equally long.
+  [[nodiscard]] std::string tag(const Seat& seat) const;
+
+  /// What it finds in its environment, beside the launcher's own variables.
+  [[nodiscard]] Variables variables(const Seat& seat) const;
 
  private:
-  int first_rank_ = 0;
-  int world_size_ = 0;
+  const LaunchOptions& options_;
+  std::vector<Seat> seats_;
   OwnedFd reserved_port_;
   Variables shared_;
 };

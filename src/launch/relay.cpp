@@ -1,7 +1,6 @@
 #include "launch/relay.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <termios.h>
@@ -34,15 +33,11 @@ Pipe make_terminal() {
 
 }  // namespace
 
-Relay::Relay(int target, int world_size)
-    : target_(target),
-      terminal_(::isatty(target) != 0),
-      rank_digits_(std::to_string(world_size - 1).size()) {}
+Relay::Relay(int target) : target_(target), terminal_(::isatty(target) != 0) {}
 
-OwnedFd Relay::add_source(int rank) {
+OwnedFd Relay::add_source(std::string tag) {
   Pipe channel = terminal_ ? make_terminal() : make_pipe();
-  sources_.push_back(
-      {.reader = std::move(channel.reader), .tag = fmt::format("[{:>{}}] ", rank, rank_digits_)});
+  sources_.push_back({.reader = std::move(channel.reader), .tag = std::move(tag)});
   resize(sources_.back());
   return std::move(channel.writer);
 }

@@ -16,13 +16,13 @@ namespace gradwire::launch {
 /// It has a thread of its own: a reader that is slow, such as a pager, must not delay a signal.
 class Relay {
  public:
-  Relay(int target, int world_size);
+  explicit Relay(int target);
   Relay(const Relay&) = delete;
   Relay& operator=(const Relay&) = delete;
   ~Relay() { finish(); }
 
   /// Adds a source, before `start`, and returns the end that the worker writes to.
-  OwnedFd add_source(int rank);
+  OwnedFd add_source(std::string tag);
 
   void start();
 
@@ -60,7 +60,6 @@ class Relay {
 
   const int target_;
   const bool terminal_;
-  const std::size_t rank_digits_;
   std::vector<Source> sources_;
   const Source* unfinished_ = nullptr;  // whose line the target ends in
   bool tag_due_ = true;

@@ -9,8 +9,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// After a failure the other ranks get this long to notice it and to say what they saw.
-constexpr Duration time_to_notice = 2s;
 // What the workers left running gets this long to finish, as a `tee` at the end of their output must.
 constexpr Duration time_to_linger = 1s;
 // `timeout` and others signal a process and then its group, so a quick repeat is not a second request.
@@ -28,8 +26,15 @@ int milliseconds_until(Instant deadline) {
 
 }  // namespace
 
-Supervisor::Supervisor(std::deque<Worker>& workers, Duration grace, std::function<void()> on_resize)
-    : workers_(workers), grace_(grace), on_resize_(std::move(on_resize)) {}
+Supervisor::Supervisor(std::deque<Worker>& processes, std::span<const Seat> seats,
+                       const LaunchOptions& options, Listeners listeners)
+    : processes_(processes),
+      seats_(seats),
+      grace_(to_duration(options.grace)),
+      one_machine_(options.nodes == 1),
+      listeners_(std::move(listeners)) {
+  for (std::size_t i = 0; i < seats.size(); ++i) (seats[i].is_server ? servers_ : workers_).add(processes[i]);
+}
 
 sigset_t Supervisor::handled_signals() {
   sigset_t signals;
@@ -41,43 +46,51 @@ sigset_t Supervisor::handled_signals() {
 }
 
 std::vector<Ending> Supervisor::run() {
-  while (!std::ranges::all_of(workers_, &Worker::gone)) {
+  while (!workers_.all_gone() || !servers_.all_gone()) {
     wait_for_events();
-    if (Clock::now() >= terminate_at_) ask_to_stop(SIGTERM);
-    if (Clock::now() >= kill_at_) {
-      kill_at_ = Instant::max();
-      pressure_ = Ending::Pressure::killed;
-      for (Worker& worker : workers_) worker.kill();
-    }
+    if (workers_.all_gone()) dismiss_servers();
+    workers_.meet_deadlines();
+    servers_.meet_deadlines();
   }
   return endings_;
 }
 
 void Supervisor::wait_for_events() {
   std::vector<pollfd> events;
-  for (const Worker& worker : workers_) events.push_back({worker.report_fd(), POLLIN});
+  for (const Worker& process : processes_) events.push_back({process.report_fd(), POLLIN});
   events.push_back({signals_.get(), POLLIN});
-  ::poll(events.data(), events.size(), milliseconds_until(std::min(terminate_at_, kill_at_)));
+  ::poll(events.data(), events.size(),
+         milliseconds_until(std::min(workers_.next_deadline(), servers_.next_deadline())));
   while (const int number = next_signal(signals_)) on_signal(number);
-  for (std::size_t i = 0; i < workers_.size(); ++i) {
-    if (events[i].revents != 0) on_report(static_cast<int>(i));
+  for (std::size_t i = 0; i < processes_.size(); ++i) {
+    if (events[i].revents != 0) on_report(i);
   }
 }
 
-void Supervisor::on_report(int index) {
-  Worker& worker = workers_[index];
-  const bool had_ended = worker.status().has_value();
-  worker.read_report();
-  if (had_ended || !worker.status()) return;
+void Supervisor::on_report(std::size_t index) {
+  Worker& process = processes_[index];
+  const bool had_ended = process.status().has_value();
+  process.read_report();
+  if (had_ended || !process.status()) return;
 
-  endings_.push_back(
-      {.local_rank = index, .pid = worker.pid(), .wait_status = *worker.status(), .pressure = pressure_});
-  if (*worker.status() != 0 && pressure_ == Ending::Pressure::none) {
-    terminate_at_ = std::min(terminate_at_, Clock::now() + time_to_notice);
-  }
+  const Seat& seat = seats_[index];
+  Crew& crew = seat.is_server ? servers_ : workers_;
+  const bool is_stopping = workers_.was_asked_to_stop();
+  const Ending& ending = endings_.emplace_back(Ending{
+      .index = index,
+      .seat = seat,
+      .pid = process.pid(),
+      .wait_status = *process.status(),
+      .time = Clock::now(),
+      .pressure =
+          std::max(crew.pressure(), is_stopping ? Ending::Pressure::signalled : Ending::Pressure::none)});
+  if (seat.is_server && one_machine_ && servers_.pressure() == Ending::Pressure::none)
+    has_lost_all_servers_ = servers_.failures() == servers_.size();
+  if (workers_.failures() > 0 || has_lost_all_servers_) workers_.terminate_by(ending.time + time_to_notice);
+  if (ending.wait_status != 0 && workers_.failures() == 0 && !is_stopping) listeners_.on_lost_server(ending);
   // A shell around the real program dies of SIGTERM or SIGHUP at once, and the program still needs its grace.
   const bool may_be_saving = interruption_ == SIGTERM || interruption_ == SIGHUP;
-  if (endings_.size() == workers_.size() && !may_be_saving) kill_by(Clock::now() + time_to_linger);
+  if (crew.all_ended() && !may_be_saving) crew.kill_by(ending.time + time_to_linger);
 }
 
 void Supervisor::on_signal(int number) {
@@ -93,7 +106,7 @@ void Supervisor::on_signal(int number) {
       ::raise(SIGSTOP);
       break;
     case SIGWINCH:
-      on_resize_();
+      listeners_.on_resize();
       [[fallthrough]];
     default:
       signal_all(number);
@@ -105,24 +118,24 @@ void Supervisor::on_stop_signal(int number) {
     interruption_ = number;
     interrupted_at_ = Clock::now();
   } else if (number == SIGINT && Clock::now() - interrupted_at_ > repeat_window) {
-    kill_by(Clock::now());
+    workers_.kill_by(Clock::now());
+    servers_.kill_by(Clock::now());
   }
-  ask_to_stop(number);
+  (workers_.all_gone() ? servers_ : workers_).ask_to_stop(number);
+  servers_.signal(SIGCONT);
+  servers_.kill_by(Clock::now() + grace_);
 }
 
-void Supervisor::ask_to_stop(int number) {
-  terminate_at_ = Instant::max();
-  if (!stop_signals_sent_.insert(number).second) return;
-  pressure_ = std::max(pressure_, Ending::Pressure::signalled);
-  signal_all(number);
-  signal_all(SIGCONT);  // a stopped worker would sleep through its grace
-  kill_by(Clock::now() + grace_);
+// Servers leave by themselves once all workers have. Unless one has failed, others may still run elsewhere.
+void Supervisor::dismiss_servers() {
+  const bool nobody_needs_them = interruption_ == 0 ? workers_.failures() > 0 : one_machine_;
+  if (nobody_needs_them) servers_.terminate_by(Clock::now() + time_to_notice);
+  servers_.kill_by(Clock::now() + grace_);
 }
-
-void Supervisor::kill_by(Instant deadline) { kill_at_ = std::min(kill_at_, deadline); }
 
 void Supervisor::signal_all(int number) {
-  for (Worker& worker : workers_) worker.signal(number);
+  workers_.signal(number);
+  servers_.signal(number);
 }
 
 }  // namespace gradwire::launch

@@ -3,51 +3,64 @@
 #include <csignal>
 #include <deque>
 #include <functional>
-#include <set>
+#include <span>
 #include <vector>
 
-#include "base/clock.hpp"
-#include "launch/verdict.hpp"
-#include "launch/worker.hpp"
+#include "launch/crew.hpp"
 
 namespace gradwire::launch {
 
-/// Passes signals on to the workers, and brings all to an end once one has failed or the job is told to stop.
+/// Passes signals on, and brings all processes to an end once a worker has failed or the job is told to stop.
+///
+/// Only the workers know whether they can do without a server, and they need the servers for a last
+/// checkpoint. So a server's failure ends nothing while another may be left, and servers are ended after the
+/// workers.
 class Supervisor {
  public:
-  /// `on_resize` is called when the terminal's size changes.
-  Supervisor(std::deque<Worker>& workers, Duration grace, std::function<void()> on_resize);
+  struct Listeners {
+    /// The terminal's size has changed.
+    std::function<void()> on_resize;
+    /// A server has failed, and so far the job has not.
+    std::function<void(const Ending&)> on_lost_server;
+  };
+
+  /// There is a seat for each process.
+  Supervisor(std::deque<Worker>& processes, std::span<const Seat> seats, const LaunchOptions& options,
+             Listeners listeners);
 
   /// The signals that `run` handles. They must be blocked in every thread.
   static sigset_t handled_signals();
 
-  /// Returns when no process is left, with the endings in their order. Rank and output are left out.
+  /// Returns when no process is left, with the endings in their order. Their output is left out.
   std::vector<Ending> run();
 
   /// The signal by which the job was told to stop, or 0.
   [[nodiscard]] int interruption() const { return interruption_; }
 
+  /// All have failed by themselves. Only a job on one machine can tell.
+  [[nodiscard]] bool has_lost_all_servers() const { return has_lost_all_servers_; }
+
  private:
   void wait_for_events();
-  void on_report(int index);
+  void on_report(std::size_t index);
   void on_signal(int number);
   void on_stop_signal(int number);
-  void ask_to_stop(int number);
-  void kill_by(Instant deadline);
+  void dismiss_servers();
   void signal_all(int number);
 
-  std::deque<Worker>& workers_;
+  std::deque<Worker>& processes_;
+  const std::span<const Seat> seats_;
   const Duration grace_;
-  const std::function<void()> on_resize_;
+  const bool one_machine_;
+  const Listeners listeners_;
   const OwnedFd signals_ = watch_signals(handled_signals());
 
+  Crew workers_{grace_};
+  Crew servers_{grace_};
   std::vector<Ending> endings_;
-  Ending::Pressure pressure_ = Ending::Pressure::none;
-  std::set<int> stop_signals_sent_;
+  bool has_lost_all_servers_ = false;
   int interruption_ = 0;
   Instant interrupted_at_;
-  Instant terminate_at_ = Instant::max();
-  Instant kill_at_ = Instant::max();
 };
 
 }  // namespace gradwire::launch

@@ -8,15 +8,19 @@
 #include <charconv>
 #include <csignal>
 #include <cstring>
+#include <iterator>
 #include <optional>
+#include <set>
 #include <string_view>
+#include <vector>
 
 namespace gradwire::launch {
 namespace {
 
 using Pressure = Ending::Pressure;
 
-constexpr std::string_view accusation = "lost rank ";
+constexpr std::string_view lost_worker = "lost rank ";
+constexpr std::string_view lost_server = "lost server ";
 constexpr int signal_base = 128;
 
 int shell_status(const Ending& ending) {
@@ -29,9 +33,13 @@ std::string signal_name(int number) {
   return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", number);
 }
 
+std::size_t find_accusation(std::string_view text) {
+  return std::min(text.find(lost_worker), text.find(lost_server));
+}
+
 bool reports_error(std::string line) {
   std::ranges::transform(line, line.begin(), [](unsigned char c) { return std::tolower(c); });
-  return line.find("error") != std::string::npos || line.find(accusation) != std::string::npos;
+  return line.find("error") != std::string::npos || find_accusation(line) != std::string::npos;
 }
 
 // The last line, and those before it back to the start of an error message, if one is near.
@@ -51,41 +59,54 @@ std::string_view last_words(const Ending& ending) {
   return text.substr(text.find_last_of("\r\n") + 1);
 }
 
-// The other rank whose loss this one reported, which makes it a witness and not the cause.
-std::optional<int> accused_by(const Ending& ending) {
+// The other process whose loss this one reported, which makes it a witness and not the cause.
+std::optional<Seat> accused_by(const Ending& ending) {
   const std::string_view words = last_words(ending);
-  const std::size_t found = words.find(accusation);
+  const std::size_t found = find_accusation(words);
   if (found == std::string_view::npos) return std::nullopt;
-  int rank = ending.rank;
-  std::from_chars(words.begin() + found + accusation.size(), words.end(), rank);
-  return rank != ending.rank ? std::optional(rank) : std::nullopt;
+  Seat seat{.is_server = words.substr(found).starts_with(lost_server)};
+  const char* number = words.begin() + found + (seat.is_server ? lost_server : lost_worker).size();
+  const bool has_number = std::from_chars(number, words.end(), seat.rank).ec == std::errc{};
+  return has_number && seat.name() != ending.seat.name() ? std::optional(seat) : std::nullopt;
 }
 
-std::string name(const Ending& ending) { return fmt::format("rank {} (pid {})", ending.rank, ending.pid); }
+std::string name(const Ending& ending) { return fmt::format("{} (pid {})", ending.seat.name(), ending.pid); }
 
-Verdict blame(const Ending& cause) {
-  std::string message = name(cause);
-  if (cause.pressure == Pressure::killed) {
-    message += " did not stop in time and was killed";
-  } else if (WIFEXITED(cause.wait_status)) {
-    message += fmt::format(" exited with status {}", shell_status(cause));
-  } else {
-    message += " was killed by " + signal_name(WTERMSIG(cause.wait_status));
-    if (WTERMSIG(cause.wait_status) == SIGKILL) message += ", by someone or for lack of memory";
-  }
-  if (const std::string_view words = last_words(cause); !words.empty()) message += fmt::format(": {}", words);
-  return {shell_status(cause), message};
-}
+Verdict blame(const Ending& cause) { return {shell_status(cause), describe(cause)}; }
 
-// The lost rank is on another machine, or fell silent, or left early with status 0.
-Verdict quote(const Ending& witness, int accused) {
+// The lost process is on another machine, or fell silent, or left early with status 0.
+Verdict quote(const Ending& witness, const Seat& accused) {
   return {shell_status(witness),
-          fmt::format("rank {} was lost; {} reports: {}", accused, name(witness), last_words(witness))};
+          fmt::format("{} was lost; {} reports: {}", accused.name(), name(witness), last_words(witness))};
 }
 
-}  // namespace
+// A job may have outlived a server by hours. So one counts only if a worker has failed for the loss of it, or
+// if it is among the last of them, and those did not just follow a worker.
+std::vector<Ending> without_outlived_servers(std::span<const Ending> endings, bool lost_all_servers) {
+  std::set<std::string> missed;
+  Instant last_server_ended{};
+  for (const Ending& ending : endings) {
+    if (ending.seat.is_server) {
+      last_server_ended = ending.time;
+    } else if (const std::optional<Seat> accused = accused_by(ending); accused && ending.wait_status != 0) {
+      missed.insert(accused->name());
+    }
+  }
+  const auto is_among_last = [&](const Ending& e) {
+    return lost_all_servers && e.seat.is_server && last_server_ended - e.time <= time_to_notice;
+  };
+  const auto blames_worker = [](const Ending& e) { return !accused_by(e).value_or(e.seat).is_server; };
+  const bool followed_worker =
+      std::ranges::any_of(endings, [&](const Ending& e) { return is_among_last(e) && blames_worker(e); });
+  std::vector<Ending> kept;
+  std::ranges::copy_if(endings, std::back_inserter(kept), [&](const Ending& e) {
+    return !e.seat.is_server || missed.contains(e.seat.name()) ||
+           (is_among_last(e) && (!followed_worker || blames_worker(e)));
+  });
+  return kept;
+}
 
-Verdict judge(std::span<const Ending> endings, int interruption) {
+Verdict find_cause(std::span<const Ending> endings, int interruption) {
   const auto first_failure = [&](auto matches) -> const Ending* {
     const auto found =
         std::ranges::find_if(endings, [&](const Ending& e) { return e.wait_status != 0 && matches(e); });
@@ -110,6 +131,32 @@ Verdict judge(std::span<const Ending> endings, int interruption) {
   }
   if (first_failure([](const Ending&) { return true; }) == nullptr) return {};
   return {signal_base + interruption, "stopped by " + signal_name(interruption)};
+}
+
+}  // namespace
+
+std::string describe(const Ending& ending) {
+  std::string message = name(ending);
+  if (ending.pressure == Pressure::killed) {
+    message += " did not stop in time and was killed";
+  } else if (WIFEXITED(ending.wait_status)) {
+    message += fmt::format(" exited with status {}", shell_status(ending));
+  } else {
+    message += " was killed by " + signal_name(WTERMSIG(ending.wait_status));
+    if (WTERMSIG(ending.wait_status) == SIGKILL) message += ", by someone or for lack of memory";
+  }
+  if (const std::string_view words = last_words(ending); !words.empty())
+    message += fmt::format(": {}", words);
+  return message;
+}
+
+Verdict judge(std::span<const Ending> endings, int interruption, bool lost_all_servers) {
+  // A worker that we stopped for want of servers has not done its job, whatever its status.
+  const auto is_content = [&](const Ending& e) {
+    return e.seat.is_server || (e.wait_status == 0 && (e.pressure == Pressure::none || interruption != 0));
+  };
+  if (std::ranges::all_of(endings, is_content)) return {};
+  return find_cause(without_outlived_servers(endings, lost_all_servers), interruption);
 }
 
 }  // namespace gradwire::launch

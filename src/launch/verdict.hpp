@@ -5,26 +5,35 @@
 #include <span>
 #include <string>
 
-#include "launch/launch.hpp"
+#include "base/clock.hpp"
+#include "launch/plan.hpp"
 
 namespace gradwire::launch {
 
-/// How one worker ended.
+/// After a failure the other processes get this long to notice it and to say what they saw.
+inline constexpr Duration time_to_notice = std::chrono::seconds{2};
+
+/// How one process ended.
 struct Ending {
-  /// What the launcher had done to the worker by then.
+  /// What the launcher had done to it, or for a server to the workers, by then.
   enum class Pressure { none, signalled, killed };
 
-  int local_rank = 0;
-  int rank = 0;
+  /// Among the plan's seats.
+  std::size_t index = 0;
+  Seat seat;
   pid_t pid = 0;
   int wait_status = 0;
+  Instant time;
   Pressure pressure = Pressure::none;
   /// The end of its standard error.
   std::string last_output;
 };
 
+/// "rank 1 (pid 4411) exited with status 1", and its last words if they are known.
+std::string describe(const Ending& ending);
+
 /// Finds the first cause among `endings`, which are in the order in which they happened. `interruption` is
 /// the signal by which the job was told to stop, or 0.
-Verdict judge(std::span<const Ending> endings, int interruption);
+Verdict judge(std::span<const Ending> endings, int interruption, bool lost_all_servers);
 
 }  // namespace gradwire::launch

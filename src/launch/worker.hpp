@@ -9,7 +9,7 @@
 
 namespace gradwire::launch {
 
-/// The launcher's handle on one worker and its keeper.
+/// The launcher's handle on one worker and its keeper. A server is run in the same way.
 class Worker {
  public:
   explicit Worker(const Program& program);

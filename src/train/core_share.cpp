@@ -1,8 +1,10 @@
 #include "train/core_share.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "base/host.hpp"
+#include "collective/backstage.hpp"
 #include "kernels/cpu/cores.hpp"
 #include "train/texts.hpp"
 
@@ -28,21 +30,35 @@ CoreClaim from_texts(const Texts& texts) {
   return claim;
 }
 
+// Of a process that takes no part in the call. Its quota is unknown, and not needed.
+CoreClaim claim_of(const Member& member) {
+  CoreClaim claim{.machine = member.kernel_id,
+                  .container = member.process.substr(0, member.process.rfind(", pid "))};
+  for (int core = 0; core < std::ssize(member.cores); ++core) {
+    if (member.cores[core]) claim.cores.push_back(core);
+  }
+  return claim;
+}
+
 }  // namespace
 
-int fair_threads(const CoreClaim& own, std::span<const CoreClaim> all) {
+int fair_threads(const CoreClaim& own, std::span<const CoreClaim> all, std::span<const CoreClaim> servers) {
   double share = 0;
   for (const int core : own.cores) {
     const auto may_use_it = [&](const CoreClaim& other) {
       return other.machine == own.machine && std::ranges::binary_search(other.cores, core);
     };
-    share += 1.0 / static_cast<double>(std::ranges::count_if(all, may_use_it));
+    double left = 1;
+    for (const CoreClaim& server : servers)
+      left -= may_use_it(server) ? 1.0 / static_cast<double>(server.cores.size()) : 0;
+    share += std::max(left, 0.0) / static_cast<double>(std::ranges::count_if(all, may_use_it));
   }
   if (own.usable < std::ssize(own.cores)) {
     const auto shares_quota = [&](const CoreClaim& other) {
       return other.machine == own.machine && other.container == own.container;
     };
-    share = std::min(share, own.usable / static_cast<double>(std::ranges::count_if(all, shares_quota)));
+    const auto left = static_cast<double>(own.usable - std::ranges::count_if(servers, shares_quota));
+    share = std::min(share, left / static_cast<double>(std::ranges::count_if(all, shares_quota)));
   }
   constexpr double rounding = 1e-6;  // six thirds must make two
   return std::max(1, static_cast<int>(share + rounding));
@@ -52,7 +68,13 @@ int share_cores(Communicator& world) {
   const CoreClaim own = own_claim();
   std::vector<CoreClaim> all;
   for (const Texts& texts : gather_texts(world, to_texts(own))) all.push_back(from_texts(texts));
-  return fair_threads(own, all);
+  const Roster& roster = Backstage::roster(world);
+  const std::set<int> members(Backstage::members(world).begin(), Backstage::members(world).end());
+  std::vector<CoreClaim> servers;
+  for (int rank = 0; rank < roster.size(); ++rank) {
+    if (!members.contains(rank)) (roster.is_server(rank) ? servers : all).push_back(claim_of(roster[rank]));
+  }
+  return fair_threads(own, all, servers);
 }
 
 }  // namespace gradwire::train

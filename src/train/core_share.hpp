@@ -21,9 +21,11 @@ struct CoreClaim {
 };
 
 /// How many threads `own`, which is one of `all`, can run without taking another's part. At least one.
-int fair_threads(const CoreClaim& own, std::span<const CoreClaim> all);
+/// Each of `servers` first gets one core's worth.
+int fair_threads(const CoreClaim& own, std::span<const CoreClaim> all,
+                 std::span<const CoreClaim> servers = {});
 
-/// This rank's fair number of threads. All ranks call it together.
+/// This rank's fair number of threads among all of the job's processes. All ranks call it together.
 int share_cores(Communicator& world);
 
 }  // namespace gradwire::train

@@ -58,6 +58,13 @@ TEST_CASE("a host's cores are shared among its ranks") {
   CHECK(threads_of_first({whole}) == 6);
   CHECK(threads_of_first({whole, whole, whole}) == 2);
   CHECK(threads_of_first(std::vector(7, whole)) == 1);
+  SECTION("after a core for each server") {
+    const CoreClaim limited{"a", "box", six, 3};
+    CHECK(fair_threads(whole, std::vector(2, whole), std::vector(2, whole)) == 2);
+    CHECK(fair_threads(whole, {&whole, 1}, std::vector<CoreClaim>{{"a", "box", {5}}, {"b", "box", six}}) ==
+          5);
+    CHECK(fair_threads(limited, {&limited, 1}, {&limited, 1}) == 2);
+  }
   SECTION("not with another machine of the same name") {
     CHECK(threads_of_first({whole, {"b", "box", six, 6}}) == 6);
   }

@@ -37,6 +37,7 @@ gradwire_add_test(network_parts
     cluster/handshake_test.cpp
     cluster/membership_test.cpp
     cluster/reach_test.cpp
+    cluster/retirement_test.cpp
     collective/schedule_test.cpp
     transport/address_test.cpp
     transport/rdma_choice_test.cpp
@@ -56,7 +57,9 @@ if(TARGET gradwire_verbs)
   gradwire_add_test(verbs SOURCES transport/verbs_test.cpp LINK gradwire_verbs_parts gradwire_comm)
 endif()
 
-gradwire_add_test(collectives SOURCES collective/collectives_test.cpp collective/failures_test.cpp LINK gradwire_comm)
+gradwire_add_test(collectives
+  SOURCES collective/collectives_test.cpp collective/failures_test.cpp collective/roles_test.cpp
+  LINK gradwire_comm)
 
 # The compute wing.
 include(compute.cmake)

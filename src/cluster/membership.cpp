@@ -211,9 +211,10 @@ void Membership::judge_unreachable(Instant now) {
 // Both ends of the link must choose the same rank, and the job can do without no worker.
 void Membership::accuse_over_link(int peer, const std::string& symptom) {
   if (roster_.is_server(peer) ? retirements_.has_verdict(peer) : !neighbours_.remains(peer)) return;
-  proclaim(
-      accusation_of(std::max(self_, peer),
-                    peer > self_ ? symptom : fmt::format("it has lost {}: {}", roster_.name(peer), symptom)));
+  proclaim(accusation_of(
+      std::max(self_, peer),
+      peer > self_ ? symptom
+                   : fmt::format("it cannot exchange data with {}: {}", roster_.name(peer), symptom)));
 }
 
 void Membership::judge_silence(Instant now) {
@@ -231,7 +232,7 @@ void Membership::lose(int rank, const std::string& cause) {
   Fault fault = lost_rank(rank, roster_.describe(rank), cause);
   if (roster_.replicas == 1) return raise(fault);
   if (is_server()) {
-    resign(fmt::format("it gave up, having {}", fault.message));
+    resign(fmt::format("it gave up on {}: {}", roster_.describe(rank), cause));
     fault_ = fault;
     return;
   }
@@ -252,8 +253,8 @@ void Membership::retire(int server, const std::string& cause) {
   proclaim(std::move(message));
   neighbours_.dismiss(server);
   if (self_ != 0) return;
-  warnings_.push_back(fmt::format("lost {}: {}. The job goes on under epoch {}, with one copy of its shards",
-                                  roster_.describe(server), cause, retirements_.epoch()));
+  warnings_.push_back(fmt::format("going on without {} under epoch {}, with one copy of its shards: {}",
+                                  roster_.describe(server), retirements_.epoch(), cause));
 }
 
 void Membership::raise(const Fault& fault) {

@@ -1,115 +1,12 @@
 // Failure detection among many ranks, on one thread, with a clock and links that the test owns.
 
-#include "cluster/membership.hpp"
-
-#include <algorithm>
-#include <deque>
-#include <set>
-
+#include "cluster/simulated_job.hpp"
 #include "support/catch.hpp"
-#include "transport/transfer_queue.hpp"
 
-namespace gradwire {
+namespace gradwire::testing {
 namespace {
 
 using namespace std::chrono_literals;
-
-class MemoryLink final : public Link {
- public:
-  using Pipe = std::deque<std::pair<Envelope, std::vector<std::byte>>>;
-
-  MemoryLink(std::shared_ptr<Pipe> in, std::shared_ptr<Pipe> out)
-      : in_(std::move(in)), out_(std::move(out)) {}
-
-  void send(Transfer& transfer) override {
-    out_->push_back({transfer.envelope, {transfer.bytes.begin(), transfer.bytes.end()}});
-    transfer.state = Transfer::State::done;
-  }
-
-  void receive(Transfer& transfer) override { receives_.post(transfer); }
-
-  bool progress() override {
-    if (in_->empty()) return in_.use_count() == 1 && receives_.break_off();
-    if (receives_.empty()) return false;
-    Transfer& transfer = receives_.front();
-    transfer.envelope = in_->front().first;
-    transfer.length = in_->front().second.size();
-    std::ranges::copy(in_->front().second, transfer.bytes.begin());
-    in_->pop_front();
-    receives_.finish_front();
-    return true;
-  }
-
-  void watch(WaitSet& /*reasons*/) override {}
-  [[nodiscard]] std::string failure() const override { return "closed"; }
-
- private:
-  std::shared_ptr<Pipe> in_;
-  std::shared_ptr<Pipe> out_;
-  TransferQueue receives_;
-};
-
-struct Rank final : Participant {
-  [[nodiscard]] Activity activity() const override { return doing; }
-  void wake() override {}
-
-  JobConfig config{.peer_timeout = 4s, .stall_timeout = 12s};
-  Activity doing;
-  Group group;
-  std::optional<Membership> membership;
-  bool stopped = false;
-};
-
-struct Job {
-  static constexpr int size = 40;
-
-  Job() {
-    for (int rank = 0; rank < size; ++rank) {
-      ranks[rank].config.identity = {rank, size};
-      ranks[rank].group = Group::of_all_workers(roster, rank);
-      ranks[rank]
-          .membership.emplace(ranks[rank].config, roster, now)
-          .open(1, ranks[rank], ranks[rank].group, now);
-      for (const int peer : neighbours_of(rank, size)) {
-        if (peer < rank) join(rank, peer);
-      }
-    }
-  }
-
-  void join(int rank, int peer) {
-    const auto up = std::make_shared<MemoryLink::Pipe>();
-    const auto down = std::make_shared<MemoryLink::Pipe>();
-    ranks[rank].membership->attach(peer, std::make_unique<Channel>(std::make_unique<MemoryLink>(up, down)),
-                                   now);
-    ranks[peer].membership->attach(rank, std::make_unique<Channel>(std::make_unique<MemoryLink>(down, up)),
-                                   now);
-  }
-
-  void run_for(Duration duration) {
-    for (const Instant end = now + duration; now < end; now += 100ms) {
-      for (Rank& rank : ranks) {
-        if (rank.membership && !rank.stopped) rank.membership->progress(now);
-      }
-    }
-  }
-
-  /// What the running ranks blame: "none", or the start of a fault's message.
-  [[nodiscard]] std::set<std::string> verdicts() const {
-    std::set<std::string> all;
-    for (const Rank& rank : ranks) {
-      if (!rank.membership || rank.stopped) continue;
-      const std::optional<Fault>& fault = rank.membership->fault();
-      all.insert(fault ? fault->message.substr(0, fault->message.find(" ()")) : "none");
-    }
-    return all;
-  }
-
-  Instant now = Instant{} + 1h;
-  Roster roster{.members = std::vector<Member>(size)};
-  std::array<Rank, size> ranks;
-};
-
-using Verdicts = std::set<std::string>;
 
 TEST_CASE("a rank has few neighbours, and is a neighbour of each") {
   for (const int size : {1, 2, 3, 6, 1000}) {
@@ -172,7 +69,7 @@ TEST_CASE(
   for (Rank& rank : job.ranks) rank.doing = {.started = 2, .finished = 1, .last_call = "barrier #2"};
   job.ranks[21].doing = {.started = 1, .finished = 1, .last_call = "barrier #1"};
   job.run_for(5s);
-  for (int rank = 0; rank < Job::size; ++rank) {
+  for (int rank = 0; rank < job.roster.size(); ++rank) {
     const std::vector<std::string> warnings = job.ranks[rank].membership->take_warnings();
     REQUIRE(warnings.size() == (rank == 21 ? 0 : 1));
     if (rank != 21) CHECK_THAT(warnings[0], has_text("for rank 21 ") && has_text("last called barrier #1"));
@@ -192,5 +89,48 @@ TEST_CASE("ranks that wait in different calls find out through the heartbeat") {
     CHECK_THAT(verdict, has_text("rank 30 called allgather #1"));
 }
 
+TEST_CASE("waits in a part of the job are explained, also if its ranks were no neighbours") {
+  Job job;
+  job.run_for(1s);
+  const std::vector<int> members{30, 3, 17};
+  std::array<Caller, 3> callers;
+  for (int rank = 0; rank < 3; ++rank) {
+    callers[rank].group = {members, rank};
+    job.ranks[members[rank]].membership->open(2, callers[rank], callers[rank].group, job.now);
+  }
+  job.join_newcomers();
+  callers[0].doing = callers[1].doing = {.started = 1, .last_call = "allgather #1"};
+  const auto warning_of = [&](int rank) { return job.ranks[rank].membership->take_warnings().at(0); };
+
+  SECTION("a late rank, to those who wait for it and to those who wait for them") {
+    for (int rank = 0; rank < job.roster.size(); ++rank) {
+      if (rank != 3) job.ranks[rank].doing = {.started = 1, .last_call = "barrier #1"};
+    }
+    job.run_for(5s);
+    CHECK_THAT(warning_of(3), has_text("in allgather #1 for rank 17 (), which waits in barrier #1"));
+    CHECK_THAT(warning_of(8), has_text("in barrier #1 for rank 3 (), which waits in allgather #1 on a "
+                                       "communicator of other ranks, for rank 17 ()"));
+  }
+  SECTION("another call") {
+    callers[2].doing = {.started = 1, .last_call = "barrier #1"};
+    job.run_for(1s);
+    for (const std::string& verdict : job.verdicts())
+      CHECK_THAT(verdict, has_text("rank 17 called barrier #1"));
+  }
+  SECTION("a rank that has closed it") {
+    job.ranks[17].membership->close(2);
+    job.run_for(1s);
+    CHECK(job.verdicts() == Verdicts{"lost rank 17"});
+  }
+  SECTION("a rank that has exited is missed only in its own part") {
+    job.ranks[4].membership.reset();
+    job.run_for(2s);
+    CHECK(job.verdicts() == Verdicts{"none"});
+    job.ranks[17].membership.reset();
+    job.run_for(1s);
+    CHECK(job.verdicts() == Verdicts{"lost rank 17"});
+  }
+}
+
 }  // namespace
-}  // namespace gradwire
+}  // namespace gradwire::testing

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/module.hpp"
+#include "collective/backstage.hpp"
 #include "cuda/collective/on_gpu.hpp"
 #include "support/catch.hpp"
 #include "support/expect.hpp"
@@ -95,6 +96,22 @@ TEST_CASE("asynchronous calls on a GPU mix with calls on the host, and with a du
       EXPECT(memory.read<int>(buffers[call]) == std::vector<int>(count, 2 * call + 1));
   };
   run_ranks(2, body, over(backend));
+}
+
+TEST_CASE("the workers of a job with a server, and parts of them, reduce on their GPUs") {
+  const std::string backend = GENERATE("nccl", "engine");
+  if (!can_run(backend, 3)) return;
+  const auto work = [&](Communicator& world) {
+    const Device gpu = gpu_for(world);
+    Communicator part = world.split(world.rank() % 2, -world.rank());
+    for (Communicator* each : {&part, &world}) {
+      GpuBytes memory(*each, gpu, mebibyte);
+      check_reductions(*each, memory, DType::float32, ReduceOp::sum, 5'000);
+      check_movements(*each, memory, 5'000);
+      EXPECT(each->size() == 1 || each->transport(gpu).starts_with(backend == "nccl" ? "nccl" : "pinned"));
+    }
+  };
+  run_job(3, 1, work, Backstage::stand_by_if_server, over(backend));
 }
 
 TEST_CASE("the engine keeps a NaN in min and max, and gives all ranks the same zero") {

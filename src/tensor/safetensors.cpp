@@ -215,8 +215,9 @@ Safetensors read_content(const storage::InputFile& input) {
 
 }  // namespace
 
-void write_safetensors(const std::filesystem::path& file, const Safetensors& content, Checksum checksum) {
-  storage::blaming(file, [&] {
+std::string write_safetensors(const std::filesystem::path& file, const Safetensors& content,
+                              Checksum checksum) {
+  return storage::blaming(file, [&] {
     if (content.tensors.contains(metadata_key)) fail("the name {} is reserved", metadata_key);
     if (content.metadata.contains(checksum_key)) fail("the name {} is reserved", checksum_key);
     Safetensors stored = content;
@@ -230,6 +231,7 @@ void write_safetensors(const std::filesystem::path& file, const Safetensors& con
                                        std::as_bytes(std::span{header})};
     for (const Entry& entry : entries) pieces.emplace_back(stored.tensors.at(entry.name).bytes());
     storage::write_file(file, pieces);
+    return checksum == Checksum::yes ? stored.metadata.at(checksum_key) : std::string();
   });
 }
 
@@ -241,6 +243,7 @@ Safetensors read_safetensors(const std::filesystem::path& file, Checksum require
     if (recorded && recorded.mapped() != checksum_of(content)) {
       fail("it is damaged: its content does not match its checksum ({} in the metadata)", checksum_key);
     }
+    if (recorded) content.checksum = recorded.mapped();
     return content;
   });
 }

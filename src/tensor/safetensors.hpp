@@ -15,6 +15,8 @@ namespace gradwire {
 struct Safetensors {
   std::map<std::string, Tensor> tensors;
   std::map<std::string, std::string> metadata;
+  /// Set by reading a file that has one.
+  std::string checksum;
 };
 
 /// Whether the metadata gets a "gradwire_crc32" entry, which covers the elements, the tensors' descriptions
@@ -24,12 +26,12 @@ enum class Checksum : bool { no, yes };
 inline constexpr std::uint64_t max_safetensors_header_bytes = 16 << 20;
 
 /// Writes atomically and durably, straight from the memory of those tensors that are row-major. The same
-/// content always gives the same bytes.
-void write_safetensors(const std::filesystem::path& file, const Safetensors& content,
-                       Checksum checksum = Checksum::no);
+/// content always gives the same bytes. Returns the checksum, if there is one.
+std::string write_safetensors(const std::filesystem::path& file, const Safetensors& content,
+                              Checksum checksum = Checksum::no);
 
 /// Checks the whole header against the file's size before it allocates a tensor, and then the checksum, which
-/// it leaves out of the result. With `Checksum::yes` a file that has none is damaged. Throws IoError.
+/// it leaves out of the metadata. With `Checksum::yes` a file that has none is damaged. Throws IoError.
 Safetensors read_safetensors(const std::filesystem::path& file, Checksum required = Checksum::no);
 
 }  // namespace gradwire

@@ -13,7 +13,8 @@ namespace gradwire::ps {
 void save_table(SparseRemote& table, const std::filesystem::path& folder);
 
 /// Replaces the table's content, and this worker's `steps`. Throws IoError if the folder is damaged or
-/// incomplete, and InvalidArgument if it holds another kind of table.
+/// incomplete, and InvalidArgument if it holds another kind of table; both leave the table as it was. If
+/// the content turns out not to fit, it throws OutOfMemory and leaves the table empty.
 void load_table(SparseRemote& table, const std::filesystem::path& folder);
 
 }  // namespace gradwire::ps

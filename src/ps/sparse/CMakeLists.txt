@@ -5,6 +5,7 @@ gradwire_add_layer(gradwire_sparse INTO gradwire SOURCES
   row_rule.cpp
   row_store.cpp
   rules.cpp
+  scan.cpp
   segment.cpp
   shard.cpp
   staged_sum.cpp

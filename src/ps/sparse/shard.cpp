@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <optional>
 #include <vector>
 
-#include "base/fail.hpp"
 #include "ps/sparse/row_rule.hpp"
 #include "ps/sparse/row_store.hpp"
+#include "ps/sparse/scan.hpp"
 #include "ps/sparse/staged_sum.hpp"
 
 namespace gradwire::ps {
@@ -87,82 +86,16 @@ class SparseShard::Impl {
     drop_sum();
   }
 
-  // The cursor runs through the rows, and then through the candidates.
   std::size_t scan(std::uint64_t& cursor, std::int64_t steps, std::span<std::byte> room) const {
-    const std::size_t size = record_bytes(options_);
-    if (room.size() < size) fail("scan: {} bytes hold no record of {}", room.size(), size);
-    std::size_t written = 0;
-    for (const bool of_rows : {true, false}) {
-      const KeyMap& map = of_rows ? store_.rows() : store_.candidates();
-      const std::uint64_t start = of_rows ? 0 : KeyMap::end_cursor;
-      for (std::uint64_t at = std::max(cursor, start) - start; std::byte* const entry = map.seek(at); ++at) {
-        if (!store_.is_alive(entry, steps)) continue;
-        if (written + size > room.size()) {
-          cursor = start + at;
-          return written;
-        }
-        std::byte* const record = &room[written];
-        std::memset(record, 0, size);
-        store(
-            RecordHead{load<Key>(entry), store_.stamp_of(entry, steps), of_rows ? 0 : store_.count_of(entry)},
-            record);
-        if (of_rows) std::memcpy(record + sizeof(RecordHead), store_.floats_of(entry), row_bytes_);
-        written += size;
-      }
-    }
-    cursor = 0;
-    return written;
+    return scan_records(store_, options_, cursor, steps, room);
   }
 
   void restore(std::span<const std::byte> records) {
-    const std::size_t size = record_bytes(options_);
-    const std::vector<Key> keys = checked_keys_of(records, size);
-    const auto head_at = [&](std::size_t i) { return load<RecordHead>(&records[i * size]); };
     drop_sum();
-    store_.make_room([&] {
-      Demand demand;
-      locate(keys);
-      for (std::size_t i = 0; i < keys.size(); ++i) {
-        if (head_at(i).count == 0) {
-          if (rows_[i] == nullptr) demand.rows.add(keys[i]);
-        } else if (admits() && candidates_[i] == nullptr) {
-          demand.candidates.add(keys[i]);
-        }
-      }
-      return demand;
-    });
-    for (std::size_t i = 0; i < keys.size(); ++i) {
-      const RecordHead head = head_at(i);
-      const bool is_row = head.count == 0;
-      store_.advance_clock(head.stamp);
-      if (!is_row && !admits()) continue;
-      (is_row ? store_.candidates() : store_.rows()).erase(head.key);
-      KeyMap& map = is_row ? store_.rows() : store_.candidates();
-      std::byte* entry = map.find(head.key);
-      if (entry == nullptr) entry = map.insert(head.key);
-      store_.set_stamp(entry, head.stamp);
-      if (is_row) {
-        std::memcpy(store_.floats_of(entry), &records[i * size + sizeof head], row_bytes_);
-      } else {
-        store_.count_of(entry) = static_cast<std::uint32_t>(head.count);
-      }
-    }
+    restore_records(store_, options_, records);
   }
 
  private:
-  static std::vector<Key> checked_keys_of(std::span<const std::byte> records, std::size_t size) {
-    if (records.size() % size != 0) fail("restore: {} bytes are not records of {}", records.size(), size);
-    std::vector<Key> keys(records.size() / size);
-    for (std::size_t i = 0; i < keys.size(); ++i) {
-      const auto head = load<RecordHead>(&records[i * size]);
-      if (head.stamp < 0 || head.count < 0 || head.count >= max_admit_at) {
-        fail("restore: key {} cannot have the stamp {} and the count {}", head.key, head.stamp, head.count);
-      }
-      keys[i] = head.key;
-    }
-    return keys;
-  }
-
   [[nodiscard]] bool admits() const { return options_.admit_at > 1; }
 
   void drop_sum() {

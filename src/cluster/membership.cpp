@@ -193,19 +193,21 @@ void Membership::judge_vanished(Instant now) {
 }
 
 void Membership::judge_unreachable(Instant now) {
-  std::erase_if(unreachable_, [&](const auto& entry) {
-    const auto& [rank, suspicion] = entry;
-    if (now < suspicion.due) return false;
-    if (is_server()) {
-      accuse_over_link(rank, suspicion.cause);
-    } else {
-      const bool heard_since = neighbours_.is_attached(rank) &&
-                               neighbours_.last_heard(rank) > suspicion.due - grace_for_true_cause;
+  for (auto& [rank, suspicion] : unreachable_) {
+    if (now < suspicion.due) continue;
+    const bool heard_since =
+        neighbours_.is_attached(rank) && neighbours_.last_heard(rank) > suspicion.due - grace_for_true_cause;
+    if (!is_server()) {
       lose(rank,
            suspicion.cause + (heard_since ? ". It is alive, and its heartbeats still arrive over TCP" : ""));
+    } else if (neighbours_.remains(rank) && !heard_since) {
+      suspicion.due =
+          now + grace_for_true_cause;  // if the worker's host is down, this server is not to blame
+    } else {
+      accuse_over_link(rank, suspicion.cause);
     }
-    return true;
-  });
+  }
+  std::erase_if(unreachable_, [&](const auto& entry) { return now >= entry.second.due; });
 }
 
 // Both ends of the link must choose the same rank, and the job can do without no worker.

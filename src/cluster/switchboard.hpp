@@ -31,7 +31,7 @@ class Switchboard {
   /// Takes the carriers' listeners. The carriers and the roster must outlive it.
   Switchboard(std::vector<Carrier>& carriers, const Roster& roster, Identity self, Duration patience);
 
-  /// Asks for a link. Each end gets an outcome, whether the one that is dialled has asked yet or not.
+  /// Asks for a link. Each end gets an outcome, whether the dialled one has asked yet or not.
   void request(std::uint64_t context, int peer);
 
   std::vector<Outcome> progress(Instant now);

@@ -137,6 +137,8 @@ TEST_CASE("a server that hears no worker gives up alone") {
 TEST_CASE("a stopped worker is blamed, and not the servers that miss it too") {
   ServedJob job;
   job.ranks[4].stopped = true;
+  job.run_for(100ms);
+  if (GENERATE(false, true)) job[server(0)].suspect(4, "retries exhausted", job.now);
   job.run_for(7s);
   CHECK(job.verdicts() == Verdicts{"lost rank 4"});
   CHECK(job[0].retirements().epoch() == 0);

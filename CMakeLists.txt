@@ -34,7 +34,7 @@ add_subdirectory(src/nn)
 add_subdirectory(src/data)
 
 # Where the wings meet.
-add_subdirectory(src/ps/sparse)
+add_subdirectory(src/ps)
 add_subdirectory(src/models)
 add_subdirectory(src/train)
 

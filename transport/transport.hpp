@@ -32,7 +32,7 @@ using Envelope = std::array<std::byte, 24>;
 struct Capabilities {
   /// Reaches only processes of the same host.
   bool same_host_only = false;
-  /// Honours Transfer::combiner.
+  /// Honours Transfer::combiner and Transfer::reader.
   bool combines = false;
   /// An adapter moves the bytes. Polling it takes no system call, while waking from a sleep takes an
   /// interrupt.
@@ -72,6 +72,15 @@ struct Combiner {
   bool incoming_first = false;
 };
 
+/// Is shown arriving bytes where they lie, in place of a copy. Pieces are cut as for a Combiner.
+class Reader {
+ public:
+  virtual void read(std::size_t offset, std::span<const std::byte> piece) = 0;
+
+ protected:
+  ~Reader() = default;
+};
+
 /// One send or receive. The caller owns it, and leaves it and its bytes alone while it is pending.
 struct Transfer {
   enum class State : std::uint8_t {
@@ -87,6 +96,8 @@ struct Transfer {
   /// Covers `bytes`, if they are registered.
   const Registration* registration = nullptr;
   Combiner combiner;
+  /// With one, only the size of `bytes` counts.
+  Reader* reader = nullptr;
   /// Given with a send; filled in by a receive that is done or too long.
   Envelope envelope{};
   /// Keeps the processor off registered bytes, so that they may be a GPU's. A small message then takes

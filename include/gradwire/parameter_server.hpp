@@ -55,7 +55,7 @@ class GRADWIRE_API DenseTable {
   /// Adds `gradients` to a sum on the servers, and leaves the weights alone.
   [[nodiscard]] Work stage(Buffer gradients, Stream stream = current_stream());
 
-  /// Applies that sum as one update. All workers call it together, each after its `stage`s have ended.
+  /// Applies that sum as one update. All workers call it together, and it waits for their open requests.
   void commit(const UpdateOptions& options = {});
 
  private:
@@ -91,7 +91,7 @@ class GRADWIRE_API SparseTable {
   [[nodiscard]] SparseCounts counts() const;
 
   /// Writes rows and optimizer state to a folder on rank 0, which must be new or empty. All workers call it
-  /// together, each after its pushes have ended.
+  /// together, and it waits for their open requests.
   void save(const std::filesystem::path& folder) const;
 
   /// Replaces the content by what `save` wrote, from any number of servers. All workers call it together.

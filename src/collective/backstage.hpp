@@ -36,6 +36,7 @@ struct GRADWIRE_API Backstage {
   /// A name for a new set of links, the same on all ranks. All ranks call it together.
   static std::uint64_t new_context(Communicator& world);
 
+  static std::shared_ptr<const Pending> behind(const Work& work) { return work.state_; }
   static Work work_for(std::shared_ptr<Pending> pending) { return Work(std::move(pending)); }
 };
 

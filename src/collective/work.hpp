@@ -19,7 +19,7 @@ class Work::State {
   /// Blocks until it is done, and throws its error.
   virtual void wait() = 0;
 
-  /// Makes it end soon, at the cost of the job.
+  /// Makes it end without waiting for slow ranks, even at the cost of the job.
   virtual void abandon() = 0;
 
   /// Its Work has gone, and nobody else will hear of this error.

@@ -70,6 +70,16 @@ std::string_view name_of(const Optimizer& optimizer) {
   return optimizer.get_if<SGD>() != nullptr ? "sgd" : "adamw";
 }
 
+std::string describe(const Optimizer& optimizer) {
+  if (const auto* sgd = optimizer.get_if<SGD>()) {
+    return fmt::format("SGD(lr {}, momentum {}, weight_decay {}, nesterov {})", sgd->lr, sgd->momentum,
+                       sgd->weight_decay, sgd->nesterov);
+  }
+  const AdamW& adam = *optimizer.get_if<AdamW>();
+  return fmt::format("AdamW(lr {}, beta1 {}, beta2 {}, eps {}, weight_decay {})", adam.lr, adam.beta1,
+                     adam.beta2, adam.eps, adam.weight_decay);
+}
+
 std::vector<std::string_view> state_names(const Optimizer& optimizer) {
   const auto* sgd = optimizer.get_if<SGD>();
   if (sgd == nullptr) return {"exp_avg", "exp_avg_sq"};

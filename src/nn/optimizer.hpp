@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -18,6 +19,9 @@ void validate(const Optimizer& optimizer);
 
 /// "sgd" or "adamw".
 std::string_view name_of(const Optimizer& optimizer);
+
+/// The rule with all its settings.
+std::string describe(const Optimizer& optimizer);
 
 /// PyTorch's names for the arrays that the rule keeps beside each parameter. They start as zeros.
 std::vector<std::string_view> state_names(const Optimizer& optimizer);

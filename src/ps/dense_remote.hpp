@@ -61,6 +61,8 @@ class DenseRemote {
   Work commit(Round round, const UpdateOptions& update);
 
  private:
+  class Draft;
+
   std::shared_ptr<Client> client_;
   std::string name_;
   std::size_t size_;

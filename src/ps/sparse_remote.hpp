@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include <gradwire/parameter_server.hpp>
 
@@ -14,6 +15,9 @@
 namespace gradwire::ps {
 
 class Client;
+class Request;
+struct Header;
+struct Update;
 
 /// One worker's handle to a sparse table. No call involves another worker. Buffers are as SparseTable has
 /// them.
@@ -31,6 +35,10 @@ class SparseRemote {
   /// Each push and each commit adds one.
   [[nodiscard]] std::int64_t steps() const { return steps_; }
   void set_steps(std::int64_t steps) { steps_ = steps; }
+
+  /// The table may pass from one Trainer to the next, so it numbers their rounds.
+  std::uint64_t next_round() { return ++round_; }
+  [[nodiscard]] const std::shared_ptr<Client>& client() const { return client_; }
 
   Work pull(Keys keys, Buffer rows, Stream stream = {});
   Work push(Keys keys, Buffer gradients, const UpdateOptions& update, Stream stream = {});
@@ -56,11 +64,18 @@ class SparseRemote {
   void clear();
 
  private:
+  [[nodiscard]] std::shared_ptr<Request> draft(std::string_view call) const;
+  [[nodiscard]] Update next_step(const Request& request, const UpdateOptions& options) const;
+  Work tell_all(const std::shared_ptr<Request>& request, Header order);
+  Work move_rows(const std::shared_ptr<Request>& request, Header order, Keys keys, const Buffer* gradients,
+                 const Buffer* rows, Stream stream);
+
   std::shared_ptr<Client> client_;
   std::string name_;
   SparseOptions options_;
   std::uint32_t table_;
   std::int64_t steps_ = 0;
+  std::uint64_t round_ = 0;
 };
 
 }  // namespace gradwire::ps

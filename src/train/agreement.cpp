@@ -3,19 +3,10 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
+#include "nn/optimizer.hpp"
 
 namespace gradwire::train {
 namespace {
-
-std::string describe(const Optimizer& optimizer) {
-  if (const auto* sgd = optimizer.get_if<SGD>()) {
-    return fmt::format("SGD(lr {}, momentum {}, weight_decay {}, nesterov {})", sgd->lr, sgd->momentum,
-                       sgd->weight_decay, sgd->nesterov);
-  }
-  const AdamW& adam = *optimizer.get_if<AdamW>();
-  return fmt::format("AdamW(lr {}, beta1 {}, beta2 {}, eps {}, weight_decay {})", adam.lr, adam.beta1,
-                     adam.beta2, adam.eps, adam.weight_decay);
-}
 
 std::string describe(const Schedule& schedule) {
   return fmt::format("a schedule with warmup_steps {}, decay {} and total_steps {}", schedule.warmup_steps,
@@ -50,7 +41,7 @@ Facts facts_of(std::span<const NamedTensor> parameters) {
 
 Facts facts_of(const Optimizer& optimizer, const TrainerOptions& options) {
   return {
-      describe(optimizer),
+      gradwire::describe(optimizer),
       describe(options.schedule),
       fmt::format("clip_norm {}", options.clip_norm),
       fmt::format("seed {}", options.seed),

@@ -242,11 +242,12 @@ class ShmLink final : public Link {
   }
 
   static void absorb(Transfer& transfer, std::span<const std::byte> piece) {
-    std::byte* place = transfer.bytes.data() + transfer.cursor;
-    if (transfer.combiner.function != nullptr) {
-      transfer.combiner(place, piece.data(), piece.size());
+    if (transfer.reader != nullptr) {
+      transfer.reader->read(transfer.cursor, piece);
+    } else if (transfer.combiner.function != nullptr) {
+      transfer.combiner(transfer.bytes.data() + transfer.cursor, piece.data(), piece.size());
     } else {
-      std::ranges::copy(piece, place);
+      std::ranges::copy(piece, transfer.bytes.data() + transfer.cursor);
     }
     transfer.cursor += piece.size();
   }

@@ -6,6 +6,7 @@
 #include <map>
 #include <sstream>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/fail.hpp"
@@ -19,7 +20,7 @@ using storage::Path;
 
 constexpr const char* manifest_name = "manifest.safetensors";
 constexpr const char* version_key = "gradwire_table";
-constexpr const char* version = "1";
+constexpr std::string_view version = "1";
 
 /// Of the records that go into a part, which is itself no larger.
 constexpr std::size_t max_part_bytes = std::size_t{32} << 20U;
@@ -44,7 +45,7 @@ std::map<std::string, std::string> identity_of(const SparseOptions& options) {
 
 void write_manifest(const Path& folder, const SparseOptions& options, const Manifest& manifest) {
   Safetensors content{.metadata = identity_of(options)};
-  content.metadata[version_key] = version;
+  content.metadata.emplace(version_key, version);
   content.metadata["steps"] = std::to_string(manifest.steps);
   content.metadata["parts"] = fmt::format("{}", fmt::join(manifest.checksums, " "));
   write_safetensors(folder / manifest_name, content, Checksum::yes);

@@ -1,0 +1,249 @@
+#include "ps/client.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "base/fail.hpp"
+#include "base/log.hpp"
+#include "base/settings.hpp"
+#include "ps/connect.hpp"
+
+namespace gradwire::ps {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Neither a GPU nor a collective wakes the client, so it asks again after a nap that grows with the wait.
+constexpr Duration shortest_nap = 30us;
+constexpr Duration longest_nap = 2ms;
+constexpr int naps_in_a_wait = 16;
+constexpr Duration longest_sleep = 250ms;
+
+}  // namespace
+
+Client::Client(std::shared_ptr<Session> session, std::shared_ptr<Allocator> allocator, std::uint64_t context)
+    : session_(std::move(session)),
+      allocator_(std::move(allocator)),
+      context_(context),
+      pump_(*session_, *this) {
+  for (int shard = 0; shard < session_->roster().servers; ++shard)
+    routes_.emplace_back(*session_, context, shard);
+  if (routes_.empty()) {
+    local_.emplace([this](std::size_t bytes) { return allocator_->allocate(bytes, *session_); });
+  } else {
+    pump_.start_background();
+  }
+  session_->open(context_, *this);
+  pump_.work_until(is_connected_);
+}
+
+// Each request holds the client, so none is open.
+Client::~Client() {
+  pump_.stop();
+  routes_.clear();
+  session_->close(context_);
+}
+
+Work Client::start(std::shared_ptr<Request> request) {
+  make_room(max_open_requests - 1, max_open_bytes);
+  std::unique_lock lock(queue_mutex_);
+  queue_.push_back(request.get());
+  ++open_requests_;
+  open_bytes_ += request->own_bytes_;
+  const bool is_first = queue_.size() == 1;
+  lock.unlock();
+  if (local_) {
+    pump_.work_until(request->ended_);
+  } else if (is_first) {
+    pump_.wake();
+  }
+  return Backstage::work_for(std::move(request));
+}
+
+Docks& Client::docks_for(Gpu& gpu) {
+  pump_.hurry();
+  return docks_.try_emplace(&gpu, gpu).first->second;
+}
+
+void Client::make_room(std::size_t requests, std::size_t bytes) {
+  for (std::unique_lock lock(queue_mutex_); open_requests_ > requests || open_bytes_ > bytes; lock.lock()) {
+    one_has_ended_ = false;
+    lock.unlock();
+    pump_.work_until(one_has_ended_);
+  }
+}
+
+void Client::wake() {
+  has_news_ = true;
+  pump_.wake();
+}
+
+bool Client::is_busy() const {
+  const std::scoped_lock lock(queue_mutex_);
+  return open_requests_ > 0;
+}
+
+bool Client::advance(WaitSet* reasons_if_idle) {
+  if (session_->has_failed()) return end_all();
+  bool moved = dispatch();
+  // The epoch is read after the requests and before they leave. So none that was made after a takeover, as
+  // far as any worker can tell, goes to the old primary.
+  const std::uint32_t epoch = session_->epoch();
+  if (std::exchange(epoch_, epoch) != epoch || (has_news_ && has_news_.exchange(false))) {
+    bool all_reached = true;
+    for (Route& route : routes_) all_reached &= route.read_news();
+    if (all_reached) is_connected_ = true;
+    moved = true;
+  }
+  for (Route& route : routes_) {
+    moved |= route.progress();
+    while (const Exchange* exchange = route.line().take_finished()) note_finished(*exchange);
+  }
+  if (moved) {
+    idle_at_.reset();
+    waited_ = {};
+  } else if (reasons_if_idle != nullptr) {
+    watch(*reasons_if_idle);
+  }
+  return moved;
+}
+
+bool Client::dispatch() {
+  for (bool any = false;; any = true) {
+    std::unique_lock lock(queue_mutex_);
+    if (queue_.empty() || !queue_.front()->can_start()) return any;
+    Request& request = *queue_.front();
+    dispatched_.insert(&request);
+    queue_.pop_front();
+    lock.unlock();
+    if (local_) {
+      for (Exchange& exchange : request.exchanges_) perform_here(exchange);
+    } else {
+      for (Exchange& exchange : request.exchanges_) routes_[exchange.shard].post(exchange);
+    }
+    if (local_ || request.exchanges_.empty()) end(request);
+  }
+}
+
+void Client::perform_here(Exchange& exchange) {
+  Header& order = exchange.header;
+  order.payload_bytes = static_cast<std::uint32_t>(exchange.payload.bytes.size());
+  order.result_bytes = static_cast<std::uint32_t>(exchange.result.bytes.size());
+  std::span<const std::byte> payload = exchange.payload.bytes;
+  Docks::Lease dock = exchange.docks != nullptr ? exchange.docks->take() : nullptr;
+  if (dock && !payload.empty()) {
+    dock->load(payload);
+    dock->wait();
+    payload = dock->first(payload.size());
+  }
+  Outcome outcome = local_->perform(order, payload, exchange.result);
+  if (order.op == Op::read) {
+    std::ranges::copy(outcome.result.bytes, (dock ? dock->first(0) : exchange.result.bytes).data());
+    if (dock) {
+      dock->unload(exchange.result.bytes.first(outcome.result.bytes.size()));
+      dock->wait();
+    }
+  }
+  exchange.answer = {.verdict = outcome.verdict, .number = outcome.number};
+  exchange.result_length = outcome.result.bytes.size();
+  exchange.reason = std::move(outcome.reason);
+  exchange.request->note_finished(exchange, [&] { return session_->roster().describe(0); });
+}
+
+void Client::note_finished(const Exchange& exchange) {
+  if (exchange.header.op != Op::declare) sent_bytes_ += exchange.payload.bytes.size();
+  if (exchange.header.op != Op::declare) staged_bytes_ += exchange.staged_bytes;
+  received_bytes_ += exchange.result_length;
+  const auto server = [&] { return session_->roster().describe(routes_[exchange.shard].server()); };
+  if (exchange.request->note_finished(exchange, server)) end(*exchange.request);
+}
+
+void Client::end(Request& request) {
+  dispatched_.erase(&request);
+  const std::size_t bytes = request.own_bytes_;
+  request.end();
+  const std::scoped_lock lock(queue_mutex_);
+  --open_requests_;
+  open_bytes_ -= bytes;
+  one_has_ended_ = true;
+}
+
+bool Client::end_all() {
+  is_connected_ = true;  // nobody is to wait for that any longer
+  for (Route& route : routes_) route.cancel();
+  std::unique_lock lock(queue_mutex_);
+  std::vector<Request*> requests(queue_.begin(), queue_.end());
+  queue_.clear();
+  lock.unlock();
+  requests.insert(requests.end(), dispatched_.begin(), dispatched_.end());
+  for (Request* request : requests) {
+    try {
+      session_->fault().raise(request->name());
+    } catch (const Error&) {
+      request->error_ = std::current_exception();
+    }
+    end(*request);
+  }
+  return !requests.empty();
+}
+
+void Client::watch(WaitSet& reasons) {
+  if (is_connected_ && !is_busy()) return;
+  // Time in which this process was stopped is not the servers' fault.
+  const Instant now = Clock::now();
+  mind_the_wait(waited_ + std::min(now - idle_at_.value_or(now), 2 * longest_sleep));
+  idle_at_ = now;
+  std::unique_lock lock(queue_mutex_);
+  bool must_ask = !queue_.empty();
+  lock.unlock();
+  for (Route& route : routes_) {
+    route.line().watch(reasons);
+    must_ask = must_ask || route.line().awaits_gpu();
+  }
+  reasons.wake_at(
+      now + (must_ask ? std::clamp(waited_ / naps_in_a_wait, shortest_nap, longest_nap) : longest_sleep));
+}
+
+// A server that is dead is found by the heartbeats. This is for one that lives and does not answer.
+void Client::mind_the_wait(Duration waited) {
+  const JobConfig& config = session_->config();
+  const Duration before = std::exchange(waited_, waited);
+  const bool warns = before < 2 * config.peer_timeout && waited >= 2 * config.peer_timeout;
+  if (!warns && waited < config.stall_timeout) return;
+  const auto late = std::ranges::find_if(
+      routes_, [](Route& route) { return !route.line().is_idle() || !route.line().is_connected(); });
+  const std::string message =
+      fmt::format("rank {} has waited {:.1f} s for {}", config.identity.rank, to_seconds(waited),
+                  late == routes_.end() ? "the work that was queued before a request to the servers"
+                                        : session_->roster().describe(late->server()) +
+                                              ", which is alive, but is busy or has not called serve()");
+  if (waited < config.stall_timeout) return write_log(LogLevel::warning, message);
+  session_->raise({.kind = Fault::Kind::timeout,
+                   .message = fmt::format("{}. If that is to be expected, raise {}", message,
+                                          name_of(Setting::stall_timeout))});
+}
+
+std::shared_ptr<Client> connect(Communicator& world) {
+  const std::uint64_t context = Backstage::new_context(world);
+  const std::shared_ptr<Session>& session = Backstage::session(world);
+  if (world.servers() == 0 && world.size() > 1) {
+    fail(
+        "{} workers cannot share tables without a parameter server. Start the job with `gradwire run "
+        "--servers S`",
+        world.size());
+  }
+  std::shared_ptr<Client> client(
+      new Client(session, Backstage::allocator(world), std::min(context, Session::side_of(context))),
+      [origin = Origin{}](const Client* made) {
+        if (origin.is_this_process()) delete made;
+      });
+  if (session->has_failed()) session->fault().raise("connecting to the servers");
+  // A shard drops a client's tables with its last link, so all workers must have theirs before any can leave.
+  world.barrier();
+  return client;
+}
+
+TrafficStats traffic_of(const Client& client) { return client.traffic(); }
+
+}  // namespace gradwire::ps

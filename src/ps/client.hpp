@@ -1,0 +1,103 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "base/origin.hpp"
+#include "cluster/pump.hpp"
+#include "ps/request.hpp"
+#include "ps/route.hpp"
+#include "ps/server/store.hpp"
+#include "ps/sparse/key_numbers.hpp"
+
+namespace gradwire::ps {
+
+/// A worker's requests on their way to the shards. It starts them in the order of the calls.
+class Client final : private Participant, private Pump::Load {
+ public:
+  /// A call blocks while more than this is open.
+  static constexpr std::size_t max_open_requests = 1024;
+  static constexpr std::size_t max_open_bytes = std::size_t{64} << 20U;
+
+  /// Blocks until it has a link to each copy of each shard. The context is the lower of its pair.
+  Client(std::shared_ptr<Session> session, std::shared_ptr<Allocator> allocator, std::uint64_t context);
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+  ~Client() override;
+
+  [[nodiscard]] int shards() const { return local_ ? 1 : static_cast<int>(routes_.size()); }
+  std::uint32_t number_table() { return tables_++; }
+
+  Work start(std::shared_ptr<Request> request);
+
+  /// Blocks until all requests have ended, well or not.
+  void drain() { make_room(0, 0); }
+
+  [[nodiscard]] TrafficStats traffic() const { return {sent_bytes_, received_bytes_, staged_bytes_}; }
+
+  // For requests.
+  void check_process() const { origin_.check(); }
+  [[nodiscard]] bool has_failed() const { return session_->has_failed(); }
+  [[nodiscard]] const Allocator& allocator() const { return *allocator_; }
+  [[nodiscard]] KeyNumbers& key_numbers() { return key_numbers_; }
+  Docks& docks_for(Gpu& gpu);
+  void work_until(const std::atomic<bool>& ended) { pump_.work_until(ended); }
+  void abandon(const std::string& reason) { session_->abandon(Fault::Kind::cancelled, reason); }
+
+ private:
+  [[nodiscard]] Activity activity() const override { return {}; }
+  void wake() override;
+  [[nodiscard]] bool is_busy() const override;
+  bool advance(WaitSet* reasons_if_idle) override;
+
+  void make_room(std::size_t requests, std::size_t bytes);
+  bool dispatch();
+  void perform_here(Exchange& exchange);
+  void note_finished(const Exchange& exchange);
+  void end(Request& request);
+  bool end_all();
+  void watch(WaitSet& reasons);
+  void mind_the_wait(Duration waited);
+
+  Origin origin_;
+  std::shared_ptr<Session> session_;
+  std::shared_ptr<Allocator> allocator_;
+  std::uint64_t context_;
+
+  // The caller's.
+  std::uint32_t tables_ = 0;
+  KeyNumbers key_numbers_;
+  std::map<const Gpu*, Docks> docks_;
+
+  // The pump's.
+  std::deque<Route> routes_;
+  /// Instead, if the job has no servers.
+  std::optional<Store> local_;
+  std::set<Request*> dispatched_;
+  std::uint32_t epoch_ = 0;
+  std::optional<Instant> idle_at_;
+  Duration waited_{};
+
+  mutable std::mutex queue_mutex_;
+  std::deque<Request*> queue_;
+  std::size_t open_requests_ = 0;
+  std::size_t open_bytes_ = 0;
+
+  std::atomic<bool> has_news_{true};
+  std::atomic<bool> is_connected_{false};
+  std::atomic<bool> one_has_ended_{false};
+  std::atomic<std::uint64_t> sent_bytes_{0};
+  std::atomic<std::uint64_t> received_bytes_{0};
+  std::atomic<std::uint64_t> staged_bytes_{0};
+  Pump pump_;
+};
+
+}  // namespace gradwire::ps

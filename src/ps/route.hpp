@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "cluster/session.hpp"
+#include "ps/line.hpp"
+
+namespace gradwire::ps {
+
+/// A client's way to one shard: a line to the primary, which moves to the replica when that takes over.
+class Route {
+ public:
+  Route(Session& session, std::uint64_t context, int shard)
+      : session_(session), context_(context), shard_(shard) {}
+
+  /// The rank that serves the shard now.
+  [[nodiscard]] int server() const { return session_.roster().holder(shard_, copy_); }
+  [[nodiscard]] Line& line() { return line_; }
+
+  /// Takes new links and follows retirements. Returns whether all live copies have been reached.
+  bool read_news();
+
+  void post(Exchange& exchange) {
+    exchange.header.sequence = ++sequence_;
+    line_.post(exchange);
+  }
+
+  /// A broken link is reported, and the job's verdict awaited.
+  bool progress();
+
+  void cancel();
+
+ private:
+  Session& session_;
+  std::uint64_t context_;
+  int shard_;
+  int copy_ = 0;
+  std::uint64_t sequence_ = 0;
+  bool has_reported_ = false;
+  /// The link to the replica is made at the start: it tells that this client exists, and speeds a takeover.
+  std::optional<Connection> spare_;
+  Line line_;
+};
+
+}  // namespace gradwire::ps

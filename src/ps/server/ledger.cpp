@@ -1,0 +1,89 @@
+#include "ps/server/ledger.hpp"
+
+#include "base/fail.hpp"
+
+namespace gradwire::ps {
+
+Outcome Ledger::perform(const Header& order, const PiecePool::Piece& piece) {
+  if (order.op == Op::scan && order.offset == 0) rows_may_lie_elsewhere_ = false;
+  if (order.op == Op::scan && rows_may_lie_elsewhere_) return {.verdict = Verdict::failed};
+  if (!changes_table(order.op)) return perform_in_store(order, piece);
+
+  History& history = history_of(order);
+  if (order.sequence <= history.newest_change) {
+    const auto refusal = history.refusals.find(order.sequence);
+    return refusal == history.refusals.end() ? Outcome{} : refusal->second;
+  }
+  history.newest_change = order.sequence;
+  Outcome outcome = perform_in_store(order, piece);
+  if (has_replica_) pass_on(order, piece, outcome);
+  return outcome;
+}
+
+void Ledger::follow(const Header& order, const PiecePool::Piece& piece) {
+  if (dropped_.contains(order.client)) return;
+  History& history = history_of(order);
+  history.newest_change = order.sequence;
+  std::erase_if(history.refusals, [&](const auto& entry) { return entry.first + window <= order.sequence; });
+  if (order.op == Op::refused) {
+    const std::span reason = elements_of<const char>(pool_.part(piece, 0, order.payload_bytes).bytes);
+    history.refusals[order.sequence] = {.verdict = static_cast<Verdict>(order.offset),
+                                        .reason = {reason.begin(), reason.end()}};
+    rows_may_lie_elsewhere_ = true;
+  } else if (const Outcome outcome = perform_in_store(order, piece); outcome.verdict != Verdict::done) {
+    fail<Error>("it cannot keep up its replica: {}", outcome.reason);
+  }
+}
+
+bool Ledger::can_open_in_place(const Header& order) {
+  return !has_replica_ && (order.op == Op::write || order.op == Op::push || order.op == Op::stage) &&
+         dense(order) != nullptr && order.sequence > history_of(order).newest_change;
+}
+
+DenseShard* Ledger::open_in_place(const Header& order) {
+  try {
+    dense(order)->open(order);
+  } catch (const Error&) {
+    return nullptr;  // the usual way refuses it
+  }
+  history_of(order).newest_change = order.sequence;
+  return dense(order);
+}
+
+void Ledger::drop(std::uint64_t client) {
+  store_.drop(client);
+  std::erase_if(histories_, [&](const auto& entry) { return entry.first.first == client; });
+  dropped_.insert(client);
+}
+
+void Ledger::go_on_alone() {
+  has_replica_ = false;
+  line_.cancel();
+  confirmed_ = passed_on();
+  copies_.clear();
+}
+
+bool Ledger::progress() {
+  const bool moved = line_.progress();
+  for (; line_.take_finished() != nullptr; ++confirmed_) copies_.pop_front();
+  return moved;
+}
+
+Outcome Ledger::perform_in_store(const Header& order, const PiecePool::Piece& piece) {
+  return store_.perform(order, pool_.part(piece, 0, order.payload_bytes).bytes,
+                        pool_.part(piece, room_after(order.payload_bytes), order.result_bytes));
+}
+
+void Ledger::pass_on(const Header& order, const PiecePool::Piece& piece, const Outcome& outcome) {
+  Exchange& exchange = copies_.emplace_back(Copy{.exchange = {.header = order}, .piece = piece}).exchange;
+  exchange.payload = pool_.part(piece, 0, order.payload_bytes);
+  if (outcome.verdict != Verdict::done) {
+    exchange.header.op = Op::refused;
+    exchange.header.offset = static_cast<std::uint64_t>(outcome.verdict);
+    exchange.reason = outcome.reason.substr(0, max_reason_bytes);
+    exchange.payload = {std::as_writable_bytes(std::span(exchange.reason))};
+  }
+  line_.post(exchange);
+}
+
+}  // namespace gradwire::ps

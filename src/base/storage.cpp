@@ -193,6 +193,30 @@ void make_folder(const Path& folder) {
   }
 }
 
+void remove_folder(const Path& folder) {
+  std::error_code error;
+  std::filesystem::remove_all(folder, error);
+  Action{"remove", folder}.check(error);
+}
+
+void write_link(const Path& link, const Path& target) {
+  const Action action{"make the link", link};
+  const Path temporary = folder_of(link) / temporary_name();
+  action.call([&] { return ::symlink(target.c_str(), temporary.c_str()); });
+  try {
+    action.call([&] { return ::rename(temporary.c_str(), link.c_str()); });
+  } catch (...) {
+    ::unlink(temporary.c_str());
+    throw;
+  }
+  sync_folder(action, folder_of(link));
+}
+
+Path read_link(const Path& link) {
+  std::error_code no_link;
+  return std::filesystem::read_symlink(link, no_link);
+}
+
 std::vector<std::string> list_folder(const Path& folder) {
   std::vector<std::string> names = all_names(folder);
   std::erase_if(names, is_temporary);

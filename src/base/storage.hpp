@@ -54,6 +54,15 @@ void remove_file(const Path& file);
 /// Makes a folder and its missing parents, durably. Does nothing if it is there.
 void make_folder(const Path& folder);
 
+/// With all that is in it. Does nothing if it is not there.
+void remove_folder(const Path& folder);
+
+/// Makes or replaces a symbolic link, in the way of `write_file`.
+void write_link(const Path& link, const Path& target);
+
+/// Empty unless `link` is a symbolic link.
+Path read_link(const Path& link);
+
 /// The sorted names in a folder, without `write_file`'s temporaries.
 std::vector<std::string> list_folder(const Path& folder);
 

@@ -4,6 +4,7 @@
 
 #include <gradwire/module.hpp>
 
+#include "nn/module_access.hpp"
 #include "tensor/backward.hpp"
 #include "tensor/checks.hpp"
 
@@ -11,7 +12,9 @@ namespace gradwire {
 namespace {
 
 void set_trainable(std::string_view op, const Module& module, std::string_view pattern, bool trainable) {
-  const std::vector<NamedTensor> parameters = module.parameters();
+  std::vector<NamedTensor> parameters = module.parameters();
+  for (const StandIn& weight : ModuleAccess::stand_ins(module))
+    parameters.push_back({weight.name, weight.tensor});
   bool matched = false;
   for (const auto& [name, tensor] : parameters) {
     if (fnmatch(std::string(pattern).c_str(), name.c_str(), 0) != 0) continue;
@@ -44,6 +47,7 @@ struct Module::Members {
   }
 
   std::vector<NamedTensor> parameters;
+  std::vector<StandIn> stand_ins;
   std::vector<Child> children;
 };
 
@@ -82,6 +86,23 @@ Tensor Module::add_parameter(std::string name, const Tensor& initial) {
   require_float("add_parameter", initial);
   members_->parameters.push_back({std::move(name), initial.detach().clone().set_requires_grad()});
   return members_->parameters.back().tensor;
+}
+
+Tensor ModuleAccess::add_stand_in(Module& owner, std::string name) {
+  const auto element = [] { return Tensor::zeros({1}, DType::float32, Device::cpu()); };
+  const Tensor tensor = element().set_requires_grad();
+  place_gradient(tensor, element());  // so that a loss's own call of backward leaves it alone
+  owner.members_->stand_ins.push_back({std::move(name), tensor, &owner});
+  return tensor;
+}
+
+std::vector<StandIn> ModuleAccess::stand_ins(const Module& module) {
+  std::vector<StandIn> all = module.members_->stand_ins;
+  for (const Module::Members::Child& child : module.members_->children) {
+    for (const auto& [name, tensor, owner] : stand_ins(*child.module))
+      all.push_back({child.name + "." + name, tensor, owner});
+  }
+  return all;
 }
 
 }  // namespace gradwire

@@ -7,6 +7,8 @@ gradwire_add_layer(gradwire_ps INTO gradwire LINK nlohmann_json::nlohmann_json S
   declaration.cpp
   dense_remote.cpp
   docks.cpp
+  embedding_bag.cpp
+  embedding_bag_rows.cpp
   line.cpp
   parameter_client.cpp
   request.cpp

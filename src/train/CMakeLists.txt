@@ -21,7 +21,12 @@ gradwire_add_layer(gradwire_train INTO gradwire LINK nlohmann_json::nlohmann_jso
   run.cpp
   run_folder.cpp
   schedule.cpp
+  server_updater.cpp
+  stale_steps.cpp
   status.cpp
+  status_window.cpp
+  table_folders.cpp
+  tables.cpp
   tally.cpp
   texts.cpp
   trainer.cpp

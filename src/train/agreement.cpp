@@ -49,6 +49,9 @@ Facts facts_of(const Optimizer& optimizer, const TrainerOptions& options) {
       fmt::format("config {}", options.config),
       fmt::format("max_skipped_steps {}", options.max_skipped_steps),
       fmt::format("bucket_bytes {}", options.bucket_bytes),
+      options.strategy == Strategy::ps ? "the strategy ps" : "the strategy allreduce",
+      options.staleness == unbounded_staleness ? "unbounded staleness"
+                                               : fmt::format("staleness {}", options.staleness),
       options.device.value_or(Device::cpu()).is_cpu() ? "the CPU as its device" : "a GPU as its device",
   };
 }

@@ -1,12 +1,11 @@
 #include <fmt/core.h>
 
-#include <cmath>
 #include <cstdint>
-#include <utility>
 
 #include "base/placement.hpp"
 #include "nn/optimizer.hpp"
 #include "train/updater.hpp"
+#include "train/works.hpp"
 
 namespace gradwire::train {
 namespace {
@@ -21,7 +20,7 @@ class AllreduceUpdater final : public Updater {
     }
   }
 
-  void send(const Bucket& bucket) override {
+  void send(const Bucket& bucket, const std::vector<bool>& /*used*/) override {
     if (world_.size() == 1) return;
     const Device device = arenas_.device();
     const Buffer gradients(bucket.extent.of(arenas_.gradients()), device);
@@ -29,22 +28,23 @@ class AllreduceUpdater final : public Updater {
     if (bucket.last && device.is_cpu()) {
       world_.allreduce(gradients);
     } else {
-      in_flight_.push_back(world_.allreduce_async(gradients, ReduceOp::sum, stream_of(device)));
+      in_flight_.add(world_.allreduce_async(gradients, ReduceOp::sum, stream_of(device)));
     }
   }
 
-  void wait() override {
-    for (Work& work : std::exchange(in_flight_, {})) work.wait();
+  std::uint64_t wait() override {
+    in_flight_.wait();
+    return 0;
   }
 
-  double gradient_norm(const std::vector<bool>& used) override {
+  double gradient_squares(const std::vector<bool>& used) override {
     if (world_.size() > 1) {  // a rank alone has measured them already
       for_each_run(used, [&](std::size_t first, std::size_t end) { arenas_.measure_gradients(first, end); });
     }
     const std::vector<double> squares = arenas_.squares().to_vector<double>();
     double sum = 0;
     for (std::size_t index = 0; index < squares.size(); ++index) sum += used[index] ? squares[index] : 0;
-    return std::sqrt(sum);
+    return sum;
   }
 
   void update(const Update& update) override {
@@ -52,6 +52,8 @@ class AllreduceUpdater final : public Updater {
       updates_[index] += update.used[index] ? 1 : 0;
     for_each_run(update.used, [&](std::size_t first, std::size_t end) { update_run(first, end, update); });
   }
+
+  void spread_weights() override { spread_arena(world_, arenas_.weights()); }
 
   std::vector<NamedTensor> collect_state() override {
     std::vector<NamedTensor> views;
@@ -65,7 +67,7 @@ class AllreduceUpdater final : public Updater {
     return views;
   }
 
-  void spread_state() override {
+  void spread_state(std::span<const NamedTensor> /*state*/) override {
     world_.broadcast(std::span{updates_});
     for (const auto& [kind, arena] : state_) spread_arena(world_, arena);
   }
@@ -74,9 +76,9 @@ class AllreduceUpdater final : public Updater {
   /// Visits the ranges of used parameters that have had as many updates, each of which takes one kernel.
   template <class Visitor>
   void for_each_run(const std::vector<bool>& used, Visitor visit) const {
-    for (std::size_t first = 0, end = 1; first < used.size(); first = end++) {
+    for (std::size_t first = 0, end = 1; first < arenas_.size(); first = end++) {
       if (!used[first]) continue;
-      while (end < used.size() && used[end] && updates_[end] == updates_[first]) ++end;
+      while (end < arenas_.size() && used[end] && updates_[end] == updates_[first]) ++end;
       visit(first, end);
     }
   }
@@ -86,8 +88,8 @@ class AllreduceUpdater final : public Updater {
     const Extent extent{offset, arenas_.extents()[first].end() - offset};
     ParameterUpdate change{.weights = extent.of(arenas_.weights()),
                            .gradients = extent.of(arenas_.gradients()).data(),
-                           .gradient_scale = update.gradient_scale,
-                           .lr = update.lr,
+                           .gradient_scale = static_cast<float>(update.gradient_scale),
+                           .lr = optimizer_.lr() * update.rate_share,
                            .updates = updates_[first],
                            .device = arenas_.device()};
     for (std::size_t kind = 0; kind < state_.size(); ++kind) {
@@ -103,7 +105,7 @@ class AllreduceUpdater final : public Updater {
   std::vector<NamedTensor> state_;
   /// How often each parameter has been updated, which is less than the steps if it was unused or frozen.
   std::vector<std::int64_t> updates_;
-  std::vector<Work> in_flight_;
+  Works in_flight_;
 };
 
 }  // namespace

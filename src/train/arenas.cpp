@@ -1,5 +1,6 @@
 #include "train/arenas.hpp"
 
+#include <numeric>
 #include <utility>
 
 #include "base/placement.hpp"
@@ -7,24 +8,39 @@
 #include "tensor/impl.hpp"
 
 namespace gradwire::train {
+namespace {
 
-Arenas::Arenas(Communicator& world, std::vector<NamedTensor> parameters, Device device)
-    : parameters_(std::move(parameters)), extents_(parameters_.size()), segments_(parameters_.size()) {
-  constexpr std::int64_t line = 64 / sizeof(float);
+constexpr int floats_in_a_line = 64 / sizeof(float);
+
+Tensor registered_floats(Communicator& world, std::int64_t count, Device device) {
+  const auto memory = std::make_shared<RegisteredMemory>(
+      world.allocate(static_cast<std::size_t>(count) * sizeof(float), device));
+  return Tensor::borrow(device, static_cast<float*>(memory->buffer<float>().data), {count}, memory);
+}
+
+}  // namespace
+
+Arenas::Arenas(Communicator& world, std::vector<NamedTensor> parameters, Device device, int parts)
+    : alignment_(std::lcm(floats_in_a_line, parts)),
+      parameters_(std::move(parameters)),
+      extents_(parameters_.size()),
+      segments_(parameters_.size()) {
   for (const NamedTensor& parameter : parameters_) tensors_.push_back(parameter.tensor);
   std::int64_t elements = 0;
   for (std::size_t index = size(); index-- > 0;) {
     const std::int64_t count = tensors_[index].shape().elements();
     segments_[index] = {elements, count};
     extents_[index] = {static_cast<std::size_t>(elements), static_cast<std::size_t>(count)};
-    elements = (elements + count + line - 1) / line * line;
+    elements = static_cast<std::int64_t>(padded(extents_[index]).end());
   }
-  const auto registered = std::make_shared<RegisteredMemory>(
-      world.allocate(static_cast<std::size_t>(elements) * sizeof(float), device));
-  gradients_ =
-      Tensor::borrow(device, static_cast<float*>(registered->buffer<float>().data), {elements}, registered);
+  gradients_ = registered_floats(world, elements, device);
   weights_ = Tensor::zeros({elements}, DType::float32, device);
   squares_ = Tensor::zeros({std::ssize(parameters_)}, DType::float64, device);
+  attach();
+}
+
+void Arenas::register_weights(Communicator& world) {
+  weights_ = registered_floats(world, weights_.shape().elements(), device());
   attach();
 }
 
@@ -32,15 +48,29 @@ Arenas::~Arenas() {
   for (const Tensor& tensor : tensors_) place_gradient(tensor, {});
 }
 
+Extent Arenas::padded(Extent extent) const {
+  return {extent.offset, (extent.count + alignment_ - 1) / alignment_ * alignment_};
+}
+
 Tensor Arenas::part_of(const Tensor& arena, std::size_t parameter) const {
   return view_of(arena, tensors_[parameter].shape(), segments_[parameter].offset);
+}
+
+bool Arenas::holds(std::size_t parameter) const {
+  return tensors_[parameter].data() == extents_[parameter].of(weights_).data();
+}
+
+bool Arenas::is_attached() const {
+  for (std::size_t index = 0; index < size(); ++index) {
+    if (!holds(index)) return false;
+  }
+  return true;
 }
 
 void Arenas::attach() {
   for (std::size_t index = 0; index < size(); ++index) {
     const Tensor& parameter = tensors_[index];
-    if (parameter.data() != extents_[index].of(weights_).data())
-      move_values(parameter, part_of(weights_, index));
+    if (!holds(index)) move_values(parameter, part_of(weights_, index));
     place_gradient(parameter, part_of(gradients_, index));
   }
 }

@@ -25,12 +25,15 @@ struct Extent {
 /// A model's weights in one flat array and its gradients in another, at the same offsets.
 ///
 /// The last parameter comes first, since backward finishes its gradient first. Each starts on a cache line,
-/// and the gaps stay zero.
+/// at a multiple of `parts` elements, and the gaps stay zero.
 /// Parameters are numbered in the model's own order.
 class Arenas {
  public:
   /// Moves the parameters' values in. All ranks call it together.
-  Arenas(Communicator& world, std::vector<NamedTensor> parameters, Device device);
+  Arenas(Communicator& world, std::vector<NamedTensor> parameters, Device device, int parts);
+
+  /// Moves the weights into registered memory, where the gradients are anyway. All ranks call it together.
+  void register_weights(Communicator& world);
 
   /// The parameters keep the weights' arena alive, and let go of the gradients'.
   ~Arenas();
@@ -40,6 +43,7 @@ class Arenas {
   /// Makes the next backward pass start afresh in the gradient arena. Another Trainer of the same model may
   /// have taken the parameters since the last step, so this takes them back.
   void attach();
+  [[nodiscard]] bool is_attached() const;
 
   [[nodiscard]] std::size_t size() const { return parameters_.size(); }
   [[nodiscard]] std::span<const NamedTensor> parameters() const { return parameters_; }
@@ -49,6 +53,9 @@ class Arenas {
   [[nodiscard]] Device device() const { return weights_.device(); }
   [[nodiscard]] const Tensor& weights() const { return weights_; }
   [[nodiscard]] const Tensor& gradients() const { return gradients_; }
+
+  /// Some parameters' extent with the gap after it, so that it divides into `parts`.
+  [[nodiscard]] Extent padded(Extent extent) const;
 
   /// A parameter's part of an arena, in its shape.
   [[nodiscard]] Tensor part_of(const Tensor& arena, std::size_t parameter) const;
@@ -60,6 +67,9 @@ class Arenas {
   [[nodiscard]] const Tensor& squares() const { return squares_; }
 
  private:
+  [[nodiscard]] bool holds(std::size_t parameter) const;
+
+  std::size_t alignment_;
   std::vector<NamedTensor> parameters_;
   std::vector<Tensor> tensors_;
   std::vector<Extent> extents_;

@@ -35,8 +35,6 @@ class BucketQueue {
   /// The next bucket, if all its parameters are ready.
   std::optional<Bucket> pop();
 
-  [[nodiscard]] const std::vector<bool>& trainable() const { return trainable_; }
-
  private:
   std::vector<bool> trainable_;
   std::vector<Bucket> buckets_;

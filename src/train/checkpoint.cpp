@@ -1,8 +1,10 @@
 #include "train/checkpoint.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <map>
 #include <optional>
+#include <vector>
 
 #include "base/fail.hpp"
 #include "tensor/safetensors.hpp"
@@ -13,7 +15,9 @@ namespace gradwire::train {
 namespace {
 
 constexpr const char* version_key = "gradwire_checkpoint";
-constexpr const char* version = "1";
+constexpr const char* plain_version = "1";
+/// So that a reader which knows nothing of tables refuses it.
+constexpr const char* version_with_tables = "2";
 
 using Tensors = std::map<std::string, Tensor>;
 
@@ -41,17 +45,31 @@ std::uint64_t number_entry(const Safetensors& content, const std::string& key) {
 struct Metadata {
   RunIdentity identity;
   Bookmark bookmark;
+  std::vector<std::string> tables;
 };
+
+std::vector<std::string> names_of(std::span<const NamedTable> tables) {
+  std::vector<std::string> names(tables.size());
+  std::ranges::transform(tables, names.begin(), &NamedTable::name);
+  return names;
+}
 
 Metadata parse_metadata(const std::filesystem::path& file, const Safetensors& content) {
   try {
-    if (entry(content, version_key) != version) {
-      fail("it has format version {}, and this gradwire reads version {}", entry(content, version_key),
-           version);
+    const std::string& version = entry(content, version_key);
+    if (version != plain_version && version != version_with_tables) {
+      fail("it has format version {}, and this gradwire reads versions {} and {}", version, plain_version,
+           version_with_tables);
     }
-    return {
+    Metadata metadata{
         {entry(content, "optimizer"), number_entry(content, "seed"), format_config(entry(content, "config"))},
         {progress_from_json(entry(content, "progress")), number_entry(content, "metrics_bytes")}};
+    if (version == version_with_tables) {
+      metadata.tables = names_from_json(entry(content, "tables"));
+      metadata.bookmark.table_folder = entry(content, "table_folder");
+      if (!is_table_folder(metadata.bookmark.table_folder)) fail("its 'table_folder' names no such folder");
+    }
+    return metadata;
   } catch (const InvalidArgument& error) {
     fail<IoError>("cannot read the checkpoint {}: {}", file.string(), error.what());
   }
@@ -82,19 +100,35 @@ std::optional<std::string> difference(const Tensors& stored, const Tensors& live
   return std::nullopt;
 }
 
+std::optional<std::string> difference(const std::vector<std::string>& stored,
+                                      const std::vector<std::string>& live) {
+  for (const std::string& name : stored) {
+    if (std::ranges::count(live, name) == 0)
+      return fmt::format("the model no longer has the table '{}'", name);
+  }
+  for (const std::string& name : live) {
+    if (std::ranges::count(stored, name) == 0) return fmt::format("the model had no table '{}'", name);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void write_checkpoint(const std::filesystem::path& file, const RunIdentity& identity, const ModelState& state,
                       const Bookmark& bookmark) {
-  const Safetensors content{
+  Safetensors content{
       .tensors = by_stored_name(state),
-      .metadata = {{version_key, version},
+      .metadata = {{version_key, state.tables.empty() ? plain_version : version_with_tables},
                    {"optimizer", identity.optimizer},
                    {"seed", std::to_string(identity.seed)},
                    {"config", identity.config},
                    {"progress", to_json(bookmark.progress)},
                    {"metrics_bytes", std::to_string(bookmark.metrics_bytes)}},
   };
+  if (!state.tables.empty()) {
+    content.metadata["tables"] = to_json(names_of(state.tables));
+    content.metadata["table_folder"] = bookmark.table_folder;
+  }
   write_safetensors(file, content, Checksum::yes);
 }
 
@@ -105,10 +139,12 @@ Bookmark read_checkpoint(const std::filesystem::path& file, const RunIdentity& i
   const Tensors live = by_stored_name(state);
 
   std::optional<std::string> change = difference(metadata.identity, identity);
+  if (!change) change = difference(metadata.tables, names_of(state.tables));
   if (!change) change = difference(content.tensors, live);
   if (change)
     fail("cannot resume from {}: {}. Change that back, or choose another folder", file.string(), *change);
 
+  load_tables(state.tables, file.parent_path() / metadata.bookmark.table_folder);
   for (const auto& [name, tensor] : live) overwrite(tensor, content.tensors.at(name));
   return metadata.bookmark;
 }

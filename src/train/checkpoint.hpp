@@ -10,6 +10,7 @@
 #include <gradwire/module.hpp>
 
 #include "train/progress.hpp"
+#include "train/table_folders.hpp"
 
 namespace gradwire::train {
 
@@ -20,10 +21,11 @@ struct RunIdentity {
   std::string config;
 };
 
-/// The live tensors that a checkpoint is written from, or read into.
+/// The live tensors and tables that a checkpoint is written from, or read into.
 struct ModelState {
   std::span<const NamedTensor> weights;
   std::span<const NamedTensor> optimizer;
+  std::span<const NamedTable> tables;
 };
 
 /// Where a checkpoint stands in its run.
@@ -31,14 +33,16 @@ struct Bookmark {
   Progress progress;
   /// The length of metrics.jsonl. Rows beyond it will be written again.
   std::uint64_t metrics_bytes = 0;
+  /// The folder beside the checkpoint that has its tables, if there are any.
+  std::string table_folder;
 };
 
-/// Replaces `file` atomically.
+/// Replaces `file` atomically. The tables are in the bookmark's folder already.
 void write_checkpoint(const std::filesystem::path& file, const RunIdentity& identity, const ModelState& state,
                       const Bookmark& bookmark);
 
-/// Fills `state`, or leaves it alone and throws: IoError if the file is damaged, and InvalidArgument if it
-/// belongs to another run.
+/// Fills `state`, or leaves its tensors alone and throws: IoError if the file is damaged, and InvalidArgument
+/// if it belongs to another run.
 Bookmark read_checkpoint(const std::filesystem::path& file, const RunIdentity& identity,
                          const ModelState& state);
 

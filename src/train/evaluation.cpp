@@ -52,6 +52,7 @@ Tally measure(const LossFunction& loss_of, const Batch& batch, std::int64_t micr
 }  // namespace
 
 Evaluation Replica::evaluate(Source data, std::int64_t batch) {
+  synchronize();
   const ContextScope scope(settings(false));
   const DeviceScope on_device(device());
   agree_on_outline(world_, failures_, "evaluate", data, batch);

@@ -54,6 +54,7 @@ bool is_communicator_error(const std::exception_ptr& failure) {
 
 void FailureRelay::hold(std::string_view activity) {
   if (std::current_exception() == shared_) throw;
+  if (failed()) return;
   held_ = std::current_exception();
   message_ = fmt::format("{} failed on {}: {}", activity, world_.describe(world_.rank()), message_of(held_));
 }

@@ -20,7 +20,12 @@ class FailureRelay {
   /// "the loss".
   template <class Function>
   void guard(std::string_view activity, Function&& work) {
-    if (failed()) return;
+    if (!failed()) attempt(activity, work);
+  }
+
+  /// The same for work that the other ranks count on even then. The first failure is the one that stays.
+  template <class Function>
+  void attempt(std::string_view activity, Function&& work) {
     try {
       work();
     } catch (...) {
@@ -46,5 +51,17 @@ class FailureRelay {
   /// What `settle` threw last. A callback that calls the Trainer passes it back through `guard`.
   std::exception_ptr shared_;
 };
+
+/// For work that no collective can carry the failure of, as when the GPU is lost. The other ranks would wait
+/// for this one until it left.
+template <class Function>
+auto or_abort(Communicator& world, const Function& work) {
+  try {
+    return work();
+  } catch (const std::exception& error) {
+    world.abort(error.what());
+    throw;
+  }
+}
 
 }  // namespace gradwire::train

@@ -130,19 +130,20 @@ class Fit {
       advance(feed);  // before any save, which must know whether the epoch is over
       training_time_ += Clock::now() - start;
 
-      if (options_.on_step) run_.failures().guard("on_step", [&] { options_.on_step(result); });
+      // Even after a failure that the other ranks have yet to hear of: they may evaluate or save in there.
+      if (options_.on_step) run_.failures().attempt("on_step", [&] { options_.on_step(result); });
       run_.save_if_due();
       start = Clock::now();
     }
+    run_.synchronize();
+    training_time_ += Clock::now() - start;
   }
 
   StepResult step(const Share& share, const ChunkMark& chunk) {
     const SamplePosition position{.seed = run_.options().seed,
                                   .step = static_cast<std::uint64_t>(progress_.steps),
                                   .first_sample = static_cast<std::uint64_t>(share.first_sample)};
-    auto [result, tally] = run_.step(share.batch, position, schedule_);
-    if (progress_.position == 0) progress_.epoch_tally = {};
-    if (!result.skipped) progress_.epoch_tally += tally;
+    StepResult result = run_.step(share.batch, position, schedule_, Run::InEpoch::yes);
     progress_.position += share.global_samples;
     progress_.dataset_size = chunk.end;
     progress_.stream.reset();

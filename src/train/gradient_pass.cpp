@@ -10,10 +10,18 @@
 
 namespace gradwire::train {
 
-GradientPass::GradientPass(Arenas& arenas, BucketQueue& buckets, Updater& updater)
-    : arenas_(arenas), buckets_(buckets), updater_(updater), used_(arenas.size()) {
+GradientPass::GradientPass(Arenas& arenas, BucketQueue& buckets, Updater& updater, Tables& tables)
+    : arenas_(arenas),
+      buckets_(buckets),
+      updater_(updater),
+      tables_(tables),
+      targets_(arenas.tensors().begin(), arenas.tensors().end()),
+      used_(arenas.size() + tables.bags().size()) {
+  for (const ps::NamedBag& named : tables.bags()) targets_.push_back(named.bag->stand_in);
   arenas.attach();
   buckets.restart();
+  tables.begin();
+  updater.begin();
 }
 
 GradientPass::~GradientPass() {
@@ -23,6 +31,7 @@ GradientPass::~GradientPass() {
 
 void GradientPass::run(const LossFunction& loss, const Batch& batch, std::int64_t micro_batch,
                        const SamplePosition& position) {
+  tables_.require_same_tables();
   for_each_micro_batch(batch, micro_batch, [&](const Batch& part, Range range) {
     const ContextScope scope({
         .threads = context().threads,
@@ -38,7 +47,10 @@ void GradientPass::run(const LossFunction& loss, const Batch& batch, std::int64_
 }
 
 void GradientPass::backward(const Tensor& loss, double weight, bool last) {
-  BackwardPass pass(loss, arenas_.tensors());
+  BackwardPass pass(loss, targets_);
+  for (std::size_t index = arenas_.size(); index < targets_.size(); ++index) {
+    if (pass.reaches(index)) used_[index] = true;
+  }
   for (std::size_t index = 0; index < arenas_.size(); ++index) {
     if (pass.reaches(index) && buckets_.awaits(index)) {
       used_[index] = true;
@@ -47,7 +59,7 @@ void GradientPass::backward(const Tensor& loss, double weight, bool last) {
     }
   }
   pass.run(static_cast<float>(weight), [&](std::size_t index) {
-    if (last) release(index);
+    if (last && index < arenas_.size()) release(index);
   });
 }
 
@@ -58,7 +70,7 @@ void GradientPass::release(std::size_t parameter) {
   while (const std::optional<Bucket> bucket = buckets_.pop()) {
     // Now the gradients are in cache, and still this rank's alone.
     arenas_.measure_gradients(bucket->first_parameter, bucket->end_parameter);
-    updater_.send(*bucket);
+    updater_.send(*bucket, used_);
   }
 }
 
@@ -72,11 +84,17 @@ void GradientPass::read_results() {
   results = to_host(results);
   raise_objections();  // of other GPUs, if the loss used any
   tally_ = open_tally_.close(results);
-  // A gradient whose square overflows counts as infinite: the sum over the ranks, or AdamW, would make it so.
   const std::span<const double> squares = results.back().values<double>();
   for (std::size_t index = 0; index < squares.size(); ++index) {
-    if (used_[index] && !(squares[index] <= std::numeric_limits<float>::max())) non_finite_ = index;
+    if (used_[index]) note_squares(arenas_.parameters()[index].name, squares[index]);
   }
+  for (const auto& [name, bag] : tables_.bags()) note_squares(name, bag->gradients->squares());
+}
+
+void GradientPass::note_squares(const std::string& name, double squares) {
+  squares_ += squares;
+  // A gradient whose square overflows counts as infinite: the sum over the ranks, or AdamW, would make it so.
+  if (!(squares <= std::numeric_limits<float>::max())) non_finite_ = name;
 }
 
 }  // namespace gradwire::train

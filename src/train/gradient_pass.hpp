@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include <gradwire/trainer.hpp>
@@ -10,6 +11,7 @@
 #include "tensor/context.hpp"
 #include "train/arenas.hpp"
 #include "train/buckets.hpp"
+#include "train/tables.hpp"
 #include "train/tally.hpp"
 #include "train/updater.hpp"
 
@@ -22,7 +24,7 @@ namespace gradwire::train {
 /// the total weight, which the optimizer does in passing.
 class GradientPass {
  public:
-  GradientPass(Arenas& arenas, BucketQueue& buckets, Updater& updater);
+  GradientPass(Arenas& arenas, BucketQueue& buckets, Updater& updater, Tables& tables);
   ~GradientPass();
   GradientPass(const GradientPass&) = delete;
   GradientPass& operator=(const GradientPass&) = delete;
@@ -34,29 +36,37 @@ class GradientPass {
   /// Sends the buckets that `run` did not, because it threw or had no samples.
   void send_rest();
 
-  /// Fetches `tally` and `non_finite` from the device, and throws what the ops' checks found there. This is
-  /// where a step waits for a GPU.
+  /// Fetches `tally`, `squares` and `non_finite` from the device, and throws what the ops' checks found
+  /// there. This is where a step waits for a GPU.
   void read_results();
 
   [[nodiscard]] const Tally& tally() const { return tally_; }
 
-  /// For each parameter, whether this rank has a gradient for it.
+  /// For each parameter and then each table, whether this rank has a gradient for it.
   [[nodiscard]] const std::vector<bool>& used() const { return used_; }
 
-  /// The last parameter whose gradient turned out not to be finite.
-  [[nodiscard]] std::optional<std::size_t> non_finite() const { return non_finite_; }
+  /// The squared norm of this rank's weighted gradient.
+  [[nodiscard]] double squares() const { return squares_; }
+
+  /// The name of the last parameter or table whose gradient turned out not to be finite.
+  [[nodiscard]] const std::optional<std::string>& non_finite() const { return non_finite_; }
 
  private:
   void backward(const Tensor& loss, double weight, bool last);
   void release(std::size_t parameter);
+  void note_squares(const std::string& name, double squares);
 
   Arenas& arenas_;
   BucketQueue& buckets_;
   Updater& updater_;
+  Tables& tables_;
+  /// The parameters, and then the tables' stand-ins.
+  std::vector<Tensor> targets_;
   OpenTally open_tally_;
   Tally tally_;
   std::vector<bool> used_;
-  std::optional<std::size_t> non_finite_;
+  double squares_ = 0;
+  std::optional<std::string> non_finite_;
 };
 
 }  // namespace gradwire::train

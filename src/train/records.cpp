@@ -119,6 +119,16 @@ Progress progress_from_json(const std::string& json) {
   }
 }
 
+std::string to_json(const std::vector<std::string>& names) { return one_line(Json(names)); }
+
+std::vector<std::string> names_from_json(const std::string& json) {
+  try {
+    return Json::parse(json).get<std::vector<std::string>>();
+  } catch (const Json::exception& error) {
+    fail("{}", error.what());
+  }
+}
+
 std::string format_config(const std::string& config) { return parse_config(config).dump(2) + '\n'; }
 
 std::optional<std::string> config_difference(const std::string& before, const std::string& now) {

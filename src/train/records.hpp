@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <gradwire/trainer.hpp>
 
@@ -22,6 +23,11 @@ std::string to_json(const Progress& progress);
 
 /// Throws InvalidArgument if `json` is anything else.
 Progress progress_from_json(const std::string& json);
+
+std::string to_json(const std::vector<std::string>& names);
+
+/// Throws InvalidArgument unless `json` is a list of strings.
+std::vector<std::string> names_from_json(const std::string& json);
 
 /// The text of config.json. Throws InvalidArgument unless `config` is a JSON object.
 std::string format_config(const std::string& config);

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include <gradwire/trainer.hpp>
@@ -13,12 +15,16 @@
 #include "train/arenas.hpp"
 #include "train/buckets.hpp"
 #include "train/failure_relay.hpp"
+#include "train/gradient_pass.hpp"
+#include "train/server_updater.hpp"
 #include "train/status.hpp"
+#include "train/status_window.hpp"
+#include "train/tables.hpp"
 #include "train/updater.hpp"
 
 namespace gradwire::train {
 
-/// What came of a step. The same on every rank.
+/// What came of a step.
 struct StepOutcome {
   Tally tally;
   bool skipped = false;
@@ -26,46 +32,97 @@ struct StepOutcome {
   bool stop = false;
 };
 
-/// This rank's copy of the model, kept equal to the other ranks'. It knows nothing of epochs or files.
-/// All ranks make the same calls.
+/// What a Replica trains.
+struct Trainable {
+  std::vector<NamedTensor> parameters;
+  std::vector<ps::NamedBag> bags;
+};
+
+/// This rank's copy of the model, kept equal to the other ranks', or with staleness close to them. It knows
+/// nothing of epochs or files. All ranks make the same calls.
 class Replica {
  public:
-  /// The ranks have agreed on the parameters and options, and the options are valid and name a device.
-  Replica(Communicator& world, FailureRelay& failures, std::vector<NamedTensor> parameters, LossFunction loss,
+  /// The ranks have agreed on the model and options, and the options are valid and name a device.
+  Replica(Communicator& world, FailureRelay& failures, Trainable model, LossFunction loss,
           const Optimizer& optimizer, const TrainerOptions& options);
 
-  /// Changes the weights on all ranks or on none. `stop` is this rank's request, which it clears and passes
-  /// on.
-  StepOutcome step(const Batch& batch, const SamplePosition& position, double lr, std::atomic<bool>& stop);
+  /// Changes the weights on all ranks or on none. With staleness it is this rank's update, and the outcome is
+  /// this rank's too if it has samples. `rate_share` is the schedule's.
+  StepOutcome step(const Batch& batch, const SamplePosition& position, double rate_share);
+
+  /// All ranks' outcomes of the steps that had samples and did not throw, each once and in order. With
+  /// staleness they come late, but no later than `synchronize`.
+  std::vector<StepOutcome> take_whole_steps() { return std::exchange(whole_steps_, {}); }
+
+  /// With staleness, gives all ranks the same weights and throws any rank's failure.
+  void synchronize();
 
   Evaluation evaluate(Source data, std::int64_t batch);
 
+  /// A step passes it on to the other ranks.
+  void request_stop() noexcept { stop_ = true; }
+  /// Whether there is a request that no step has reported.
+  bool take_stop() { return stop_.exchange(false); }
+
   [[nodiscard]] std::span<const NamedTensor> weights() const { return arenas_->parameters(); }
-  [[nodiscard]] bool is_skipping() const { return skipped_in_a_row_ > 0; }
+  [[nodiscard]] bool is_skipping() const { return is_skipping_; }
   [[nodiscard]] int threads() const { return threads_; }
   [[nodiscard]] Device device() const { return arenas_->device(); }
   [[nodiscard]] Updater& updater() { return *updater_; }
-
-  /// Gives every rank the weights of rank 0.
-  void spread_weights();
+  [[nodiscard]] Tables& tables() { return *tables_; }
+  [[nodiscard]] TrafficStats traffic() const;
+  /// Of all ranks.
+  [[nodiscard]] std::uint64_t pushed_bytes() const { return pushed_bytes_; }
 
  private:
   [[nodiscard]] Context settings(bool recording) const;
+  void set_up(Trainable model, const Optimizer& optimizer);
+  [[nodiscard]] std::vector<bool> trainable_set() const;
   void follow_frozen_set();
-  void skip_step(std::uint64_t step, std::optional<std::size_t> own_non_finite);
-  std::optional<double> update(const Status& all, double lr);
+  void take_model_back();
+  Status compute(GradientPass& pass, const Batch& batch, const SamplePosition& position);
+  [[nodiscard]] std::string finding_of(const GradientPass& pass) const;
+  [[nodiscard]] std::optional<std::string> count_skip(std::uint64_t step, const std::string& finding);
+  [[nodiscard]] double clipping_factor(double norm) const;
+  void warn_if_unused(const std::vector<bool>& used);
+  void note_whole_step(const Status& all, std::optional<double> gradient_norm);
+
+  StepOutcome finish_together(const GradientPass& pass, Status own, std::uint64_t step, double rate_share);
+  std::optional<double> update_together(const Status& all, double rate_share);
+
+  // In stale_steps.cpp.
+  StepOutcome finish_apart(const GradientPass& pass, Status own, std::uint64_t step, double rate_share);
+  std::optional<double> update_apart(const GradientPass& pass, Status& own, double rate_share);
+  void catch_up();
+  void meet();
 
   Communicator& world_;
   FailureRelay& failures_;
   LossFunction loss_;
   const TrainerOptions& options_;
   int threads_;
-  std::unique_ptr<Arenas> arenas_;
-  BucketQueue buckets_;
-  std::unique_ptr<Updater> updater_;
   StatusExchange statuses_;
+  /// These three are there only if they are needed.
+  std::optional<Communicator> host_;
+  std::shared_ptr<ps::Client> client_;
+  std::optional<StatusWindow> window_;
+  std::optional<Arenas> arenas_;
+  std::optional<Tables> tables_;
+  std::unique_ptr<Updater> updater_;
+  /// The updater, with `Strategy::ps`.
+  ServerUpdater* servers_ = nullptr;
+  /// For each parameter and table.
+  std::vector<bool> trainable_;
+  std::optional<BucketQueue> buckets_;
+  std::vector<StepOutcome> whole_steps_;
+  std::uint64_t pushed_bytes_ = 0;
+  /// With staleness, this rank's own.
   std::int64_t skipped_in_a_row_ = 0;
+  bool is_skipping_ = false;
+  /// With staleness, a step has been taken since the ranks met.
+  bool is_apart_ = false;
   bool warned_of_no_gradient_ = false;
+  std::atomic<bool> stop_ = false;
 };
 
 }  // namespace gradwire::train

@@ -4,6 +4,7 @@
 
 #include "base/fail.hpp"
 #include "base/log.hpp"
+#include "collective/backstage.hpp"
 #include "kernels/backend.hpp"
 #include "nn/optimizer.hpp"
 #include "train/agreement.hpp"
@@ -26,51 +27,95 @@ void validate(const TrainerOptions& options) {
     fail("Trainer: threads is {}, and must be at most {}", options.threads, most_threads);
   at_least("checkpoint_every", options.checkpoint_every, 0);
   at_least("max_skipped_steps", options.max_skipped_steps, 1);
+  at_least("staleness", options.staleness, 0);
+  if (options.staleness > max_staleness && options.staleness != unbounded_staleness) {
+    fail("Trainer: staleness is {}, and must be at most {} or unbounded", options.staleness, max_staleness);
+  }
+  if (options.strategy > Strategy::ps)
+    fail("Trainer: {} is not a Strategy", static_cast<int>(options.strategy));
+  if (options.staleness > 0 && options.strategy != Strategy::ps)
+    fail("Trainer: staleness needs the strategy ps");
   format_config(options.config);
+}
+
+void require_servers(const Communicator& world, const TrainerOptions& options, const Trainable& model) {
+  constexpr std::string_view advice = "and this job has none. Start it with `gradwire run --servers S`";
+  if (world.servers() > 0) return;
+  if (options.strategy == Strategy::ps) fail("Trainer: the strategy ps needs parameter servers, {}", advice);
+  if (world.size() > 1 && !model.bags.empty()) {
+    fail("Trainer: {} workers need parameter servers to share the table '{}', {}", world.size(),
+         model.bags.front().name, advice);
+  }
+}
+
+Communicator duplicate_of(Communicator& world) {
+  Backstage::require_worker(world, "Trainer");
+  return world.duplicate();
+}
+
+StepResult result_of(const StepOutcome& outcome, std::int64_t step, double lr) {
+  Evaluation means = outcome.tally.means();
+  return {.step = step,
+          .samples = means.samples,
+          .loss = means.loss,
+          .metrics = std::move(means.metrics),
+          .lr = lr,
+          .skipped = outcome.skipped,
+          .gradient_norm = outcome.gradient_norm,
+          .stop_requested = outcome.stop};
 }
 
 }  // namespace
 
 Run::Run(Communicator& world, const Module& model, const LossFunction& loss, const Optimizer& optimizer,
          TrainerOptions options)
-    : world_(world.duplicate()),
+    : world_(duplicate_of(world)),
       model_(model),
       optimizer_(optimizer),
       options_(std::move(options)),
-      replica_(world_, failures_, checked_parameters(loss), loss, optimizer, options_) {
+      replica_(world_, failures_, checked_model(loss), loss, optimizer, options_) {
   open_folder();
-  replica_.spread_weights();
+  replica_.updater().spread_weights();
+  replica_.tables().hand_over();
 }
 
-Run::~Run() { failures_.abandon(); }
+Run::~Run() {
+  record_whole_steps();
+  failures_.abandon();
+}
 
-std::vector<NamedTensor> Run::checked_parameters(const LossFunction& loss) {
-  std::vector<NamedTensor> parameters = model_.parameters();
+Trainable Run::checked_model(const LossFunction& loss) {
+  Trainable model{model_.parameters(), BagAccess::bags_of(model_)};
+  const std::vector<NamedTensor>& parameters = model.parameters;
   if (!options_.device) options_.device = parameters.empty() ? Device::cpu() : parameters[0].tensor.device();
   require_agreement(world_, "Trainer", facts_of(parameters));
+  require_agreement(world_, "Trainer", facts_of(model.bags));
   require_agreement(world_, "Trainer", facts_of(optimizer_, options_));
   failures_.guard("setting up", [&] {
-    if (parameters.empty()) fail("Trainer: the model has no parameters");
+    if (parameters.empty() && model.bags.empty()) fail("Trainer: the model has no parameters");
     if (!loss) fail("Trainer: the loss function is empty");
     gradwire::validate(optimizer_);
     validate(options_);
+    require_servers(world_, options_, model);
     kernels::backend_for(*options_.device);  // a GPU is checked on its first use
     if (world_.rank() == 0 && options_.out.empty() && (options_.resume || options_.checkpoint_every > 0)) {
       fail("Trainer: resume and checkpoint_every need a folder in `out`");
     }
   });
   failures_.settle();
-  return parameters;
+  return model;
 }
 
 void Run::open_folder() {
-  const std::vector<NamedTensor> optimizer_state = replica_.updater().collect_state();
+  std::vector<NamedTensor> optimizer_state;
   Texts resumed;
   failures_.guard("opening the run", [&] {
     if (world_.rank() != 0 || options_.out.empty()) return;
     folder_.emplace(options_.out, RunIdentity{std::string{name_of(optimizer_)}, options_.seed,
                                               format_config(options_.config)});
-    if (const auto progress = folder_->open(options_.resume, {replica_.weights(), optimizer_state})) {
+    if (options_.resume) optimizer_state = replica_.updater().collect_state();
+    if (const auto progress = folder_->open(
+            options_.resume, {replica_.weights(), optimizer_state, replica_.tables().named()})) {
       resumed = {to_json(*progress)};
     }
   });
@@ -79,35 +124,51 @@ void Run::open_folder() {
   resumed = broadcast_texts(world_, resumed);
   if (resumed.empty()) return;
   progress_ = progress_from_json(resumed.front());
-  replica_.updater().spread_state();
+  replica_.updater().spread_state(optimizer_state);
 }
 
-Run::Step Run::step(const Batch& batch, const SamplePosition& position, const Schedule& schedule) {
-  const double lr = optimizer_.lr() * rate_share(schedule, progress_.steps);
-  StepOutcome outcome = replica_.step(batch, position, lr, stop_);
-  if (outcome.tally.samples == 0) return {{.step = progress_.steps, .stop_requested = outcome.stop}};
-
-  if (schedule.decay != Schedule::Decay::none && progress_.steps == schedule.total_steps) {
-    log(LogLevel::warning, "the schedule has ended at step {}: from here the learning rate is zero",
-        progress_.steps);
+StepResult Run::step(const Batch& batch, const SamplePosition& position, const Schedule& schedule,
+                     InEpoch in_epoch) {
+  const double share = rate_share(schedule, progress_.steps);
+  const StepOutcome outcome = replica_.step(batch, position, share);
+  StepResult result{.step = progress_.steps, .stop_requested = outcome.stop};
+  if (outcome.tally.samples > 0) {
+    if (schedule.decay != Schedule::Decay::none && progress_.steps == schedule.total_steps) {
+      log(LogLevel::warning, "the schedule has ended at step {}: from here the learning rate is zero",
+          progress_.steps);
+    }
+    result = result_of(outcome, ++progress_.steps, optimizer_.lr() * share);
+    open_steps_.push_back({result.step, result.lr, in_epoch, progress_.position == 0});
   }
-  Evaluation means = outcome.tally.means();
-  StepResult result{.step = ++progress_.steps,
-                    .samples = means.samples,
-                    .loss = means.loss,
-                    .metrics = std::move(means.metrics),
-                    .lr = lr,
-                    .skipped = outcome.skipped,
-                    .gradient_norm = outcome.gradient_norm,
-                    .stop_requested = outcome.stop};
-  if (folder_) failures_.guard("writing metrics", [&] { folder_->metrics().append(step_row(result)); });
-  return {std::move(result), std::move(outcome.tally)};
+  record_whole_steps();
+  return result;
+}
+
+void Run::record_whole_steps() {
+  for (const StepOutcome& outcome : replica_.take_whole_steps()) {
+    const OpenStep step = open_steps_.front();
+    open_steps_.pop_front();
+    if (step.in_epoch == InEpoch::yes) {
+      if (step.starts_epoch) progress_.epoch_tally = {};
+      if (!outcome.skipped) progress_.epoch_tally += outcome.tally;
+    }
+    if (!folder_) continue;
+    failures_.attempt("writing metrics",
+                      [&] { folder_->metrics().append(step_row(result_of(outcome, step.step, step.lr))); });
+  }
+}
+
+void Run::synchronize() {
+  replica_.synchronize();
+  record_whole_steps();
 }
 
 void Run::save() {
-  const std::vector<NamedTensor> optimizer_state = replica_.updater().collect_state();
+  synchronize();
   failures_.guard("saving", [&] {
-    if (folder_) folder_->save(model_, {replica_.weights(), optimizer_state}, progress_);
+    if (!folder_) return;
+    folder_->save(model_, {replica_.weights(), replica_.updater().collect_state(), replica_.tables().named()},
+                  progress_);
   });
   failures_.settle();
   saved_step_ = progress_.steps;
@@ -118,6 +179,7 @@ void Run::save_if_changed() {
 }
 
 void Run::save_if_sound() {
+  synchronize();
   if (!replica_.is_skipping()) save_if_changed();
 }
 
@@ -134,7 +196,8 @@ void Run::report(const std::string& row) {
 }
 
 bool Run::agree_on_stop() {
-  int requests = stop_.exchange(false) ? 1 : 0;
+  synchronize();
+  int requests = replica_.take_stop() ? 1 : 0;
   world_.allreduce(std::span{&requests, 1});
   return requests > 0;
 }

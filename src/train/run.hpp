@@ -1,7 +1,7 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,13 +25,16 @@ class Run {
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
 
-  struct Step {
-    StepResult result;
-    Tally tally;
-  };
+  /// Whether a step goes into the epoch's tally.
+  enum class InEpoch : bool { no, yes };
 
   /// Takes, counts and logs a step. `position.step` is the number of steps so far.
-  Step step(const Batch& batch, const SamplePosition& position, const Schedule& schedule);
+  StepResult step(const Batch& batch, const SamplePosition& position, const Schedule& schedule,
+                  InEpoch in_epoch);
+
+  /// With staleness, makes the ranks meet, after which weights and progress are the same on all. Saving and
+  /// `agree_on_stop` begin with it.
+  void synchronize();
 
   /// Writes nothing if there is no folder.
   void save();
@@ -47,7 +50,7 @@ class Run {
   /// Adds a row to metrics.jsonl, and writes it at once.
   void report(const std::string& row);
 
-  void request_stop() noexcept { stop_ = true; }
+  void request_stop() noexcept { replica_.request_stop(); }
 
   /// Whether any rank has asked to stop since the last step.
   bool agree_on_stop();
@@ -59,8 +62,17 @@ class Run {
   [[nodiscard]] Progress& progress() { return progress_; }
 
  private:
-  std::vector<NamedTensor> checked_parameters(const LossFunction& loss);
+  /// A step for which all ranks' outcome is not yet known.
+  struct OpenStep {
+    std::int64_t step;
+    double lr;
+    InEpoch in_epoch;
+    bool starts_epoch;
+  };
+
+  Trainable checked_model(const LossFunction& loss);
   void open_folder();
+  void record_whole_steps();
 
   Communicator world_;
   FailureRelay failures_{world_};
@@ -71,7 +83,7 @@ class Run {
   Progress progress_;
   std::optional<RunFolder> folder_;
   std::optional<std::int64_t> saved_step_;
-  std::atomic<bool> stop_ = false;
+  std::deque<OpenStep> open_steps_;
 };
 
 }  // namespace gradwire::train

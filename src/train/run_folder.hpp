@@ -24,7 +24,7 @@ class RunFolder {
   [[nodiscard]] MetricsLog& metrics() { return metrics_; }
 
  private:
-  void require_no_run(bool resume) const;
+  void require_no_run(bool resume, bool has_tables) const;
 
   std::filesystem::path folder_;
   RunIdentity identity_;

@@ -17,7 +17,9 @@ enum Word : std::size_t {
   stop,
   non_finite,
   failed,
-  new_metrics,
+  pushed_bytes,
+  waiting,
+  lacks_metrics,
   header_size
 };
 
@@ -25,45 +27,52 @@ enum Word : std::size_t {
 
 Status StatusExchange::combine(const Status& own) {
   while (true) {
-    encode(own);
+    encode(own, words_);
     world_.allreduce(std::span{words_});
-    if (words_[new_metrics] == 0) return decode(own.used.size());
+    if (words_[lacks_metrics] == 0) return decode(words_);
     learn_metric_names(own.tally);
   }
 }
 
-void StatusExchange::encode(const Status& own) {
-  words_.assign(header_size, 0);
-  words_[samples] = static_cast<double>(own.tally.samples);
-  words_[loss_sum] = own.tally.loss.sum;
-  words_[loss_weight] = own.tally.loss.weight;
-  words_[stop] = own.stop;
-  words_[non_finite] = own.non_finite;
-  words_[failed] = own.failed;
-  words_[new_metrics] = static_cast<double>(own.tally.metrics.size());
-  words_.insert(words_.end(), own.used.begin(), own.used.end());
+bool StatusExchange::knows_metrics_of(const Tally& own) const {
+  return std::ranges::all_of(own.metrics, [&](const auto& metric) {
+    return std::ranges::binary_search(metric_names_, metric.first);
+  });
+}
+
+void StatusExchange::encode(const Status& own, std::vector<double>& words) const {
+  words.assign(header_size, 0);
+  words[samples] = static_cast<double>(own.tally.samples);
+  words[loss_sum] = own.tally.loss.sum;
+  words[loss_weight] = own.tally.loss.weight;
+  words[stop] = own.stop;
+  words[non_finite] = own.non_finite;
+  words[failed] = own.failed;
+  words[pushed_bytes] = static_cast<double>(own.pushed_bytes);
+  words[waiting] = own.waiting;
+  words[lacks_metrics] = !knows_metrics_of(own.tally);
+  words.insert(words.end(), own.used.begin(), own.used.end());
   for (const std::string& name : metric_names_) {
-    WeightedSum metric;
-    if (const auto found = own.tally.metrics.find(name); found != own.tally.metrics.end()) {
-      metric = found->second;
-      words_[new_metrics] -= 1;
-    }
-    words_.push_back(metric.sum);
-    words_.push_back(metric.weight);
+    const auto found = own.tally.metrics.find(name);
+    const WeightedSum metric = found != own.tally.metrics.end() ? found->second : WeightedSum{};
+    words.push_back(metric.sum);
+    words.push_back(metric.weight);
   }
 }
 
-Status StatusExchange::decode(std::size_t parameters) const {
-  const double* word = words_.data() + header_size;
+Status StatusExchange::decode(std::span<const double> words) const {
+  auto word = words.end() - 2 * std::ssize(metric_names_);
   Status all{
-      .tally = {.samples = static_cast<std::int64_t>(words_[samples]),
-                .loss = {words_[loss_sum], words_[loss_weight]}},
-      .used = std::vector<bool>(word, word + parameters),
-      .stop = words_[stop] != 0,
-      .non_finite = words_[non_finite] != 0,
-      .failed = words_[failed] != 0,
+      .tally = {.samples = static_cast<std::int64_t>(words[samples]),
+                .loss = {words[loss_sum], words[loss_weight]}},
+      .used = std::vector<bool>(words.begin() + header_size, word),
+      .stop = words[stop] != 0,
+      .non_finite = words[non_finite] != 0,
+      .failed = words[failed] != 0,
+      .pushed_bytes = static_cast<std::uint64_t>(words[pushed_bytes]),
+      .waiting = static_cast<int>(words[waiting]),
+      .lacks_metrics = words[lacks_metrics] != 0,
   };
-  word += parameters;
   for (const std::string& name : metric_names_) {
     const WeightedSum metric{word[0], word[1]};
     if (metric.weight > 0) all.tally.metrics[name] = metric;

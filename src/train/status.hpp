@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -12,11 +14,17 @@ namespace gradwire::train {
 /// All that ranks tell each other in a step, besides gradients.
 struct Status {
   Tally tally;
-  /// For each parameter, whether it has a gradient.
+  /// For each parameter and table, whether it has a gradient.
   std::vector<bool> used;
   bool stop = false;
   bool non_finite = false;
   bool failed = false;
+  /// Bytes of gradients that went to servers.
+  std::uint64_t pushed_bytes = 0;
+  /// With staleness, the ranks that wait for this status before they go on.
+  int waiting = 0;
+  /// Some metric is missing, since its name is not yet known to all ranks.
+  bool lacks_metrics = false;
 };
 
 /// Combines the ranks' statuses in one small allreduce: tallies add up, and a flag is set if any rank's is.
@@ -26,9 +34,12 @@ class StatusExchange {
 
   Status combine(const Status& own);
 
+  /// For a sum that the caller makes, with no `combine` in between. It learns no metric's name.
+  void encode(const Status& own, std::vector<double>& words) const;
+  [[nodiscard]] Status decode(std::span<const double> words) const;
+  [[nodiscard]] bool knows_metrics_of(const Tally& own) const;
+
  private:
-  void encode(const Status& own);
-  [[nodiscard]] Status decode(std::size_t parameters) const;
   void learn_metric_names(const Tally& own);
 
   Communicator& world_;

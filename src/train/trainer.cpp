@@ -59,10 +59,12 @@ StepResult Trainer::step(const Batch& batch) {
   // Where this share lies in the global batch is unknown, so each rank gets dropout masks of its own.
   const SamplePosition position{.seed = random_word(impl_->options().seed, impl_->world().rank()),
                                 .step = static_cast<std::uint64_t>(steps())};
-  StepResult result = impl_->step(batch, position, impl_->options().schedule).result;
+  StepResult result = impl_->step(batch, position, impl_->options().schedule, train::Run::InEpoch::no);
   if (result.samples > 0) impl_->save_if_due();
   return result;
 }
+
+void Trainer::synchronize() { impl_->synchronize(); }
 
 Evaluation Trainer::evaluate(const Dataset& data, const EvaluateOptions& options) {
   return impl_->replica().evaluate(data, options.batch);
@@ -84,6 +86,7 @@ std::int64_t Trainer::steps() const { return impl_->progress().steps; }
 int Trainer::threads() const { return impl_->replica().threads(); }
 Device Trainer::device() const { return impl_->replica().device(); }
 std::string Trainer::transport() const { return impl_->world().transport(device()); }
-TrafficStats Trainer::traffic() const { return impl_->world().stats(); }
+TrafficStats Trainer::traffic() const { return impl_->replica().traffic(); }
+std::uint64_t Trainer::pushed_bytes() const { return impl_->replica().pushed_bytes(); }
 
 }  // namespace gradwire

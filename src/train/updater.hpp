@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include <gradwire/communicator.hpp>
@@ -15,35 +17,43 @@ struct Update {
   /// The parameters to change: those that some rank used.
   std::vector<bool> used;
   /// Turns the sum of the ranks' gradients into their clipped mean.
-  float gradient_scale = 1;
-  double lr = 0;
+  double gradient_scale = 1;
+  /// Multiplies the optimizer's learning rate.
+  double rate_share = 1;
 };
 
 /// How the ranks' gradients become new weights, and where the optimizer's state lives.
 ///
-/// A step is `send` for each bucket, then `wait`, then `update` unless the step is given up. Nothing before
-/// `update` may change weights or state. All ranks make the same calls, so any of them may communicate.
+/// A step is `begin`, `send` for each bucket, then `wait`, then `update` unless the step is given up. Nothing
+/// before `update` may change weights or state. All ranks make the same calls, so any of them may
+/// communicate. Lists of parameters may go on beyond the arenas', with tables.
 class Updater {
  public:
   virtual ~Updater() = default;
 
-  /// Starts a bucket on its way while backward goes on.
-  virtual void send(const Bucket& bucket) = 0;
+  virtual void begin() {}
 
-  /// Returns when all buckets have arrived.
-  virtual void wait() = 0;
+  /// Starts a bucket on its way while backward goes on. Where this rank has not used a parameter, it has
+  /// zeros.
+  virtual void send(const Bucket& bucket, const std::vector<bool>& used) = 0;
 
-  /// The norm of the summed gradient of these parameters.
-  virtual double gradient_norm(const std::vector<bool>& used) = 0;
+  /// Returns when all buckets have arrived, with the bytes that this rank has sent to servers.
+  virtual std::uint64_t wait() = 0;
+
+  /// The squared norm of the summed gradient of these parameters.
+  virtual double gradient_squares(const std::vector<bool>& used) = 0;
 
   /// Leaves the same new weights on all ranks.
   virtual void update(const Update& update) = 0;
 
-  /// The optimizer's state by name, such as "0.weight/exp_avg", whole on rank 0, which may write to it.
+  /// Gives every rank the weights of rank 0.
+  virtual void spread_weights() = 0;
+
+  /// The optimizer's state by name, such as "0.weight/exp_avg". Rank 0 alone calls it, and may write to it.
   virtual std::vector<NamedTensor> collect_state() = 0;
 
   /// Takes over what rank 0 wrote to the tensors of `collect_state`.
-  virtual void spread_state() = 0;
+  virtual void spread_state(std::span<const NamedTensor> state) = 0;
 };
 
 /// Every rank gets the whole sum, keeps the whole state, and makes the same update.

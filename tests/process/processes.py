@@ -174,14 +174,22 @@ class Processes:
     def job(self, size, host="127.0.0.1"):
         return Job(self, size, host)
 
-    def start_ranks(self, command, size, env=None, host="127.0.0.1"):
-        """Starts a whole job. `command` and `env` may be functions of the rank."""
+    def start_ranks(self, command, size, env=None, host="127.0.0.1", servers=0):
+        """Starts a whole job. `command` and `env` may be functions of the rank, where servers come last."""
         job = self.job(size, host)
-        return [job.start(rank, _for_rank(command, rank), _for_rank(env, rank)) for rank in range(size)]
 
-    def run_ranks(self, command, size, env=None, host="127.0.0.1", timeout=TIMEOUT):
+        def start(place):
+            role = {"GRADWIRE_SERVERS": servers} if servers else {}
+            if place >= size:
+                role["GRADWIRE_ROLE"] = "server"
+            rank = place if place < size else place - size
+            return job.start(rank, _for_rank(command, place), role | (_for_rank(env, place) or {}))
+
+        return [start(place) for place in range(size + servers)]
+
+    def run_ranks(self, command, size, env=None, host="127.0.0.1", timeout=TIMEOUT, servers=0):
         """Runs a whole job to its end."""
-        return [rank.wait(timeout) for rank in self.start_ranks(command, size, env, host)]
+        return [rank.wait(timeout) for rank in self.start_ranks(command, size, env, host, servers)]
 
 
 def _for_rank(value, rank):

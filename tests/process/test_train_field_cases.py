@@ -53,14 +53,16 @@ class Reference:
         assert report["extra"] == pytest.approx(self.extra[0].tolist(), abs=1e-6)
 
 
-@pytest.fixture
-def follow(build, processes, tmp_path):
+@pytest.fixture(params=[0, 2], ids=["allreduce", "ps"])
+def follow(request, build, processes, tmp_path):
     def run(plan, size):
         (tmp_path / "plan.json").write_text(json.dumps(plan))
-        ranks = processes.run_ranks([build / "tests/train_worker", tmp_path / "plan.json"], size)
+        ranks = processes.run_ranks(
+            [build / "tests/train_worker", tmp_path / "plan.json"], size, servers=request.param
+        )
         for rank in ranks:
             assert rank.returncode == 0, rank
-        return [json.loads(rank.stdout) | {"log": rank.stderr} for rank in ranks]
+        return [json.loads(rank.stdout) | {"log": rank.stderr} for rank in ranks[:size]]
 
     return run
 

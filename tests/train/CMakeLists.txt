@@ -6,10 +6,13 @@ target_include_directories(gradwire_train_fixtures PRIVATE ${PROJECT_SOURCE_DIR}
 target_link_libraries(gradwire_train_fixtures PRIVATE gradwire_internal)
 
 gradwire_add_test(train LINK gradwire gradwire_train_fixtures SOURCES
+  bag_test.cpp
   failure_test.cpp
   fit_test.cpp
   parts_test.cpp
   resume_test.cpp
+  servers_test.cpp
+  staleness_test.cpp
   step_test.cpp
   stream_test.cpp
   # The hidden parts that parts_test.cpp reaches.
@@ -19,6 +22,9 @@ gradwire_add_test(train LINK gradwire gradwire_train_fixtures SOURCES
 target_compile_definitions(test_train PRIVATE CHECKPOINT_V1="${CMAKE_CURRENT_SOURCE_DIR}/checkpoint-v1.safetensors")
 
 add_executable(train_worker worker.cpp)
-set_target_properties(train_worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-target_compile_options(train_worker PRIVATE -O0)
-target_link_libraries(train_worker PRIVATE gradwire nlohmann_json::nlohmann_json)
+add_executable(bag_worker bag_worker.cpp)
+foreach(worker train_worker bag_worker)
+  set_target_properties(${worker} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_compile_options(${worker} PRIVATE -O0)
+  target_link_libraries(${worker} PRIVATE gradwire nlohmann_json::nlohmann_json)
+endforeach()

@@ -1,8 +1,10 @@
 #include "train/fixtures.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <limits>
+#include <thread>
 
 #include "base/gpu.hpp"
 #include "base/settings.hpp"
@@ -56,6 +58,15 @@ double distance(const std::vector<float>& a, const std::vector<float>& b) {
     largest = std::isnan(difference) ? infinity : std::max(largest, difference);
   }
   return largest;
+}
+
+bool comes_true(const std::function<bool()>& condition) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+  while (!condition()) {
+    if (std::chrono::steady_clock::now() > deadline) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return true;
 }
 
 std::string outcome_of(const std::function<void()>& action) {

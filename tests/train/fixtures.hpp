@@ -54,6 +54,9 @@ double distance(const std::vector<float>& a, const std::vector<float>& b);
 /// How `action` ended: "no error", or the error's kind and message, as in "PeerError(1): the loss failed".
 std::string outcome_of(const std::function<void()>& action);
 
+/// Waits for what another thread is about to do. False only if that has not happened within a minute.
+bool comes_true(const std::function<bool()>& condition);
+
 /// Collects the library's messages while it lives.
 class CapturedLog {
  public:

@@ -2,7 +2,8 @@
 // its own and prints what happened as JSON.
 //
 // The model is y = x.w, and a batch may ask for a further term x.extra. A plan has "batches": for each rank a
-// list of {"x", "y", "extra"}; or "test": one such batch to evaluate.
+// list of {"x", "y", "extra"}; or "test": one such batch to evaluate. In a job with servers the strategy is
+// ps.
 
 #include <nlohmann/json.hpp>
 
@@ -71,10 +72,13 @@ int main(int argc, char** argv) {
   if (argc != 2) return 2;
   const Json plan = Json::parse(std::ifstream(argv[1]));
   gw::Communicator world = gw::Communicator::connect();
+  if (world.role() == gw::Role::server) return gw::serve(world);
   Regression model;
   gw::Trainer trainer(world, model, [&](const gw::Batch& batch) { return model.loss(batch); },
                       gw::AdamW{.lr = 0.1, .eps = 1, .weight_decay = 0.1},
-                      {.max_skipped_steps = 3, .bucket_bytes = 1});
+                      {.max_skipped_steps = 3,
+                       .bucket_bytes = 1,
+                       .strategy = world.servers() > 0 ? gw::Strategy::ps : gw::Strategy::allreduce});
   Json report;
   try {
     follow(plan, world, trainer, report);

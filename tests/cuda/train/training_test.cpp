@@ -30,18 +30,20 @@ struct Trained {
 };
 
 /// Two epochs of three steps, the last of them short.
-Trained train_cnn(gw::Communicator& world, gw::Device device, const gw::Optimizer& optimizer) {
+Trained train_cnn(gw::Communicator& world, gw::Device device, const gw::Optimizer& optimizer,
+                  gw::Strategy strategy = gw::Strategy::allreduce) {
   const gw::MemoryDataset data(pictures(21, 28));
   gw::set_seed(world.rank());
   const auto model = gw::make_model("cnn");
   Trained trained{.first = weights_of(*model)};
   std::optional<OwnStream> own;
   if (!device.is_cpu()) own.emplace(device);
-  gw::Trainer trainer{world,
-                      *model,
-                      loss_of(*model),
-                      optimizer,
-                      {.clip_norm = 1, .bucket_bytes = 4096, .device = device, .tf32 = false}};
+  gw::Trainer trainer{
+      world,
+      *model,
+      loss_of(*model),
+      optimizer,
+      {.clip_norm = 1, .bucket_bytes = 4096, .device = device, .tf32 = false, .strategy = strategy}};
   trained.result = trainer.fit(data, {.epochs = 2, .batch = 8});
   trained.result.test = trainer.evaluate(data);
   trained.last = weights_of(*model);
@@ -75,6 +77,17 @@ TEST_CASE("two ranks train cnn to the CPU's weights") {
   CHECK(distance(ranks[0].last, expected.last) < moved / 1000);
   CHECK(ranks[0].result.loss == Approx(expected.result.loss).epsilon(1e-5));
   CHECK(ranks[1].result.test->loss == Approx(expected.result.test->loss).epsilon(1e-5));
+}
+
+TEST_CASE("two ranks on GPUs and two servers train cnn to the CPU's weights") {
+  const gw::SGD optimizer{.lr = 0.05, .momentum = 0.9};
+  gw::Communicator one = alone();
+  const Trained expected = train_cnn(one, gw::Device::cpu(), optimizer);
+  const auto ranks = results_of_workers({"aa"}, [&](gw::Communicator& world) {
+    return train_cnn(world, gw::choose_device(world, "cuda").device, optimizer, gw::Strategy::ps);
+  });
+  CHECK((ranks[0].last == ranks[1].last));
+  CHECK(distance(ranks[0].last, expected.last) < distance(expected.first, expected.last) / 1000);
 }
 
 TEST_CASE("a run goes from the CPU to a GPU and back through its checkpoints") {

@@ -1,0 +1,61 @@
+#include "train/table_folders.hpp"
+
+#include "base/storage.hpp"
+#include "ps/sparse/files.hpp"
+
+namespace gradwire::train {
+namespace {
+
+constexpr std::string_view prefix = "tables-";
+
+/// A module's name may hold what a folder's may not.
+std::string folder_name(const std::string& table) {
+  std::string name;
+  for (const char letter : table) {
+    if (letter == '/' || letter == '%' || letter == '\0') {
+      name += fmt::format("%{:02X}", static_cast<int>(letter));
+    } else {
+      name += letter;
+    }
+  }
+  return name;
+}
+
+}  // namespace
+
+bool is_table_folder(std::string_view name) {
+  if (!name.starts_with(prefix)) return false;
+  name.remove_prefix(prefix.size());
+  while (name.ends_with('+')) name.remove_suffix(1);
+  return !name.empty() && name.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
+std::string save_tables(std::span<const NamedTable> tables, const std::filesystem::path& run,
+                        std::int64_t step) {
+  std::string name = fmt::format("{}{}", prefix, step);
+  while (storage::exists(run / name)) name += '+';  // the checkpoint may be of this very step
+  try {
+    for (const NamedTable& table : tables)
+      ps::save_table(*table.remote, run / name / folder_name(table.name));
+  } catch (...) {
+    try {
+      storage::remove_folder(run / name);
+    } catch (const IoError&) {  // the first cause matters more, and the next save tries again
+    }
+    throw;
+  }
+  return name;
+}
+
+void load_tables(std::span<const NamedTable> tables, const std::filesystem::path& folder) {
+  for (const NamedTable& table : tables) ps::load_table(*table.remote, folder / folder_name(table.name));
+}
+
+void remove_old_tables(const std::filesystem::path& run, const std::string& of_checkpoint) {
+  const std::filesystem::path linked = storage::read_link(run / table_link);
+  for (const std::string& name : storage::list_folder(run)) {
+    if (is_table_folder(name) && name != of_checkpoint && name != linked) storage::remove_folder(run / name);
+  }
+}
+
+}  // namespace gradwire::train

@@ -1,0 +1,37 @@
+#pragma once
+
+// A run's sparse tables, which are too large to be replaced in one step. Each save writes a new folder,
+// "tables-STEP", which counts once the checkpoint names it. The link "tables" leads to the latest.
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace gradwire::ps {
+class SparseRemote;
+}  // namespace gradwire::ps
+
+namespace gradwire::train {
+
+inline constexpr const char* table_link = "tables";
+
+struct NamedTable {
+  std::string name;
+  ps::SparseRemote* remote;
+};
+
+/// Whether `save_tables` could have chosen this name.
+bool is_table_folder(std::string_view name);
+
+/// Writes a new folder in `run`, and returns its name. After a failure it is gone again.
+std::string save_tables(std::span<const NamedTable> tables, const std::filesystem::path& run,
+                        std::int64_t step);
+
+void load_tables(std::span<const NamedTable> tables, const std::filesystem::path& folder);
+
+/// Removes the run's table folders, but for the checkpoint's and the one that the link leads to.
+void remove_old_tables(const std::filesystem::path& run, const std::string& of_checkpoint);
+
+}  // namespace gradwire::train

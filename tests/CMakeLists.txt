@@ -69,6 +69,8 @@ add_subdirectory(train)
 gradwire_add_test(rows
   SOURCES ps/rows_memory_test.cpp ps/rows_model_test.cpp ps/rows_optimizer_test.cpp
   LINK gradwire_sparse gradwire_comm)
+gradwire_add_test(rows_files SOURCES ps/rows_files_test.cpp LINK gradwire gradwire_safetensors gradwire_storage)
+target_compile_definitions(test_rows_files PRIVATE TABLE_V1="${CMAKE_CURRENT_SOURCE_DIR}/ps/rows-v1")
 
 # The commands.
 if(GRADWIRE_BUILD_TOOLS)

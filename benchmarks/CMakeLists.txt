@@ -1,5 +1,15 @@
 # Apart from main.cpp, which is not optimised because it includes CLI11.
-add_library(gradwire_measurements OBJECT allreduce.cpp p2p.cpp pattern.cpp sweep.cpp train.cpp workspace.cpp)
+add_library(gradwire_measurements OBJECT
+  allreduce.cpp
+  p2p.cpp
+  pattern.cpp
+  pushpull.cpp
+  pushpull_dense.cpp
+  pushpull_sparse.cpp
+  sweep.cpp
+  train.cpp
+  workspace.cpp
+)
 target_link_libraries(gradwire_measurements PUBLIC gradwire_diagnose gradwire)
 
 add_executable(gradwire_bench main.cpp)

@@ -6,6 +6,7 @@
 #include "base/fail.hpp"
 #include "benchmarks/allreduce.hpp"
 #include "benchmarks/p2p.hpp"
+#include "benchmarks/pushpull.hpp"
 #include "benchmarks/train.hpp"
 #include "cli/command.hpp"
 
@@ -78,6 +79,28 @@ cli::Command add_p2p_command(CLI::App& app) {
           }};
 }
 
+cli::Command add_pushpull_command(CLI::App& app) {
+  auto options = std::make_shared<PushpullOptions>();
+  CLI::App& parser = *app.add_subcommand("pushpull", "Time a parameter server's dense or sparse tables");
+  add_sweep(parser, *options);
+  CLI::Option* device =
+      parser.add_option("--device", options->device, "Where the buffers lie: cpu, cuda, cuda:N or auto");
+  CLI::Option* sparse =
+      parser.add_flag("--sparse", options->sparse, "Measure a sparse table instead")->excludes(device);
+  for (const char* size : {"-b", "-e", "-i", "-f", "-w"}) sparse->excludes(size);
+  const auto add_count = [&](const char* name, std::int64_t& value, const char* help, std::int64_t most) {
+    parser.add_option(name, value, help)->check(CLI::Range(std::int64_t{1}, most))->needs(sparse);
+  };
+  add_count("--width", options->width, "Floats in a row", 4096);
+  add_count("--rows", options->rows, "Rows in the table", std::int64_t{1} << 32U);
+  add_count("--keys", options->keys, "Keys in a request", std::int64_t{1} << 24U);
+  add_count("--window", options->window, "Requests that are started at once", 4096);
+  parser.add_option("--optimizer", options->optimizer, "The table's rule")
+      ->check(CLI::IsMember({"sgd", "adagrad", "adam", "ftrl"}))
+      ->needs(sparse);
+  return {&parser, [options] { return run_pushpull(*options); }};
+}
+
 cli::Command add_train_command(CLI::App& app) {
   constexpr double longest = 86'400;
   auto options = std::make_shared<TrainOptions>();
@@ -105,7 +128,8 @@ int main(int argc, char** argv) {
   using namespace gradwire;
   CLI::App app{"Measures gradwire. Start it on every rank, for instance with gradwire run.",
                "gradwire-bench"};
-  return cli::dispatch(
-      app, {bench::add_allreduce_command(app), bench::add_p2p_command(app), bench::add_train_command(app)},
-      argc, argv);
+  return cli::dispatch(app,
+                       {bench::add_allreduce_command(app), bench::add_p2p_command(app),
+                        bench::add_pushpull_command(app), bench::add_train_command(app)},
+                       argc, argv);
 }

@@ -43,13 +43,14 @@ std::vector<std::byte> bytes_of(const Values& values, DType dtype) {
 
 }  // namespace
 
-Pattern::Pattern(DType dtype, ReduceOp op, int rank, int ranks, std::uint64_t seed)
+Pattern::Pattern(DType dtype, ReduceOp op, int rank, int ranks, std::uint64_t seed, int times)
     : element_size_(size_of(dtype)), input_(bytes_of(values_of(op, rank, ranks, seed), dtype)) {
   Values result = values_of(op, 0, ranks, seed);
   for (int other = 1; other < ranks; ++other) {
     const Values values = values_of(op, other, ranks, seed);
     for (std::size_t i = 0; i < period; ++i) result[i] = combine(op, result[i], values[i]);
   }
+  for (std::int64_t& value : result) value *= times;
   expected_ = bytes_of(result, dtype);
 }
 

@@ -13,8 +13,8 @@ namespace gradwire::bench {
 /// result is exact in every dtype and in any order.
 class Pattern {
  public:
-  /// Another `seed` gives other values. All ranks pass the same one.
-  Pattern(DType dtype, ReduceOp op, int rank, int ranks, std::uint64_t seed);
+  /// Another `seed` gives other values. All ranks pass the same one. The result is expected `times` over.
+  Pattern(DType dtype, ReduceOp op, int rank, int ranks, std::uint64_t seed, int times = 1);
 
   void fill(std::span<std::byte> input) const;
 

@@ -31,6 +31,15 @@ def test_collectives(build, processes, fabric, transport, left_out):
     assert fabric.sent_bytes("veth0") - before > 20e6
 
 
+@pytest.mark.parametrize(("transport", "cases"), [("verbs", ""), ("ucx", "registered*")], ids=["verbs", "ucx"])
+def test_parameter_server(build, processes, fabric, transport, cases):
+    before = fabric.sent_bytes("veth0")
+    variables = UCX_ON_SOFT_ROCE | {"GW_TEST_TRANSPORT": transport, "GW_TEST_HCAS": "rxe0 rxe1"}
+    result = processes.run([build / "tests/test_ps", "[each transport]" + cases], variables, timeout=900)
+    assert result.returncode == 0, result
+    assert fabric.sent_bytes("veth0") - before > 4e6
+
+
 def test_the_parts_of_verbs(build, processes):
     result = processes.run([build / "tests/test_verbs", "[.adapters]"], {"GW_TEST_HCAS": "rxe0 rxe1"})
     assert result.returncode == 0, result

@@ -282,6 +282,24 @@ TEST_CASE("a transport that says it combines does so, with the operands in order
   CHECK(std::ranges::count(own, std::byte{7}) == 100'000);
 }
 
+TEST_CASE("a transport that says it combines shows a reader each byte once, and writes none") {
+  if (!open_candidate(0)->capabilities().combines) return;
+  struct Collector final : Reader {
+    void read(std::size_t offset, std::span<const std::byte> piece) override {
+      if (offset == seen.size()) seen.insert(seen.end(), piece.begin(), piece.end());
+    }
+    Bytes seen;
+  } collector;
+  Bytes sent(100'000, std::byte{9});
+  Transfer send{.bytes = sent};
+  Transfer receive{.bytes = {static_cast<std::byte*>(nullptr), sent.size()}, .reader = &collector};
+  const OpenLink pair;
+  pair.dialler->send(send);
+  pair.acceptor->receive(receive);
+  pair.finish({&send, &receive});
+  CHECK((collector.seen == sent));
+}
+
 TEST_CASE("two threads that sleep at every chance never miss a wake-up") {
   const OpenLink pair;
   const auto rally = [](Link& link, int serves_on) {

@@ -6,6 +6,7 @@
 #include "base/module.hpp"
 #include "collective/backstage.hpp"
 #include "cuda/collective/on_gpu.hpp"
+#include "cuda/collective/tables.hpp"
 #include "support/catch.hpp"
 #include "support/expect.hpp"
 #include "support/outcomes.hpp"
@@ -28,6 +29,18 @@ bool can_run(const std::string& backend, int size) {
 }
 
 ConnectOptions over(const std::string& backend) { return {.gpu = {.backend = backend}}; }
+
+TEST_CASE("tables are pushed from and pulled into a GPU's memory, in the order of a stream") {
+  if (!can_run("engine", 1)) return;
+  const auto body = [](Communicator& world) {
+    ParameterClient client(world);
+    GpuBytes memory(gpu_for(world), mebibyte);
+    check_dense_table(client, memory);
+    check_sparse_table(client, memory);
+    EXPECT(client.stats().staged_bytes >= client.stats().sent_bytes);
+  };
+  CHECK_NOTHROW(run_job(1, GENERATE(0, 2), body, serve));
+}
 
 TEST_CASE("every type and op is reduced") {
   const std::string backend = GENERATE("nccl", "engine");

@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "cuda/collective/on_gpu.hpp"
+#include "cuda/collective/tables.hpp"
 #include "cuda/stand_in/device.hpp"
 #include "support/catch.hpp"
 #include "support/device_registration.hpp"
@@ -67,6 +68,19 @@ TEST_CASE("memory from allocate() is registered in the first way that works") {
   CHECK(by_dma_buf == (way == "dma-buf" ? 2 : 0));
   CHECK(by_address == (way == "peermem" ? 2 : 0));
   CHECK((fences > 0) == (is_direct && !list_gpus().front().orders_adapter_writes));
+}
+
+TEST_CASE("memory from allocate() reaches a parameter server and its replica with no staged byte") {
+  has_dma_buf = true;
+  fences = 0;
+  const auto body = [](Communicator& world) {
+    ParameterClient client(world);
+    GpuBytes memory(world, gpu_for(world), bytes);
+    check_dense_table(client, memory);
+    EXPECT(client.stats().sent_bytes > bytes && client.stats().staged_bytes == 0);
+  };
+  run_job(1, 2, body, serve, {.transport = "verbs", .replicas = 2});
+  CHECK((fences > 0) == !list_gpus().front().orders_adapter_writes);
 }
 
 TEST_CASE("ranks may differ in whether their buffer is registered, and in what reaches them") {

@@ -31,8 +31,6 @@ Client::Client(std::shared_ptr<Session> session, std::shared_ptr<Allocator> allo
     routes_.emplace_back(*session_, context, shard);
   if (routes_.empty()) {
     local_.emplace([this](std::size_t bytes) { return allocator_->allocate(bytes, *session_); });
-  } else {
-    pump_.start_background();
   }
   session_->open(context_, *this);
   pump_.work_until(is_connected_);
@@ -47,6 +45,7 @@ Client::~Client() {
 
 Work Client::start(std::shared_ptr<Request> request) {
   make_room(max_open_requests - 1, max_open_bytes);
+  if (!local_) pump_.start_background();
   std::unique_lock lock(queue_mutex_);
   queue_.push_back(request.get());
   ++open_requests_;
@@ -211,17 +210,22 @@ void Client::mind_the_wait(Duration waited) {
   const Duration before = std::exchange(waited_, waited);
   const bool warns = before < 2 * config.peer_timeout && waited >= 2 * config.peer_timeout;
   if (!warns && waited < config.stall_timeout) return;
-  const auto late = std::ranges::find_if(
-      routes_, [](Route& route) { return !route.line().is_idle() || !route.line().is_connected(); });
   const std::string message =
-      fmt::format("rank {} has waited {:.1f} s for {}", config.identity.rank, to_seconds(waited),
-                  late == routes_.end() ? "the work that was queued before a request to the servers"
-                                        : session_->roster().describe(late->server()) +
-                                              ", which is alive, but is busy or has not called serve()");
+      fmt::format("rank {} has waited {:.1f} s for {}", config.identity.rank, to_seconds(waited), awaited());
   if (waited < config.stall_timeout) return write_log(LogLevel::warning, message);
   session_->raise({.kind = Fault::Kind::timeout,
                    .message = fmt::format("{}. If that is to be expected, raise {}", message,
                                           name_of(Setting::stall_timeout))});
+}
+
+std::string Client::awaited() {
+  if (!is_connected_) return "its links to the servers";
+  for (Route& route : routes_) {
+    if (route.line().is_idle()) continue;
+    return session_->roster().describe(route.server()) +
+           ", which is alive, but is busy or has not called serve()";
+  }
+  return "the work that was queued before a request to the servers";
 }
 
 std::shared_ptr<Client> connect(Communicator& world) {

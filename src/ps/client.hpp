@@ -46,6 +46,7 @@ class Client final : private Participant, private Pump::Load {
   // For requests.
   void check_process() const { origin_.check(); }
   [[nodiscard]] bool has_failed() const { return session_->has_failed(); }
+  [[nodiscard]] std::uint32_t epoch() const { return session_->epoch(); }
   [[nodiscard]] const Allocator& allocator() const { return *allocator_; }
   [[nodiscard]] KeyNumbers& key_numbers() { return key_numbers_; }
   Docks& docks_for(Gpu& gpu);
@@ -66,6 +67,7 @@ class Client final : private Participant, private Pump::Load {
   bool end_all();
   void watch(WaitSet& reasons);
   void mind_the_wait(Duration waited);
+  std::string awaited();
 
   Origin origin_;
   std::shared_ptr<Session> session_;

@@ -20,10 +20,8 @@ std::exception_ptr error_for(Verdict verdict, const std::string& message) {
 }
 
 // An order that expects a result has no room for a reason.
-std::string_view reason_of(const Exchange& exchange) {
-  if (!exchange.reason.empty()) return exchange.reason;
-  return exchange.answer.verdict == Verdict::failed ? "it took over while the table was being read; try again"
-                                                    : "it has no such table, or no such part of it";
+std::string reason_of(const Exchange& exchange) {
+  return exchange.reason.empty() ? "it has no such table, or no such part of it" : exchange.reason;
 }
 
 }  // namespace

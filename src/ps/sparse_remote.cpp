@@ -98,7 +98,8 @@ SparseCounts SparseRemote::counts() {
 }
 
 // All shards fill a piece at once.
-void SparseRemote::scan(const std::function<void(std::span<const std::byte>)>& take) {
+bool SparseRemote::scan(const std::function<void(std::span<const std::byte>)>& take) {
+  const std::uint32_t epoch = client_->epoch();
   std::vector<std::optional<std::uint64_t>> cursors(client_->shards(), 0);
   std::vector<std::byte> room(cursors.size() * piece_bytes);
   while (std::ranges::any_of(cursors, [](const auto& cursor) { return cursor.has_value(); })) {
@@ -110,12 +111,14 @@ void SparseRemote::scan(const std::function<void(std::span<const std::byte>)>& t
                    {}, {std::span(room).subspan(shard * piece_bytes, piece_bytes)});
     }
     client_->start(request).wait();
+    if (client_->epoch() != epoch) return false;
     for (const Exchange& exchange : request->exchanges()) {
       if (exchange.result_length > 0) take(exchange.result.bytes.first(exchange.result_length));
       cursors[exchange.shard] =
           exchange.answer.number == 0 ? std::nullopt : std::optional(exchange.answer.number);
     }
   }
+  return true;
 }
 
 void SparseRemote::restore(std::span<const std::byte> records) {

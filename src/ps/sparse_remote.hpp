@@ -57,7 +57,8 @@ class SparseRemote {
   SparseCounts counts();
 
   /// Shows `take` the whole table, some records at a time. Nobody may change it meanwhile.
-  void scan(const std::function<void(std::span<const std::byte> records)>& take);
+  /// Gives up and returns false if a server is retired meanwhile, since a replica may keep another order.
+  [[nodiscard]] bool scan(const std::function<void(std::span<const std::byte> records)>& take);
 
   /// Sends any number of records to their shards.
   void restore(std::span<const std::byte> records);

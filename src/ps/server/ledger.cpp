@@ -5,8 +5,6 @@
 namespace gradwire::ps {
 
 Outcome Ledger::perform(const Header& order, const PiecePool::Piece& piece) {
-  if (order.op == Op::scan && order.offset == 0) rows_may_lie_elsewhere_ = false;
-  if (order.op == Op::scan && rows_may_lie_elsewhere_) return {.verdict = Verdict::failed};
   if (!changes_table(order.op)) return perform_in_store(order, piece);
 
   History& history = history_of(order);
@@ -29,7 +27,6 @@ void Ledger::follow(const Header& order, const PiecePool::Piece& piece) {
     const std::span reason = elements_of<const char>(pool_.part(piece, 0, order.payload_bytes).bytes);
     history.refusals[order.sequence] = {.verdict = static_cast<Verdict>(order.offset),
                                         .reason = {reason.begin(), reason.end()}};
-    rows_may_lie_elsewhere_ = true;
   } else if (const Outcome outcome = perform_in_store(order, piece); outcome.verdict != Verdict::done) {
     fail<Error>("it cannot keep up its replica: {}", outcome.reason);
   }

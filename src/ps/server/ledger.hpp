@@ -69,9 +69,6 @@ class Ledger {
   Store store_;
   std::map<std::pair<std::uint64_t, int>, History> histories_;
   std::set<std::uint64_t> dropped_;
-  /// A change that the primary refused may still have made it tidy up, which moves rows. Until a scan starts
-  /// here, the cursor of one means nothing.
-  bool rows_may_lie_elsewhere_ = false;
 
   bool has_replica_;
   std::uint64_t confirmed_ = 0;

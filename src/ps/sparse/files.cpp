@@ -107,14 +107,18 @@ void save_table(SparseRemote& table, const Path& folder) {
     manifest.checksums.push_back(write_safetensors(file, part_of(pending, table.options()), Checksum::yes));
     pending.clear();
   };
-  table.scan([&](std::span<const std::byte> records) {
+  const auto take = [&](std::span<const std::byte> records) {
     while (!records.empty()) {
       const auto taken = records.first(std::min(records.size(), part_bytes - pending.size()));
       pending.insert(pending.end(), taken.begin(), taken.end());
       records = records.subspan(taken.size());
       if (pending.size() == part_bytes) write_part();
     }
-  });
+  };
+  while (!table.scan(take)) {
+    pending.clear();
+    manifest.checksums.clear();
+  }
   if (!pending.empty()) write_part();
   write_manifest(folder, table.options(), manifest);
 }

@@ -10,8 +10,8 @@
 
 namespace gradwire::ps {
 
-/// One server's part of a sparse table. The same changes in the same order leave the same bits and the same
-/// order of scanning, and reading changes nothing: that is what keeps a replica equal.
+/// One server's part of a sparse table. The same changes in the same order leave the same bits, and reading
+/// changes nothing: that is what keeps a replica equal.
 ///
 /// The keys of one call are distinct. A call that throws, as with OutOfMemory, has changed no row.
 ///

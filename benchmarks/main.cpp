@@ -111,6 +111,8 @@ cli::Command add_train_command(CLI::App& app) {
   parser.add_option("--seconds", options->seconds, "About how long to measure");
   parser.add_option("--threads", options->threads, "Threads a rank; 0 shares the cores among the ranks");
   parser.add_option("--device", options->device, "auto, cpu, cuda or cuda:N");
+  parser.add_option("--strategy", options->strategy, "Who updates the weights")
+      ->check(CLI::IsMember({"allreduce", "ps"}));
   parser.add_flag("--tf32", options->tf32, "Let a GPU's products and convolutions use TF32");
   parser.add_flag("--json", options->json, "Print the result as JSON");
   return {&parser, [options, longest] {

@@ -12,7 +12,6 @@
 
 #include "base/fail.hpp"
 #include "benchmarks/timing.hpp"
-#include "collective/backstage.hpp"
 
 namespace gradwire::bench {
 namespace {
@@ -49,7 +48,10 @@ double peak_rss_mib() {
 void run_train(const TrainOptions& options) {
   const std::unique_ptr<Module> model = make_model(options.model);
   Communicator world = Communicator::connect();
-  if (Backstage::stand_by_if_server(world)) return;
+  if (world.role() == Role::server) {
+    serve(world);
+    return;
+  }
   const Device device = choose_device(world, options.device).device;
   const std::vector<Batch> batches = random_batches(world.rank(), device);
   const DeviceScope on_device(device);
@@ -58,7 +60,10 @@ void run_train(const TrainOptions& options) {
                   *model,
                   loss,
                   AdamW{.lr = 1e-4},
-                  {.threads = options.threads, .device = device, .tf32 = options.tf32}};
+                  {.threads = options.threads,
+                   .device = device,
+                   .tf32 = options.tf32,
+                   .strategy = options.strategy == "ps" ? Strategy::ps : Strategy::allreduce}};
 
   const auto time_steps = [&](std::int64_t count) {
     std::vector<double> times;

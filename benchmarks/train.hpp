@@ -9,6 +9,7 @@ struct TrainOptions {
   double seconds = 4;
   int threads = 1;
   std::string device = "cpu";
+  std::string strategy = "allreduce";
   bool tf32 = false;
   bool json = false;
 };

@@ -7,6 +7,11 @@ import pytest
 from processes import Processes
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("long") and os.environ.get("GW_TEST_LONG") != "1":
+        pytest.skip("takes long: ./dev test --all runs it, and so does GW_TEST_LONG=1")
+
+
 @pytest.fixture(scope="session")
 def build():
     """The CMake build folder under test: programs are in bin/, test programs in tests/."""

@@ -11,6 +11,8 @@ add_executable(gradwire_cli
   doctor_text.cpp
   main.cpp
   run_command.cpp
+  train_classifier.cpp
+  train_clicks.cpp
   train_command.cpp
   train_job.cpp
   train_progress.cpp

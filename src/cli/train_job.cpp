@@ -1,14 +1,12 @@
 #include "cli/train_job.hpp"
 
 #include <fmt/format.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
-#include <limits>
-#include <memory>
-#include <numeric>
 
 #include <gradwire/gradwire.hpp>
 
@@ -16,119 +14,85 @@
 #include "base/gpu.hpp"
 #include "cli/train_progress.hpp"
 #include "cli/train_signals.hpp"
-#include "data/order.hpp"
 
 namespace gradwire::cli {
 namespace {
 
-struct Task {
-  DataSplits data;
-  std::unique_ptr<Module> model;
-};
+void freeze(const Task& task, const std::vector<std::string>& patterns) {
+  bool table_learns = task.table != nullptr;
+  for (const std::string& pattern : patterns) {
+    task.model->freeze(pattern);
+    if (fnmatch(pattern.c_str(), "embedding.weight", 0) == 0) table_learns = false;
+  }
+  if (!table_learns &&
+      std::ranges::none_of(task.model->parameters(), &Tensor::requires_grad, &NamedTensor::tensor))
+    fail("--freeze leaves no parameter to train");
+}
 
 /// What fails here may fail on this rank alone, and there is no Trainer yet to tell the others.
-Task load_task(Communicator& world, const TrainArguments& arguments) {
+Task load_task(Communicator& world, const TrainArguments& arguments, const TaskLoader& load) {
   try {
-    Task task{.data = open_dataset(arguments.data)};
-    if (task.data.classes == 0) {
-      fail("{} is a classifier, and the targets in {} are not integer labels", arguments.model,
-           arguments.data);
-    }
     set_seed(arguments.seed);
-    task.model = make_model(arguments.model, {.input = task.data.input, .classes = task.data.classes});
-    for (const std::string& pattern : arguments.freeze) task.model->freeze(pattern);
-    if (std::ranges::none_of(task.model->parameters(), &Tensor::requires_grad, &NamedTensor::tensor)) {
-      fail("--freeze leaves no parameter to train");
-    }
+    Task task = load();
+    freeze(task, arguments.freeze);
     return task;
   } catch (const std::exception& error) {
-    if (world.size() == 1) throw;
+    if (world.size() + world.servers() == 1) throw;
     world.abort(error.what());
     fail<Error>("{}: {}", world.describe(world.rank()), error.what());
   }
 }
 
-Optimizer optimizer_of(const TrainArguments& arguments) {
-  if (arguments.optimizer == "sgd") {
-    return SGD{.lr = arguments.lr.value_or(0.05),
-               .momentum = arguments.momentum.value_or(0.9),
-               .weight_decay = arguments.weight_decay.value_or(0)};
-  }
-  if (arguments.momentum) fail("--momentum applies to --optimizer sgd alone");
-  return AdamW{.lr = arguments.lr.value_or(5e-3), .weight_decay = arguments.weight_decay.value_or(0.05)};
+Strategy strategy_of(const TrainArguments& arguments, const Communicator& world) {
+  if (arguments.strategy) return arguments.strategy == "ps" ? Strategy::ps : Strategy::allreduce;
+  return world.servers() > 0 || arguments.staleness ? Strategy::ps : Strategy::allreduce;
 }
 
-Schedule schedule_of(const TrainArguments& arguments, const Dataset& train) {
-  const std::int64_t epoch_steps = steps_per_epoch(train.size(), arguments.batch);
-  const std::int64_t epochs =
-      std::min(arguments.epochs, std::numeric_limits<std::int64_t>::max() / epoch_steps);
-  const std::int64_t steps = arguments.steps.value_or(epochs * epoch_steps);
-  constexpr double warmup_share = 0.3;
-  const bool cosine = arguments.schedule == "cosine";
-  return {.warmup_steps = arguments.warmup.value_or(
-              cosine ? static_cast<std::int64_t>(warmup_share * static_cast<double>(steps)) : 0),
-          .decay = cosine ? Schedule::Decay::cosine : Schedule::Decay::none};
-}
-
-/// All that is needed to use the weights. These data sets have no names for their labels, only numbers.
-std::string config_of(const TrainArguments& arguments, const DataSplits& data) {
-  std::vector<std::int64_t> labels(data.classes);
-  std::iota(labels.begin(), labels.end(), 0);
-  const auto [scale, mean, deviation] = data.preprocessing;
-  return fmt::format(R"({{"model": "{}", "input": {}, "labels": ["{}"], )"
-                     R"("preprocessing": {{"scale": {}, "mean": {}, "deviation": {}}}}})",
-                     arguments.model, to_string(data.input), fmt::join(labels, R"(", ")"), scale, mean,
-                     deviation);
-}
-
-TrainerOptions options_of(const TrainArguments& arguments, const DataSplits& data, Device device) {
+TrainerOptions options_of(const TrainArguments& arguments, const Communicator& world, const Task& task,
+                          Device device) {
   return {.out = arguments.out,
           .resume = arguments.resume,
-          .schedule = schedule_of(arguments, *data.train),
+          .schedule = task.schedule,
           .clip_norm = arguments.clip,
           .micro_batch = arguments.micro_batch,
           .seed = arguments.seed,
           .threads = arguments.threads,
           .checkpoint_every = arguments.checkpoint_every,
-          .config = config_of(arguments, data),
+          .config = task.config,
           .device = device,
-          .tf32 = arguments.tf32};
+          .tf32 = arguments.tf32,
+          .strategy = strategy_of(arguments, world),
+          .staleness = arguments.staleness.value_or(0)};
 }
 
-Loss classification_loss(const Module& model, const Batch& batch) {
-  const Tensor logits = model(batch["x"]);
-  Loss loss = cross_entropy(logits, batch["y"]);
-  loss.metrics["accuracy"] = accuracy(logits, batch["y"]);
-  return loss;
+std::string means_of(const Communicator& world, const Trainer& trainer) {
+  const std::string each = trainer.device().is_cpu()
+                               ? counted(trainer.threads(), "thread")
+                               : fmt::format("one GPU (here {}, {})", to_string(trainer.device()),
+                                             gpu_of(trainer.device()).info().name);
+  const std::string servers = world.servers() > 0 ? " and " + counted(world.servers(), "server") : "";
+  return fmt::format("{} of {}{}", counted(world.size(), "worker"), each, servers);
 }
 
-std::string counted(std::int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
-std::string means_of(const Trainer& trainer) {
-  if (trainer.device().is_cpu()) return counted(trainer.threads(), "thread");
-  return fmt::format("one GPU (here {}, {})", to_string(trainer.device()),
-                     gpu_of(trainer.device()).info().name);
-}
-
-FitResult fit(Communicator& world, Trainer& trainer, const TrainArguments& arguments, const DataSplits& data,
+FitResult fit(Communicator& world, Trainer& trainer, const TrainArguments& arguments, const Task& task,
               const std::string& why_cpu) {
   const StopOnSignal signals(trainer);
-  FitOptions options{.epochs = arguments.epochs, .batch = arguments.batch, .steps = arguments.steps};
-  if (world.rank() != 0) return trainer.fit(data, options);
+  FitOptions options{.epochs = arguments.epochs, .batch = task.batch, .steps = arguments.steps};
+  if (world.rank() != 0) return task.fit(trainer, options);
 
-  ProgressDisplay display;
-  display.print(fmt::format("training {} on {} with {} of {}", arguments.model,
-                            counted(data.train->size(), "sample"), counted(world.size(), "worker"),
-                            means_of(trainer)));
+  ProgressDisplay display(arguments.staleness > 0 ? world.size() : 1);
+  display.print(
+      fmt::format("training {} on {} with {}", arguments.model, task.data_text, means_of(world, trainer)));
   if (!why_cpu.empty()) display.print(fmt::format("using the CPU: {}", why_cpu));
   if (trainer.steps() > 0) display.print(fmt::format("resuming after step {}", trainer.steps()));
   if (trainer.steps() == 0 && arguments.resume)
     display.print("no step to resume from: starting at the first");
   options.on_step = [&](const StepResult& step) { display.on_step(step); };
-  options.on_epoch = [&](const EpochResult& epoch) { display.on_epoch(epoch); };
-  FitResult result = trainer.fit(data, options);
+  options.on_epoch = [&](const EpochResult& epoch) {
+    display.on_epoch(epoch);
+    if (task.table != nullptr) display.on_table(task.table->counts());
+  };
+  FitResult result = task.fit(trainer, options);
   display.print(result.stopped
                     ? fmt::format("stopped after step {} and saved to {}; --resume goes on from there",
                                   result.steps, arguments.out)
@@ -138,30 +102,42 @@ FitResult fit(Communicator& world, Trainer& trainer, const TrainArguments& argum
 
 std::string json_number(double value) { return std::isfinite(value) ? fmt::to_string(value) : "null"; }
 
-void print_summary(const Communicator& world, const Trainer& trainer, const FitResult& result) {
-  fmt::print(R"({{"steps": {}, "loss": {}, "test_accuracy": {}, "samples_per_s": {:.1f}, "workers": {}, )"
-             R"("transport": "{}", "device": "{}", "stopped": {}}})"
+std::string test_scores(const Task& task, const std::optional<Evaluation>& test) {
+  const auto metric = [&](const std::string& name) {
+    return test && test->metrics.contains(name) ? json_number(test->metrics.at(name)) : "null";
+  };
+  if (task.table == nullptr) return fmt::format(R"("test_accuracy": {})", metric("accuracy"));
+  return fmt::format(R"("test_accuracy": {}, "test_auc": {}, "test_log_loss": {})", metric("accuracy"),
+                     metric("auc"), test ? json_number(test->loss) : "null");
+}
+
+void print_summary(const Communicator& world, const Trainer& trainer, const Task& task,
+                   const FitResult& result) {
+  fmt::print(R"({{"steps": {}, "loss": {}, {}, "samples_per_s": {:.1f}, "workers": {}, "servers": {}, )"
+             R"("pushed_bytes": {}, "transport": "{}", "device": "{}", "stopped": {}}})"
              "\n",
-             result.steps, json_number(result.loss),
-             result.test ? json_number(result.test->metrics.at("accuracy")) : "null", result.samples_per_s,
-             world.size(), trainer.transport(), trainer.device().is_cpu() ? "cpu" : "cuda", result.stopped);
+             result.steps, json_number(result.loss), test_scores(task, result.test), result.samples_per_s,
+             world.size(), world.servers(), trainer.pushed_bytes(), trainer.transport(),
+             trainer.device().is_cpu() ? "cpu" : "cuda", result.stopped);
   if (std::fflush(stdout) != 0)
     fail<IoError>("the run is saved, but its summary cannot be written to standard output");
 }
 
 }  // namespace
 
-int run_training(const TrainArguments& arguments) {
+int run_training(const TrainArguments& arguments, const TaskLoader& load) {
   catch_stop_signals();
-  const Optimizer optimizer = optimizer_of(arguments);
-  Communicator world = Communicator::connect();
+  Communicator world = Communicator::connect({.replicas = arguments.replicas});
+  if (world.role() == Role::server) {
+    ignore_stop_signals();
+    return serve(world);
+  }
   const auto [device, why_cpu] = choose_device(world, arguments.device);
-  const Task task = load_task(world, arguments);
-  const auto loss = [&](const Batch& batch) { return classification_loss(*task.model, batch); };
-  Trainer trainer(world, *task.model, loss, optimizer, options_of(arguments, task.data, device));
+  const Task task = load_task(world, arguments, load);
+  Trainer trainer(world, *task.model, task.loss, task.optimizer, options_of(arguments, world, task, device));
 
-  const FitResult result = fit(world, trainer, arguments, task.data, why_cpu);
-  if (world.rank() == 0) print_summary(world, trainer, result);
+  const FitResult result = fit(world, trainer, arguments, task, why_cpu);
+  if (world.rank() == 0) print_summary(world, trainer, task, result);
   return result.stopped ? stopped_status() : EXIT_SUCCESS;
 }
 

@@ -39,14 +39,21 @@ std::string minutes_and_seconds(double seconds) {
 }
 
 std::string summary(const Evaluation& means) {
-  const auto accuracy = means.metrics.find("accuracy");
-  if (accuracy == means.metrics.end()) return fmt::format("loss {:.4f}", means.loss);
-  return fmt::format("loss {:.4f}, accuracy {:.2f}%", means.loss, 100 * accuracy->second);
+  std::string text = fmt::format("loss {:.4f}", means.loss);
+  if (means.metrics.contains("accuracy"))
+    text += fmt::format(", accuracy {:.2f}%", 100 * means.metrics.at("accuracy"));
+  if (means.metrics.contains("auc")) text += fmt::format(", AUC {:.4f}", means.metrics.at("auc"));
+  return text;
 }
 
 }  // namespace
 
-ProgressDisplay::ProgressDisplay() : terminal_(isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb") {
+std::string counted(std::int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+ProgressDisplay::ProgressDisplay(int shares)
+    : shares_(shares), terminal_(isatty(STDERR_FILENO) != 0 && environment("TERM") != "dumb") {
   if (!terminal_) return;
   set_log_sink([this](LogLevel level, std::string_view message) {
     print(fmt::format("gradwire: {}{}", level == LogLevel::warning ? "warning: " : "", message));
@@ -76,16 +83,19 @@ void ProgressDisplay::on_step(const StepResult& step) {
 }
 
 void ProgressDisplay::show(const StepResult& step, double seconds) {
-  const std::int64_t last = step.last_step.value_or(step.step);
+  const std::optional<std::int64_t> last = step.last_step;
   const auto samples = static_cast<double>(window_.samples);
-  std::string line = fmt::format("step {}/{}  loss {:.4f}", step.step, last, window_.loss_sum / samples);
-  if (shown_) {  // the first step's time says nothing: it prepares the kernels
-    const double left = seconds * static_cast<double>(last - step.step) / static_cast<double>(window_.steps);
-    line += fmt::format("  {:.0f} samples/s  {} left", samples / seconds, minutes_and_seconds(left));
+  std::string line = fmt::format("step {}{}  loss {:.4f}", step.step, last ? fmt::format("/{}", *last) : "",
+                                 window_.loss_sum / samples);
+  // The first step's time says nothing: it prepares the kernels.
+  if (shown_) line += fmt::format("  {:.0f} samples/s", shares_ * samples / seconds);
+  if (shown_ && last) {
+    const double left = seconds * static_cast<double>(*last - step.step) / static_cast<double>(window_.steps);
+    line += fmt::format("  {} left", minutes_and_seconds(left));
   }
   if (!terminal_) return print(line);
   constexpr std::size_t bar_width = 14;
-  line = bar(static_cast<double>(step.step) / static_cast<double>(last), bar_width) + ' ' + line;
+  if (last) line = bar(static_cast<double>(step.step) / static_cast<double>(*last), bar_width) + ' ' + line;
   write(fmt::format("\r{}\x1b[K", line.substr(0, usable_columns())));
 }
 
@@ -93,6 +103,14 @@ void ProgressDisplay::on_epoch(const EpochResult& epoch) {
   print(fmt::format("epoch {}: train {}{}", epoch.epoch, summary(epoch.train),
                     epoch.test ? "; test " + summary(*epoch.test) : ""));
   window_ = {};
+}
+
+void ProgressDisplay::on_table(const SparseCounts& counts) const {
+  const std::string waiting =
+      counts.candidates > 0 ? fmt::format(" and {} keys not yet admitted", counts.candidates) : "";
+  print(fmt::format("the table has {}{}, in {:.1f} MiB",
+                    counted(static_cast<std::int64_t>(counts.rows), "row"), waiting,
+                    static_cast<double>(counts.bytes) / (1U << 20U)));
 }
 
 }  // namespace gradwire::cli

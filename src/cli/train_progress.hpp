@@ -1,25 +1,32 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
+#include <gradwire/sparse.hpp>
 #include <gradwire/trainer.hpp>
 
 #include "base/clock.hpp"
 
 namespace gradwire::cli {
 
+/// Such as "1 worker" or "2 workers".
+std::string counted(std::int64_t count, std::string_view noun);
+
 /// Shows a run on standard error: one line that is redrawn on a terminal, and a line now and then elsewhere.
 /// The library's messages pass through it, so that they do not land in the middle of the bar.
 class ProgressDisplay {
  public:
-  ProgressDisplay();
+  /// Each step reports the samples of one in so many workers, as it does with staleness.
+  explicit ProgressDisplay(int shares);
   ~ProgressDisplay();
   ProgressDisplay(const ProgressDisplay&) = delete;
   ProgressDisplay& operator=(const ProgressDisplay&) = delete;
 
   void on_step(const StepResult& step);
   void on_epoch(const EpochResult& epoch);
+  void on_table(const SparseCounts& counts) const;
 
   /// A line that stays.
   void print(std::string_view line) const;
@@ -35,6 +42,7 @@ class ProgressDisplay {
     double loss_sum = 0;
   };
 
+  int shares_;
   bool terminal_;
   bool shown_ = false;
   Window window_;

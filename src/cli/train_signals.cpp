@@ -58,6 +58,11 @@ void catch_stop_signals() {
   handle(SIGALRM, [](int) { die_of(SIGINT); });
 }
 
+void ignore_stop_signals() {
+  handle(SIGTERM, SIG_IGN);
+  handle(SIGINT, SIG_IGN);
+}
+
 StopOnSignal::StopOnSignal(Trainer& trainer) {
   current_trainer = &trainer;
   training_has_begun = true;

@@ -7,6 +7,9 @@ namespace gradwire::cli {
 /// From now on SIGTERM and SIGINT end the process, unless a `StopOnSignal` lives.
 void catch_stop_signals();
 
+/// For a server. A scheduler signals the whole job, and the workers cannot save without their servers.
+void ignore_stop_signals();
+
 /// While it lives, SIGTERM and SIGINT ask the trainer to save and stop. SIGTERM waits for that, and SIGINT
 /// ends the process within a second all the same: someone is at the keyboard, and a peer may never answer.
 class StopOnSignal {

@@ -31,7 +31,9 @@ def test_collectives(build, processes, fabric, transport, left_out):
     assert fabric.sent_bytes("veth0") - before > 20e6
 
 
-@pytest.mark.parametrize(("transport", "cases"), [("verbs", ""), ("ucx", "registered*")], ids=["verbs", "ucx"])
+@pytest.mark.parametrize(
+    ("transport", "cases"), [("verbs", ""), ("ucx", "registered*")], ids=["verbs", "ucx"]
+)
 def test_parameter_server(build, processes, fabric, transport, cases):
     before = fabric.sent_bytes("veth0")
     variables = UCX_ON_SOFT_ROCE | {"GW_TEST_TRANSPORT": transport, "GW_TEST_HCAS": "rxe0 rxe1"}

@@ -20,7 +20,7 @@ class Cut {
       : size_(size),
         shards_(static_cast<std::size_t>(shards)),
         table_(table),
-        part_floats_(std::max(min_part_floats, (size / shards_ + line_floats) / line_floats * line_floats)) {}
+        part_floats_(std::max(min_part_floats, divided_up(size, shards_ * line_floats) * line_floats)) {}
 
   /// Calls `visit(shard, floats)`. An empty table has one part, which counts its updates.
   template <class Visitor>
@@ -44,6 +44,10 @@ class Cut {
  private:
   static constexpr std::size_t min_part_floats = 4096;
   static constexpr std::size_t line_floats = 16;
+
+  static std::size_t divided_up(std::size_t count, std::size_t by) {
+    return count / by + (count % by != 0 ? 1 : 0);
+  }
 
   [[nodiscard]] int shard_at(std::size_t index) const {
     return static_cast<int>((index / part_floats_ + table_) % shards_);

@@ -43,6 +43,8 @@ Client::~Client() {
   session_->close(context_);
 }
 
+std::uint64_t Client::id() const { return std::hash<std::string>{}(session_->roster().session) ^ context_; }
+
 Work Client::start(std::shared_ptr<Request> request) {
   make_room(max_open_requests - 1, max_open_bytes);
   if (!local_) pump_.start_background();
@@ -248,6 +250,7 @@ std::shared_ptr<Client> connect(Communicator& world) {
   return client;
 }
 
+std::uint64_t id_of(const Client& client) { return client.id(); }
 TrafficStats traffic_of(const Client& client) { return client.traffic(); }
 
 }  // namespace gradwire::ps

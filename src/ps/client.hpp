@@ -34,6 +34,7 @@ class Client final : private Participant, private Pump::Load {
   ~Client() override;
 
   [[nodiscard]] int shards() const { return local_ ? 1 : static_cast<int>(routes_.size()); }
+  [[nodiscard]] std::uint64_t id() const;
   std::uint32_t number_table() { return tables_++; }
 
   Work start(std::shared_ptr<Request> request);

@@ -35,7 +35,13 @@ std::optional<Progress> RunFolder::open(bool resume, const ModelState& state) {
   } else {
     require_no_run(resume, has_tables);
   }
-  if (has_tables) remove_old_tables(folder_, table_folder);
+  if (has_tables) {
+    const std::filesystem::path link = folder_ / table_link;
+    if (storage::exists(link) && storage::read_link(link).empty())
+      fail("{} is in the way of the link to the run's tables. Remove it: resuming does not read it",
+           link.string());
+    remove_old_tables(folder_, table_folder);
+  }
   storage::remove_temporaries(folder_);
   storage::append_file(folder_ / metrics_name, "");  // a folder that cannot be written to shows now
   return progress;

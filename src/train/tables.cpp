@@ -4,16 +4,19 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "ps/connect.hpp"
 
 namespace gradwire::train {
 
 Facts facts_of(std::span<const ps::NamedBag> bags) {
   Facts facts;
   for (const auto& [name, bag] : bags) {
-    facts.push_back(fmt::format("the {} {} table '{}' with {} pooling and {}",
-                                bag->table ? "existing" : "new",
+    facts.push_back(fmt::format("the {} table '{}' with {} pooling and {}",
                                 bag->stand_in.requires_grad() ? "trainable" : "frozen", name,
                                 bag->pooling == Pooling::sum ? "sum" : "mean", ps::describe(bag->options)));
+    facts.push_back(bag->table ? fmt::format("rows of '{}' from the group of workers {:x}", name,
+                                             ps::id_of(*bag->table->client()))
+                               : fmt::format("no rows of '{}' yet", name));
   }
   return facts;
 }

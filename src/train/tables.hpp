@@ -17,7 +17,7 @@
 
 namespace gradwire::train {
 
-/// Each bag's name and options, whether it is frozen, and whether it has a table.
+/// Each bag's name and options, whether it is frozen, and who made its table.
 Facts facts_of(std::span<const ps::NamedBag> bags);
 
 /// The sparse tables of a model's EmbeddingBags. In a list of parameters they follow those of the arenas.

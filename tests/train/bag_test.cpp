@@ -200,6 +200,17 @@ TEST_CASE("a bag keeps its rows after its Trainer, and for the next") {
   for (const Floats& rows : results) CHECK(rows == Floats{1.5, 0.5});
 }
 
+TEST_CASE("ranks cannot train together on tables that they made apart") {
+  const auto outcomes = results_of_workers({"aa", 1}, [](gw::Communicator& world) {
+    gw::EmbeddingBag bag(plain);
+    gw::Communicator own = world.split(world.rank());
+    gw::Trainer(own, bag, raising(bag), gw::SGD{}).step(singles({world.rank()}));
+    return outcome_of([&] { const gw::Trainer trainer(world, bag, raising(bag), gw::SGD{}); });
+  });
+  for (const std::string& outcome : outcomes)
+    CHECK_THAT(outcome, has_text("Mismatch") && has_text("'weight'"));
+}
+
 TEST_CASE("a run with tables resumes on any numbers of workers and servers") {
   const Floats expected = train_alone();
   const Scratch scratch;
@@ -267,6 +278,10 @@ TEST_CASE("a checkpoint and a model must have the same tables") {
   CHECK_THAT(open(with, "without"), has_text("had no table 'bag.weight'"));
   CHECK_THAT(open(wider, "with"), has_text("bag.weight"));
   CHECK_THAT(outcome_of([&] { (void)wider.bag->counts(); }), has_text("no table yet"));
+
+  fs::remove(scratch / "with/tables");
+  fs::create_directory(scratch / "with/tables");  // as a copy that follows links leaves it
+  CHECK_THAT(open(with, "with"), has_text("in the way of the link"));
   fs::remove_all(scratch / "with/tables-0");
   CHECK_THAT(open(with, "with"), has_text("tables-0/bag.weight"));
 }

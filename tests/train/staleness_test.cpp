@@ -200,6 +200,26 @@ TEST_CASE("with staleness, a gradient that is not finite costs only its own upda
   }
 }
 
+TEST_CASE("with staleness, a weight that is frozen has all updates from before") {
+  Handicap handicap(3, 3);
+  const auto results = results_of_workers({"aa", 1}, [&](gw::Communicator& world) {
+    Counters model;
+    std::int64_t calls = 0;
+    const auto loss = [&](const gw::Batch& batch) {
+      handicap.start(world.rank(), ++calls);
+      return model.loss(world.rank(), batch);
+    };
+    gw::Trainer trainer(world, model, loss, Counters::optimizer(), stale(gw::unbounded_staleness));
+    for (int step = 0; step < 3; ++step) trainer.step(numbers({1}));
+    model.freeze("b");
+    model.freeze("rows.weight");
+    for (int step = 0; step < 2; ++step) trainer.step(numbers({1}));
+    return model.counts();  // and the Trainer goes without a last meeting
+  });
+  CHECK(results[0] == std::vector<double>{5, 3, 3, 3});
+  CHECK(results[1][1] == 3);
+}
+
 TEST_CASE("with staleness, each rank clips its own gradient") {
   const auto results = results_of_workers({"aa", 1}, [&](gw::Communicator& world) {
     Counters model;

@@ -25,6 +25,7 @@ add_subdirectory(src/base)
 add_subdirectory(transport)
 add_subdirectory(src/cluster)
 add_subdirectory(src/collective)
+add_subdirectory(src/accord)
 add_subdirectory(bindings/nccl)
 
 # The compute wing.

@@ -34,6 +34,7 @@ LAYERS = (
     Layer("src/data", 6, "compute", "data"),
     Layer("src/tensor", 5, "compute", "context cuda eigen ops tensor"),
     Layer("kernels", 4, "compute", "shape"),
+    Layer("src/accord", 4, "network"),
     Layer("src/collective", 3, "network", "communicator"),
     Layer("src/cluster", 2, "network", "connect_options"),
     Layer("transport", 1, "network", "rdma_options"),

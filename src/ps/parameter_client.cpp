@@ -4,6 +4,8 @@
 
 #include <gradwire/parameter_server.hpp>
 
+#include "accord/failure_relay.hpp"
+#include "accord/texts.hpp"
 #include "base/fail.hpp"
 #include "nn/optimizer.hpp"
 #include "ps/client.hpp"
@@ -11,8 +13,6 @@
 #include "ps/dense_remote.hpp"
 #include "ps/sparse/files.hpp"
 #include "ps/sparse_remote.hpp"
-#include "train/agreement.hpp"
-#include "train/failure_relay.hpp"
 
 namespace gradwire {
 
@@ -23,13 +23,13 @@ struct ps::Workers {
   /// Waits until every worker's requests have ended, and they all have come to the same call.
   void meet(std::string_view call, const std::string& fact) {
     client->drain();
-    train::require_agreement(world, call, {fact});
+    require_agreement(world, call, {fact});
   }
 
   /// If it throws on one worker, this throws on all.
   template <class Action>
   void together(std::string_view activity, const Action& action) {
-    train::FailureRelay failures(world);
+    FailureRelay failures(world);
     failures.guard(activity, action);
     failures.settle();
   }

@@ -10,7 +10,6 @@ gradwire_add_layer(gradwire_train INTO gradwire LINK nlohmann_json::nlohmann_jso
   core_share.cpp
   device_choice.cpp
   evaluation.cpp
-  failure_relay.cpp
   feed.cpp
   fit.cpp
   folder_lock.cpp
@@ -28,6 +27,5 @@ gradwire_add_layer(gradwire_train INTO gradwire LINK nlohmann_json::nlohmann_jso
   table_folders.cpp
   tables.cpp
   tally.cpp
-  texts.cpp
   trainer.cpp
 )

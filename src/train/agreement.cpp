@@ -1,8 +1,7 @@
 #include "train/agreement.hpp"
 
-#include <algorithm>
+#include <fmt/core.h>
 
-#include "base/fail.hpp"
 #include "nn/optimizer.hpp"
 
 namespace gradwire::train {
@@ -15,19 +14,6 @@ std::string describe(const Schedule& schedule) {
 }
 
 }  // namespace
-
-void require_agreement(Communicator& world, std::string_view call, const Facts& facts) {
-  const Facts reference = broadcast_texts(world, facts);
-  std::string difference;
-  if (facts != reference) {
-    const auto [own, other] = std::ranges::mismatch(facts, reference);
-    difference = fmt::format("{} has {} where {} has {}", world.describe(world.rank()),
-                             own == facts.end() ? "nothing" : *own, world.describe(0),
-                             other == reference.end() ? "nothing" : *other);
-  }
-  const Statement first = first_statement(world, difference);
-  if (first.rank >= 0) fail<Mismatch>("{}: {}", call, first.text);
-}
 
 Facts facts_of(std::span<const NamedTensor> parameters) {
   Facts facts;

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "accord/texts.hpp"
 #include "base/host.hpp"
 #include "collective/backstage.hpp"
 #include "kernels/cpu/cores.hpp"
-#include "train/texts.hpp"
 
 namespace gradwire::train {
 namespace {

@@ -66,20 +66,20 @@ std::string try_out(Device gpu) {
 
 DeviceChoice choose_device(Communicator& world, std::string_view wanted) {
   const std::optional<Wish> wish = parse(wanted);
-  const train::Statement misspelt = train::first_statement(
-      world, wish ? "" : fmt::format("\"{}\" is not auto, cpu, cuda or cuda:N", wanted));
+  const Statement misspelt =
+      first_statement(world, wish ? "" : fmt::format("\"{}\" is not auto, cpu, cuda or cuda:N", wanted));
   if (misspelt.rank >= 0) fail("choose_device: {}", misspelt.text);
-  train::require_agreement(world, "choose_device", {fmt::format("\"{}\"", wish->index ? "cuda" : wanted)});
+  require_agreement(world, "choose_device", {fmt::format("\"{}\"", wish->index ? "cuda" : wanted)});
   if (!wish->wants_gpu) return {};
 
   const Outlook own = look_for_gpus(*wish);
-  train::Statement obstacle = train::first_statement(world, own.obstacle);
+  Statement obstacle = first_statement(world, own.obstacle);
   LogLevel level = LogLevel::info;
   if (obstacle.rank < 0) {
-    const std::vector<train::Texts> all = train::gather_texts(world, {own.uuids});
-    const auto turn = std::count(all.begin(), all.begin() + world.rank(), train::Texts{own.uuids});
+    const std::vector<Texts> all = gather_texts(world, {own.uuids});
+    const auto turn = std::count(all.begin(), all.begin() + world.rank(), Texts{own.uuids});
     const Device gpu = Device::cuda(wish->index.value_or(static_cast<int>(turn % own.gpus)));
-    obstacle = train::first_statement(world, try_out(gpu));
+    obstacle = first_statement(world, try_out(gpu));
     if (obstacle.rank < 0) return {gpu};
     level = LogLevel::warning;  // there are GPUs, and they will stand idle
   }

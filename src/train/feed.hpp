@@ -7,8 +7,8 @@
 
 #include <gradwire/communicator.hpp>
 
+#include "accord/failure_relay.hpp"
 #include "data/loader.hpp"
-#include "train/failure_relay.hpp"
 
 namespace gradwire::train {
 

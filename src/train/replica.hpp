@@ -10,11 +10,11 @@
 
 #include <gradwire/trainer.hpp>
 
+#include "accord/failure_relay.hpp"
 #include "data/source.hpp"
 #include "tensor/context.hpp"
 #include "train/arenas.hpp"
 #include "train/buckets.hpp"
-#include "train/failure_relay.hpp"
 #include "train/gradient_pass.hpp"
 #include "train/server_updater.hpp"
 #include "train/status.hpp"

@@ -8,7 +8,7 @@
 
 #include <gradwire/trainer.hpp>
 
-#include "train/failure_relay.hpp"
+#include "accord/failure_relay.hpp"
 #include "train/progress.hpp"
 #include "train/replica.hpp"
 #include "train/run_folder.hpp"

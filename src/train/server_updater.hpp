@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
+#include "accord/failure_relay.hpp"
 #include "ps/dense_remote.hpp"
-#include "train/failure_relay.hpp"
 #include "train/updater.hpp"
 #include "train/works.hpp"
 

@@ -4,7 +4,7 @@
 #include <set>
 #include <span>
 
-#include "train/texts.hpp"
+#include "accord/texts.hpp"
 
 namespace gradwire::train {
 namespace {

@@ -16,7 +16,8 @@ gradwire_add_test(train LINK gradwire gradwire_train_fixtures SOURCES
   step_test.cpp
   stream_test.cpp
   # The hidden parts that parts_test.cpp reaches.
-  "$<FILTER:$<TARGET_OBJECTS:gradwire_train>,INCLUDE,/(buckets|core_share|schedule|texts)[.]cpp>"
+  "$<FILTER:$<TARGET_OBJECTS:gradwire_train>,INCLUDE,/(buckets|core_share|schedule)[.]cpp>"
+  $<TARGET_OBJECTS:gradwire_accord>
   "$<FILTER:$<TARGET_OBJECTS:gradwire_kernels>,INCLUDE,/cores[.]cpp>"
 )
 target_compile_definitions(test_train PRIVATE CHECKPOINT_V1="${CMAKE_CURRENT_SOURCE_DIR}/checkpoint-v1.safetensors")

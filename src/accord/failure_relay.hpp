@@ -6,7 +6,7 @@
 
 #include <gradwire/communicator.hpp>
 
-namespace gradwire::train {
+namespace gradwire {
 
 /// Turns one rank's exception into an error on all ranks.
 ///
@@ -64,4 +64,4 @@ auto or_abort(Communicator& world, const Function& work) {
   }
 }
 
-}  // namespace gradwire::train
+}  // namespace gradwire

@@ -1,4 +1,4 @@
-#include "train/texts.hpp"
+#include "accord/texts.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -8,7 +8,7 @@
 
 #include "base/fail.hpp"
 
-namespace gradwire::train {
+namespace gradwire {
 namespace {
 
 /// Each text follows its length and a colon, so that it may hold any byte.
@@ -63,4 +63,17 @@ Statement first_statement(Communicator& world, const std::string& text) {
   return {speaker, broadcast_texts(world, {text}, speaker).at(0)};
 }
 
-}  // namespace gradwire::train
+void require_agreement(Communicator& world, std::string_view call, const Facts& facts) {
+  const Facts reference = broadcast_texts(world, facts);
+  std::string difference;
+  if (facts != reference) {
+    const auto [own, other] = std::ranges::mismatch(facts, reference);
+    difference = fmt::format("{} has {} where {} has {}", world.describe(world.rank()),
+                             own == facts.end() ? "nothing" : *own, world.describe(0),
+                             other == reference.end() ? "nothing" : *other);
+  }
+  const Statement first = first_statement(world, difference);
+  if (first.rank >= 0) fail<Mismatch>("{}: {}", call, first.text);
+}
+
+}  // namespace gradwire

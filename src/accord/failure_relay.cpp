@@ -1,13 +1,13 @@
-#include "train/failure_relay.hpp"
+#include "accord/failure_relay.hpp"
 
 #include <typeinfo>
 #include <utility>
 
+#include "accord/texts.hpp"
 #include "base/fail.hpp"
 #include "base/log.hpp"
-#include "train/texts.hpp"
 
-namespace gradwire::train {
+namespace gradwire {
 namespace {
 
 std::string message_of(const std::exception_ptr& failure) {
@@ -78,4 +78,4 @@ void FailureRelay::abandon() {
   if (failure && !is_communicator_error(failure)) write_log(LogLevel::error, message_);
 }
 
-}  // namespace gradwire::train
+}  // namespace gradwire

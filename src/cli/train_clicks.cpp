@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include <gradwire/models.hpp>
 #include <gradwire/ops.hpp>
 
@@ -74,7 +76,8 @@ SparseOptimizer table_optimizer(const TrainArguments& arguments, const Rule& rul
                 .l2 = flags.l2.value_or(0) * sample};
   }
   if (flags.l1 || flags.l2) fail("--l1 and --l2 need --optimizer ftrl or --table-optimizer ftrl");
-  if (rule.name == "sgd") return SGD{.lr = rule.lr.value_or(1)};
+  // Few lines of a batch have any one key, and in dlrm their gradients have passed through many layers.
+  if (rule.name == "sgd") return SGD{.lr = rule.lr.value_or(linear ? 1 : std::min(0.1 / sample, 100.0))};
   if (rule.name == "adam") return Adam{.lr = rule.lr.value_or(linear ? 0.01 : 0.002)};
   return Adagrad{.lr = adaptive_lr, .initial_accumulator = (linear ? 1 : 0.1) * sample * sample};
 }

@@ -168,6 +168,7 @@ void add_click_flags(CLI::App& parser, TrainArguments::Clicks& to) {
       .add_option("--max-shard-bytes", to.max_shard_bytes,
                   "The most that one shard of the table may take [what is free]")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
+      ->check(CLI::Range(std::uint64_t{0}, std::uint64_t{1} << 60U).description(""))  // a negative one wraps
       ->type_name("BYTES[K|M|G]");
 }
 

@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -149,7 +151,7 @@ def test_lr_reaches_scikit_learn_on_the_census(build, processes, run, tmp_path):
         ).summary(),
     }
     expected = scikit_learns_auc(x, y)
-    print(expected, reached)
+    print(expected, reached, run("lr", "one epoch"))
     for name, summary in reached.items():
         assert summary["test_auc"] == pytest.approx(expected, abs=0.005), name
 
@@ -234,6 +236,20 @@ def test_summary_progress_and_config(build, processes, tmp_path):
             "folder": "tables/embedding.weight",
         },
     }
+
+
+def test_the_manuals_python_scores_lines(run, tmp_path):
+    names = {}
+    for page in ("data", "recommenders"):
+        text = (Path(__file__).parents[2] / f"docs/{page}.md").read_text()
+        exec(re.search(r"```python\n(.*?)```", text[text.index("#the-hash") :], re.DOTALL)[1], names)
+    write_criteo(tmp_path / "train.tsv", 600, seed=0)
+    test = write_criteo(tmp_path / "test.tsv", 50, seed=1)
+    summary = run("lr", "run")
+
+    logit, lines = names["load_lr"](tmp_path / "run"), (tmp_path / "test.tsv").read_bytes().splitlines()
+    logits = np.array([logit(line.split(b"\t")[1:]) for line in lines])
+    assert summary["test_log_loss"] == pytest.approx(log_loss(test.y, 1 / (1 + np.exp(-logits))), rel=1e-5)
 
 
 @pytest.mark.parametrize(

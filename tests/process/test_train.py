@@ -109,6 +109,7 @@ def test_freeze(build, processes, data, tmp_path):
         ("--staleness 1 --async", "excludes"),
         ("--replicas 2", "server"),
         ("--optimizer ftrl", "cnn takes adamw or sgd"),
+        ("--model lr --max-shard-bytes -5", "--max-shard-bytes"),
         ("--max-age 5", "--max-age applies to lr and dlrm alone"),
         ("--model gpt", "'gpt' is not available"),
         ("--batch 0", "--batch: '0' is not a whole number of at least 1"),

@@ -96,8 +96,9 @@ def test_workers_without_a_server_are_told_to_start_one(processes, command):
 
 
 def test_sigterm_to_the_whole_job_saves_and_it_resumes_in_another_shape(processes, launch, command, tmp_path):
+    # A convex model, in which rounding does not grow however late the signal comes.
     flags = ("--optimizer", "sgd", "--lr", 0.01, "--table-optimizer", "adagrad", "--table-lr", 0.01)
-    job = launch(2, command("dlrm", "run", *flags, "--epochs", 10**6), "--servers", 3)
+    job = launch(2, command("lr", "run", *flags, "--epochs", 10**6), "--servers", 3)
     job.wait_for_output("step 1 ")
     job.send_signal(signal.SIGTERM)
     assert job.wait().returncode == 143, job
@@ -105,10 +106,10 @@ def test_sigterm_to_the_whole_job_saves_and_it_resumes_in_another_shape(processe
     assert stopped["stopped"]
 
     flags += ("--steps", stopped["steps"] + 5)
-    resumed = start_job(processes, command("dlrm", "run", *flags, "--resume"), 3, 2)
+    resumed = start_job(processes, command("lr", "run", *flags, "--resume"), 3, 2)
     resumed.summary()
     assert f"resuming after step {stopped['steps']}" in resumed.workers[0].stderr
-    summary_of([processes.run(command("dlrm", "unbroken", *flags))])
+    summary_of([processes.run(command("lr", "unbroken", *flags))])
     assert_same_model(tmp_path / "run", tmp_path / "unbroken", 1e-4)
 
 

@@ -7,6 +7,7 @@ target_link_libraries(gradwire_train_fixtures PRIVATE gradwire_internal)
 
 gradwire_add_test(train LINK gradwire gradwire_train_fixtures SOURCES
   bag_test.cpp
+  click_models_test.cpp
   failure_test.cpp
   fit_test.cpp
   parts_test.cpp

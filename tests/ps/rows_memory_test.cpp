@@ -52,9 +52,26 @@ TEST_CASE("a stream of new keys runs in bounded memory if they age, and loses no
   CHECK(shard.counts().bytes < 70 * batch * (16 + 4 * width + 12));
   const std::vector<float> rows =
       rows_of(shard, key_range((steps - 59) * batch * stride, 60 * batch, stride), width);
-  const auto first_alive = rows.begin() + 10 * batch * width;
+  const auto first_alive = rows.begin() + 9 * batch * width;
   CHECK(std::all_of(rows.begin(), first_alive, [](float weight) { return weight == 0; }));
   CHECK(std::all_of(first_alive, rows.end(), [](float weight) { return weight == -1; }));
+}
+
+TEST_CASE("a row that a step has pulled is still there for its update") {
+  SparseShard shard({.width = 1, .optimizer = SGD{}, .initial_range = 0, .max_age = 1});
+  for (const std::int64_t step : {1, 3, 5, 7}) push_ones(shard, {42}, 1, step);
+  CHECK(rows_of(shard, {42}, 1).front() == -4);
+  push_ones(shard, {42}, 1, 10);
+  CHECK(rows_of(shard, {42}, 1).front() == -1);
+}
+
+TEST_CASE("staging all of a table in small pieces takes no room for new rows") {
+  SparseShard shard({.optimizer = SGD{}});
+  push_ones(shard, key_range(0, 100'000), 16, 1);
+  const std::uint64_t before = shard.counts().bytes;
+  const std::vector<float> ones(16'000, 1);
+  for (Key first = 0; first < 100'000; first += 1000) shard.stage(1, key_range(first, 1000), ones.data());
+  CHECK(shard.counts().bytes < before + before / 10);
 }
 
 TEST_CASE("a full shard refuses new keys, serves its own, and reuses the room of forgotten ones") {
@@ -74,7 +91,7 @@ TEST_CASE("a full shard refuses new keys, serves its own, and reuses the room of
   CHECK((rows_of(shard, own, 16) == std::vector<float>(ones.size(), -2)));
   CHECK(shard.counts().rows == own.size());
 
-  push_ones(shard, others, 16, 8);
+  push_ones(shard, others, 16, 9);
   CHECK((rows_of(shard, others, 16) == std::vector<float>(ones.size(), -1)));
   shard.clear();
   CHECK(shard.counts().bytes == 0);

@@ -27,7 +27,7 @@ struct Model {
     const auto found = known.find(key);
     if (found == known.end()) return {};
     const bool forgotten =
-        options.max_age > 0 && std::max(clock, steps) - found->second.stamp > options.max_age;
+        options.max_age > 0 && std::max(clock - 1, steps) - found->second.stamp > options.max_age;
     return forgotten ? Known{} : found->second;
   }
 

@@ -4,6 +4,8 @@
 #include <array>
 #include <string>
 
+#include "base/log.hpp"
+
 namespace gradwire::clicks {
 namespace {
 
@@ -34,7 +36,10 @@ std::vector<storage::Path> files_of_split(const storage::Path& folder, std::stri
     if (!lower.starts_with(split) || ends_with_any(stray_endings) || storage::is_folder(folder / name))
       continue;
     const storage::Path unpacked = (folder / name).replace_extension();
-    if (ends_with_any(packed_endings) && std::ranges::find(files, unpacked) != files.end()) continue;
+    if (ends_with_any(packed_endings) && std::ranges::find(files, unpacked) != files.end()) {
+      log(LogLevel::warning, "reading {} and ignoring {}, as its packed copy", unpacked.string(), name);
+      continue;
+    }
     files.push_back(folder / name);
   }
   return files;

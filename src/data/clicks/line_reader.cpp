@@ -37,7 +37,8 @@ void require_text(std::string_view start) {
 
 /// A row whose label a spreadsheet has turned into #N/A is no comment, and must not be dropped as one.
 bool is_comment(std::string_view first_word, std::string_view rest) {
-  return first_word == "#" || (first_word.starts_with('#') && rest.find('\t') == std::string_view::npos);
+  if (first_word == "#" && rest.starts_with(' ')) return true;
+  return first_word.starts_with('#') && rest.find('\t') == std::string_view::npos;
 }
 
 }  // namespace
@@ -53,6 +54,8 @@ std::optional<Line> LineReader::next() {
     while (const std::optional<std::string_view> text = next_text()) {
       std::string_view rest = *text;
       const std::string_view label = take_word(rest);
+      if (label.empty() && std::ranges::count(*text, '\t') > 1)
+        fail("its columns are all empty, the label too");
       if (label.empty() || is_comment(label, rest)) continue;
       return Line{*text, place_, is_positive(label.substr(0, label.find('#', 1)))};
     }

@@ -18,9 +18,9 @@ void RowStore::require(std::uint64_t more_bytes) {
   const std::uint64_t total = bytes() + more_bytes;
   if (max_bytes_ != 0 && total > max_bytes_) {
     fail<OutOfMemory>(
-        "a shard with {} rows in {} bytes needs {} more, and max_shard_bytes is {}; raise that, add servers, "
-        "or keep fewer rows with admit_at or max_age",
-        rows_.size(), bytes(), more_bytes, max_bytes_);
+        "a shard has {} bytes for its {} rows and {} for keys that await admission, and needs {} more, but "
+        "max_shard_bytes is {}; raise that, add servers, or keep fewer keys with max_age",
+        rows_.bytes(), rows_.size(), candidates_.bytes(), more_bytes, max_bytes_);
   }
   if (total <= granted_bytes_) return;
   // Asking takes as long as inserting some thousand keys.

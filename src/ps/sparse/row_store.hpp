@@ -55,9 +55,10 @@ class RowStore {
   }
   void touch(std::byte* entry) const { set_stamp(entry, clock_); }
 
-  /// False for null, and for a key that is forgotten by the clock or by the caller's `steps`.
+  /// False for null, and for a key that is forgotten by the clock or by the caller's `steps`. The clock's own
+  /// step is still under way: its update must find the rows that its pull found.
   [[nodiscard]] bool is_alive(const std::byte* entry, std::int64_t steps = 0) const {
-    return entry != nullptr && stamp_of(entry, steps) >= std::max(clock_, steps) - max_age_;
+    return entry != nullptr && stamp_of(entry, steps) >= std::max(clock_ - 1, steps) - max_age_;
   }
 
   /// Reserves what `survey` asks for, or throws OutOfMemory. Short of memory, it first reclaims forgotten

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <vector>
 
 #include "base/fail.hpp"
 
@@ -44,7 +43,7 @@ Segment::Place Segment::place_of(std::uint32_t position) const {
 
 // Counting each bucket's slots apart spares the loop from ever reading a bucket.
 void Segment::rebuild_index() {
-  std::vector<std::uint8_t> filled(bucket_count_);
+  std::ranges::fill(filled_, 0);
   for (std::uint32_t number = 0; number < bucket_count_; ++number) bucket(number) = {};
   tombstones_ = 0;
   const std::size_t entry_bytes = entries_.element_bytes();
@@ -54,8 +53,8 @@ void Segment::rebuild_index() {
       if (position + 16 < end) __builtin_prefetch(entry + 16 * entry_bytes);
       const std::uint64_t hash = hash_of(load<Key>(entry));
       std::uint32_t number = home_of(hash);
-      while (filled[number] == Bucket::size) number = after(number);
-      bucket(number).slots[filled[number]++] = tag_of(hash) | position;
+      while (filled_[number] == Bucket::size) number = after(number);
+      bucket(number).slots[filled_[number]++] = tag_of(hash) | position;
     }
   }
 }
@@ -86,6 +85,8 @@ void Segment::reserve(std::uint64_t more) {
   if (count <= index_capacity_) return;
   const std::uint32_t bucket_count = buckets_for(count);
   buckets_.grow(bucket_count);
+  filled_.reserve(bucket_count);
+  filled_.resize(bucket_count);
   bucket_count_ = bucket_count;
   index_capacity_ = static_cast<std::uint32_t>(shape_.max_load * Bucket::size * bucket_count_);
   position_mask_ = std::bit_ceil(index_capacity_) - 1;

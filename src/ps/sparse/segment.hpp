@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
 
 #include "base/random.hpp"
 #include "ps/sparse/bucket.hpp"
@@ -99,6 +100,8 @@ class Segment {
 
   PagedArray buckets_;
   PagedArray entries_;
+  /// For `rebuild_index`, which must not fail and so cannot allocate.
+  std::vector<std::uint8_t> filled_;
   std::uint32_t bucket_count_ = 0;
   std::uint32_t position_mask_ = 0;
   std::uint32_t size_ = 0;

@@ -59,7 +59,7 @@ class SparseShard::Impl {
 
   void update(Keys keys, const float* gradients, const Update& update) {
     store_.advance_clock(update.step);
-    if (!sum_.keys().empty() || !make_room_unseen(keys)) make_room_for_update(keys);
+    if (!sum_.keys().empty() || !make_room_unseen(keys, keys.size())) make_room_for_update(keys);
     apply(keys, gradients, update);
   }
 
@@ -67,7 +67,7 @@ class SparseShard::Impl {
     if (round != round_) drop_sum();
     round_ = round;
     sum_.add(keys, gradients, [this](Keys fresh) {
-      if (const auto demand = make_room_unseen(fresh)) {
+      if (const auto demand = make_room_unseen(fresh, sum_.keys().size())) {
         promised_ = *demand;
       } else {
         make_room_for_commit(fresh);
@@ -111,10 +111,10 @@ class SparseShard::Impl {
     if (admits()) store_.candidates().find(keys, candidates_.data(), store_.head_bytes());
   }
 
-  /// Reserves as if all keys were new, if that is little beside the table. It spares a large table a pass of
-  /// cache misses.
-  std::optional<Demand> make_room_unseen(Keys keys) {
-    if (keys.size() * 32 > store_.rows().size()) return std::nullopt;
+  /// Reserves as if all keys were new, while those of the whole update are few beside the table. It spares a
+  /// large table a pass of cache misses.
+  std::optional<Demand> make_room_unseen(Keys keys, std::size_t keys_of_update) {
+    if (keys_of_update * 32 > store_.rows().size()) return std::nullopt;
     Demand demand = promised_;
     for (const Key key : keys) {
       demand.rows.add(key);

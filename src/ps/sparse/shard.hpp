@@ -16,8 +16,8 @@ namespace gradwire::ps {
 /// The keys of one call are distinct. A call that throws, as with OutOfMemory, has changed no row.
 ///
 /// The shard's clock is the newest step that `update`, `commit` or `restore` has named, even in vain. It is
-/// what an updated key is stamped with. A key is forgotten once the clock, or a reader's `steps`, is more
-/// than `max_age` past its stamp. When its memory is reclaimed shows only in `counts`.
+/// what an updated key is stamped with. A key is forgotten once the step before the clock, or a reader's
+/// `steps`, is more than `max_age` past its stamp. When its memory is reclaimed shows only in `counts`.
 class SparseShard {
  public:
   /// Throws InvalidArgument.

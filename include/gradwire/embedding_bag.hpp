@@ -26,7 +26,8 @@ class GRADWIRE_API EmbeddingBag final : public Module {
   /// From int64 keys [..., bag] to [..., width], on the keys' device. An empty bag gives zeros.
   [[nodiscard]] Tensor forward(const Tensor& keys) const override;
 
-  /// Multiplies each row by its float32 weight first. The weights have the keys' shape, and get no gradient.
+  /// Multiplies each row by its float32 weight first. The weights have the keys' shape, and must need no
+  /// gradient.
   [[nodiscard]] Tensor operator()(const Tensor& keys, const Tensor& weights) const;
   using Module::operator();
 

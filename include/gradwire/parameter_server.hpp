@@ -38,6 +38,9 @@ struct UpdateOptions {
 /// Float32 weights in even shards on the servers. Registered memory moves without a staging copy.
 class GRADWIRE_API DenseTable {
  public:
+  DenseTable(const DenseTable&) = default;
+  DenseTable& operator=(const DenseTable&) = default;
+
   /// The number of weights.
   [[nodiscard]] std::size_t size() const;
 
@@ -56,6 +59,7 @@ class GRADWIRE_API DenseTable {
   [[nodiscard]] Work stage(Buffer gradients, Stream stream = current_stream());
 
   /// Applies that sum as one update. All workers call it together, and it waits for their open requests.
+  /// If a server has refused a part of any stage, it drops the sum and throws on all.
   void commit(const UpdateOptions& options = {});
 
  private:
@@ -72,6 +76,9 @@ class GRADWIRE_API DenseTable {
 class GRADWIRE_API SparseTable {
  public:
   using Keys = std::span<const std::uint64_t>;
+
+  SparseTable(const SparseTable&) = default;
+  SparseTable& operator=(const SparseTable&) = default;
 
   [[nodiscard]] const SparseOptions& options() const;
 
@@ -110,13 +117,15 @@ class GRADWIRE_API SparseTable {
 /// itself.
 ///
 /// A worker's requests take effect in the order of its calls, and a call blocks while too many are open. A
-/// request that cannot be served fails alone: its call or its Work throws. Tables are handles, and the
-/// servers keep them until the client and all its handles are gone on every worker. One thread at a time may
-/// use a client and its tables.
+/// request that cannot be served fails alone: its call or its Work throws. Clients and tables are handles,
+/// which copies share, and the servers keep them until the client and all its handles are gone on every
+/// worker. One thread at a time may use a client and its tables.
 class GRADWIRE_API ParameterClient {
  public:
   /// All workers make it together, as they do its tables. Throws Mismatch if those differ.
   explicit ParameterClient(Communicator& world);
+  ParameterClient(const ParameterClient&) = default;
+  ParameterClient& operator=(const ParameterClient&) = default;
 
   /// A table that starts as rank 0's `weights`. The name appears in messages.
   [[nodiscard]] DenseTable dense(const std::string& name, Buffer weights, const Optimizer& optimizer,

@@ -14,6 +14,8 @@ namespace {
 
 using Path = std::filesystem::path;
 
+thread_local int leeways = 0;
+
 struct CgroupFiles {
   const char* mount;
   const char* limit;
@@ -48,7 +50,7 @@ std::optional<std::uint64_t> sum_in(const Path& file, std::initializer_list<std:
 std::uint64_t minus(std::uint64_t from, std::uint64_t amount) { return from - std::min(from, amount); }
 
 void tighten(MemoryRoom& room, std::uint64_t total, std::uint64_t free, const std::string& where) {
-  const auto reserve = std::clamp<std::uint64_t>(total / 32, 16U << 20U, 1U << 30U);
+  const auto reserve = std::clamp<std::uint64_t>(total / 32, 16U << 20U, 1U << 30U) / (leeways > 0 ? 2 : 1);
   if (const std::uint64_t left = minus(free, reserve); left < room.bytes) room = {left, where};
 }
 
@@ -67,6 +69,10 @@ void tighten_by_cgroups(MemoryRoom& room, const Path& root, const CgroupFiles& f
 }
 
 }  // namespace
+
+MemoryLeeway::MemoryLeeway() { ++leeways; }
+MemoryLeeway::~MemoryLeeway() { --leeways; }
+bool MemoryLeeway::is_granted() { return leeways > 0; }
 
 MemoryRoom memory_room(const std::string& root) {
   MemoryRoom room;

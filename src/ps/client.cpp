@@ -22,10 +22,12 @@ constexpr Duration longest_sleep = 250ms;
 
 }  // namespace
 
-Client::Client(std::shared_ptr<Session> session, std::shared_ptr<Allocator> allocator, std::uint64_t context)
+Client::Client(std::shared_ptr<Session> session, std::shared_ptr<Allocator> allocator, std::uint64_t context,
+               std::vector<int> workers)
     : session_(std::move(session)),
       allocator_(std::move(allocator)),
       context_(context),
+      workers_(std::move(workers)),
       pump_(*session_, *this) {
   for (int shard = 0; shard < session_->roster().servers; ++shard)
     routes_.emplace_back(*session_, context, shard);
@@ -118,12 +120,13 @@ bool Client::dispatch() {
     dispatched_.insert(&request);
     queue_.pop_front();
     lock.unlock();
-    if (local_) {
-      for (Exchange& exchange : request.exchanges_) perform_here(exchange);
+    if (request.exchanges_.empty()) {
+      end(request);
+    } else if (local_) {
+      for (Exchange& exchange : std::span(request.exchanges_)) perform_here(exchange);
     } else {
       for (Exchange& exchange : request.exchanges_) routes_[exchange.shard].post(exchange);
     }
-    if (local_ || request.exchanges_.empty()) end(request);
   }
 }
 
@@ -149,14 +152,22 @@ void Client::perform_here(Exchange& exchange) {
   exchange.answer = {.verdict = outcome.verdict, .number = outcome.number};
   exchange.result_length = outcome.result.bytes.size();
   exchange.reason = std::move(outcome.reason);
-  exchange.request->note_finished(exchange, [&] { return session_->roster().describe(0); });
+  dock.reset();
+  note_finished(exchange);
 }
 
 void Client::note_finished(const Exchange& exchange) {
-  if (exchange.header.op != Op::declare) sent_bytes_ += exchange.payload.bytes.size();
-  if (exchange.header.op != Op::declare) staged_bytes_ += exchange.staged_bytes;
-  received_bytes_ += exchange.result_length;
-  const auto server = [&] { return session_->roster().describe(routes_[exchange.shard].server()); };
+  const Header& order = exchange.header;
+  if (!local_ && order.op != Op::declare) {
+    sent_bytes_ += exchange.payload.bytes.size();
+    received_bytes_ += exchange.result_length;
+    staged_bytes_ += exchange.staged_bytes;
+  }
+  if (order.op == Op::stage && exchange.answer.verdict != Verdict::done)
+    spoilt_rounds_[order.table] = order.round;
+  const auto server = [&] {
+    return session_->roster().describe(local_ ? workers_.front() : routes_[exchange.shard].server());
+  };
   if (exchange.request->note_finished(exchange, server)) end(*exchange.request);
 }
 
@@ -240,7 +251,8 @@ std::shared_ptr<Client> connect(Communicator& world) {
         world.size());
   }
   std::shared_ptr<Client> client(
-      new Client(session, Backstage::allocator(world), std::min(context, Session::side_of(context))),
+      new Client(session, Backstage::allocator(world), std::min(context, Session::side_of(context)),
+                 Backstage::members(world)),
       [origin = Origin{}](const Client* made) {
         if (origin.is_this_process()) delete made;
       });
@@ -251,6 +263,7 @@ std::shared_ptr<Client> connect(Communicator& world) {
 }
 
 std::uint64_t id_of(const Client& client) { return client.id(); }
+const std::vector<int>& workers_of(const Client& client) { return client.workers(); }
 TrafficStats traffic_of(const Client& client) { return client.traffic(); }
 
 }  // namespace gradwire::ps

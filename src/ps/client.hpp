@@ -10,6 +10,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "base/origin.hpp"
 #include "cluster/pump.hpp"
@@ -28,13 +29,16 @@ class Client final : private Participant, private Pump::Load {
   static constexpr std::size_t max_open_bytes = std::size_t{64} << 20U;
 
   /// Blocks until it has a link to each copy of each shard. The context is the lower of its pair.
-  Client(std::shared_ptr<Session> session, std::shared_ptr<Allocator> allocator, std::uint64_t context);
+  Client(std::shared_ptr<Session> session, std::shared_ptr<Allocator> allocator, std::uint64_t context,
+         std::vector<int> workers);
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
   ~Client() override;
 
   [[nodiscard]] int shards() const { return local_ ? 1 : static_cast<int>(routes_.size()); }
   [[nodiscard]] std::uint64_t id() const;
+  /// The job's ranks of those that connected together.
+  [[nodiscard]] const std::vector<int>& workers() const { return workers_; }
   std::uint32_t number_table() { return tables_++; }
 
   Work start(std::shared_ptr<Request> request);
@@ -43,6 +47,12 @@ class Client final : private Participant, private Pump::Load {
   void drain() { make_room(0, 0); }
 
   [[nodiscard]] TrafficStats traffic() const { return {sent_bytes_, received_bytes_, staged_bytes_}; }
+
+  /// Whether a part of one of this worker's stages was refused. Ask after `drain`.
+  [[nodiscard]] bool is_spoilt(std::uint32_t table, std::uint64_t round) const {
+    const auto found = spoilt_rounds_.find(table);
+    return found != spoilt_rounds_.end() && found->second == round;
+  }
 
   // For requests.
   void check_process() const { origin_.check(); }
@@ -74,6 +84,7 @@ class Client final : private Participant, private Pump::Load {
   std::shared_ptr<Session> session_;
   std::shared_ptr<Allocator> allocator_;
   std::uint64_t context_;
+  std::vector<int> workers_;
 
   // The caller's.
   std::uint32_t tables_ = 0;
@@ -85,6 +96,7 @@ class Client final : private Participant, private Pump::Load {
   /// Instead, if the job has no servers.
   std::optional<Store> local_;
   std::set<Request*> dispatched_;
+  std::map<std::uint32_t, std::uint64_t> spoilt_rounds_;  // by table
   std::uint32_t epoch_ = 0;
   std::optional<Instant> idle_at_;
   Duration waited_{};

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include <gradwire/communicator.hpp>
 
@@ -16,7 +17,10 @@ std::shared_ptr<Client> connect(Communicator& world);
 /// The same for the workers that connected together, and as good as never for others.
 std::uint64_t id_of(const Client& client);
 
-/// Payloads since then.
+/// Those workers, as the job numbers them.
+const std::vector<int>& workers_of(const Client& client);
+
+/// Payloads since it was made.
 TrafficStats traffic_of(const Client& client);
 
 }  // namespace gradwire::ps

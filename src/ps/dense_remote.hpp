@@ -37,6 +37,8 @@ class DenseRemote {
   DenseRemote(std::shared_ptr<Client> client, std::string name, std::size_t size, const Optimizer& optimizer);
 
   [[nodiscard]] const std::string& name() const { return name_; }
+  /// Among the tables of its client.
+  [[nodiscard]] std::uint32_t number() const { return table_; }
   [[nodiscard]] std::size_t size() const { return size_; }
 
   /// Array 0 is the weights, and the optimizer's follow in the order of `state_names`.

@@ -142,6 +142,8 @@ Tensor EmbeddingBag::forward(const Tensor& keys) const { return pool(*state_, ke
 
 Tensor EmbeddingBag::operator()(const Tensor& keys, const Tensor& weights) const {
   require_float(op, weights);
+  if (weights.requires_grad() && context().recording)
+    fail("{}: its weights can get no gradient. Pass weights.detach()", op);
   return pool(*state_, keys, weights);
 }
 

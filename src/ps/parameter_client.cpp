@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <map>
 #include <utility>
 
 #include <gradwire/parameter_server.hpp>
@@ -34,15 +35,27 @@ struct ps::Workers {
     failures.settle();
   }
 
+  /// Of the sum that is open. These count down, and so never meet a Trainer's.
+  std::uint64_t round_of(std::uint32_t table) { return ~commits[table]; }
+
+  /// Calls `commit(round)` unless the sum lacks a part. Either way the next stage starts a new one.
+  template <class Remote, class Commit>
+  void close_sum(const Remote& table, const Commit& commit) {
+    const std::uint64_t round = round_of(table.number());
+    ++commits[table.number()];
+    together("the commit", [&] {
+      if (!client->is_spoilt(table.number(), round)) return;
+      fail<Error>("a stage of '{}' was refused, so the whole sum is dropped", table.name());
+    });
+    together("the commit", [&] { commit(round).wait(); });
+  }
+
   Communicator world;
   std::shared_ptr<Client> client;
+  std::map<std::uint32_t, std::uint64_t> commits;  // by table
 };
 
 namespace {
-
-// The workers meet on both sides of a commit, so two sums never overlap and need no numbers of their own.
-// This is none that a Trainer would reach.
-constexpr std::uint64_t only_round = ~std::uint64_t{0};
 
 std::string commit_of(const std::string& table, const UpdateOptions& options) {
   return fmt::format("a commit of '{}' with lr {} and scale {}", table,
@@ -110,12 +123,12 @@ Work DenseTable::push_pull(Buffer gradients, Buffer weights, const UpdateOptions
 
 Work DenseTable::stage(Buffer gradients, Stream stream) {
   require_whole("stage", *remote_, gradients);
-  return remote_->stage({only_round}, {.values = gradients, .stream = stream});
+  return remote_->stage({workers_->round_of(remote_->number())}, {.values = gradients, .stream = stream});
 }
 
 void DenseTable::commit(const UpdateOptions& options) {
   workers_->meet("commit", commit_of(remote_->name(), options));
-  workers_->together("the commit", [&] { remote_->commit({only_round}, options).wait(); });
+  workers_->close_sum(*remote_, [&](std::uint64_t round) { return remote_->commit({round}, options); });
 }
 
 SparseTable::SparseTable(std::shared_ptr<ps::Workers> workers, std::shared_ptr<ps::SparseRemote> remote)
@@ -137,13 +150,13 @@ Work SparseTable::push_pull(Keys keys, Buffer gradients, Buffer rows, const Upda
 }
 
 Work SparseTable::stage(Keys keys, Buffer gradients, Stream stream) {
-  return remote_->stage(only_round, keys, gradients, stream);
+  return remote_->stage(workers_->round_of(remote_->number()), keys, gradients, stream);
 }
 
 void SparseTable::commit(const UpdateOptions& options) {
   workers_->meet("commit", commit_of(remote_->name(), options));
   share_steps(*workers_, *remote_, remote_->steps());
-  workers_->together("the commit", [&] { remote_->commit(only_round, options).wait(); });
+  workers_->close_sum(*remote_, [&](std::uint64_t round) { return remote_->commit(round, options); });
 }
 
 void SparseTable::save(const std::filesystem::path& folder) const {

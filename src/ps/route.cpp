@@ -5,21 +5,20 @@
 namespace gradwire::ps {
 
 bool Route::read_news() {
+  const std::uint64_t to_replica = Session::side_of(context_);
   const int replica = session_.roster().holder(shard_, 1);
-  const bool has_replica = copy_ == 0 && session_.roster().replicas > 1 && !session_.is_retired(replica);
-  if (has_replica && !spare_) spare_ = session_.take_connection(Session::side_of(context_), replica);
-  if (has_replica && session_.is_retired(server())) {
+  const bool has_replica = session_.roster().replicas > 1 && !session_.is_retired(replica);
+  if (has_replica && !presence_) presence_ = session_.take_connection(to_replica, replica);
+  if (has_replica && presence_ && copy_ == 0 && session_.is_retired(server())) {
     copy_ = 1;
     has_reported_ = false;
-    line_.use(std::exchange(spare_, std::nullopt).value_or(Connection{}));
-  } else if (!has_replica) {
-    spare_.reset();
+    line_.use({});
   }
   if (!line_.is_connected()) {
-    const std::uint64_t context = copy_ == 0 ? context_ : Session::side_of(context_);
-    if (auto connection = session_.take_connection(context, server())) line_.use(std::move(*connection));
+    if (auto connection = session_.take_connection(copy_ == 0 ? context_ : to_replica, server()))
+      line_.use(std::move(*connection));
   }
-  return line_.is_connected() && (copy_ == 1 || !has_replica || spare_);
+  return line_.is_connected() && (!has_replica || presence_);
 }
 
 bool Route::progress() {
@@ -31,7 +30,7 @@ bool Route::progress() {
 
 void Route::cancel() {
   line_.cancel();
-  spare_.reset();
+  presence_.reset();
 }
 
 }  // namespace gradwire::ps

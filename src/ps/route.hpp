@@ -38,8 +38,9 @@ class Route {
   int copy_ = 0;
   std::uint64_t sequence_ = 0;
   bool has_reported_ = false;
-  /// The link to the replica is made at the start: it tells that this client exists, and speeds a takeover.
-  std::optional<Connection> spare_;
+  /// Tells the replica that this client exists, and carries nothing. A takeover gets a new link, since one
+  /// that has been idle for days may have been forgotten by a firewall.
+  std::optional<Connection> presence_;
   Line line_;
 };
 

@@ -174,6 +174,11 @@ Work SparseRemote::move_rows(const std::shared_ptr<Request>& request, Header ord
 
   order.table = table_;
   const Header look_up{.table = table_, .op = Op::look_up, .update = order.update};
+  // Ages must not depend on where keys fall, so all shards hear of the step.
+  for (int shard = 0; order.op == Op::push && options_.max_age > 0 && shard < client_->shards(); ++shard) {
+    if (std::ranges::count(sorted.pieces(), shard, &SortedKeys::Piece::shard) == 0)
+      request->add(shard, order);
+  }
   for (const SortedKeys::Piece& piece : sorted.pieces()) {
     if (gradients != nullptr) request->add(piece.shard, order, {piece.bytes});
     if (rows != nullptr) request->add(piece.shard, look_up, piece.keys(), piece.rows());

@@ -30,6 +30,8 @@ class SparseRemote {
   SparseRemote(std::shared_ptr<Client> client, std::string name, const SparseOptions& options);
 
   [[nodiscard]] const std::string& name() const { return name_; }
+  /// Among the tables of its client.
+  [[nodiscard]] std::uint32_t number() const { return table_; }
   [[nodiscard]] const SparseOptions& options() const { return options_; }
 
   /// Each push and each commit adds one.

@@ -121,6 +121,8 @@ void Replica::follow_frozen_set() {
     fail<Mismatch>("{} (all ranks must freeze or unfreeze the same parameters before the same step)",
                    error.what());
   }
+  // A frozen parameter is never pulled, so it may have been given new values here.
+  if (servers_ != nullptr) servers_->spread_weights();
   trainable_ = std::move(trainable);
   buckets_.emplace(arenas_->extents(), trainable_, options_.bucket_bytes);
 }

@@ -146,6 +146,7 @@ StepResult Run::step(const Batch& batch, const SamplePosition& position, const S
 
 void Run::record_whole_steps() {
   for (const StepOutcome& outcome : replica_.take_whole_steps()) {
+    if (open_steps_.empty()) return;  // the step threw after its status had come back
     const OpenStep step = open_steps_.front();
     open_steps_.pop_front();
     if (step.in_epoch == InEpoch::yes) {

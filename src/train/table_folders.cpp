@@ -1,5 +1,7 @@
 #include "train/table_folders.hpp"
 
+#include <algorithm>
+
 #include "base/storage.hpp"
 #include "ps/sparse/files.hpp"
 
@@ -54,7 +56,11 @@ void load_tables(std::span<const NamedTable> tables, const std::filesystem::path
 void remove_old_tables(const std::filesystem::path& run, const std::string& of_checkpoint) {
   const std::filesystem::path linked = storage::read_link(run / table_link);
   for (const std::string& name : storage::list_folder(run)) {
-    if (is_table_folder(name) && name != of_checkpoint && name != linked) storage::remove_folder(run / name);
+    const std::filesystem::path folder = run / name;
+    if (!is_table_folder(name) || name == of_checkpoint || name == linked || !storage::is_folder(folder))
+      continue;
+    const auto is_ours = [&](const std::string& table) { return ps::holds_only_table_files(folder / table); };
+    if (std::ranges::all_of(storage::list_folder(folder), is_ours)) storage::remove_folder(folder);
   }
 }
 

@@ -31,7 +31,8 @@ std::string save_tables(std::span<const NamedTable> tables, const std::filesyste
 
 void load_tables(std::span<const NamedTable> tables, const std::filesystem::path& folder);
 
-/// Removes the run's table folders, but for the checkpoint's and the one that the link leads to.
+/// Removes the run's table folders, but for the checkpoint's and the one that the link leads to. One with a
+/// file that no save would write is somebody else's.
 void remove_old_tables(const std::filesystem::path& run, const std::string& of_checkpoint);
 
 }  // namespace gradwire::train

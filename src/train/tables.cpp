@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "collective/backstage.hpp"
 #include "ps/connect.hpp"
 
 namespace gradwire::train {
@@ -33,6 +34,12 @@ Tables::Tables(Communicator& world, std::vector<ps::NamedBag> bags, std::size_t 
       fail("Trainer: '{}' has {}, and uses a table with {}. Give both the same options", name,
            ps::describe(bag->options), ps::describe(bag->table->options()));
     }
+    // Rounds are counted by each worker, so all that share a table must take every step.
+    if (ps::workers_of(*bag->table->client()) != Backstage::members(world))
+      fail(
+          "Trainer: the table of '{}' was made by other workers than these. Save it, and load it into one of "
+          "theirs",
+          name);
     if (std::ranges::count(tables_, bag->table, &Table::remote) > 0)
       fail("Trainer: '{}' uses the same table as another bag. Call one bag twice instead", name);
     tables_.push_back({bag->table});

@@ -152,6 +152,8 @@ TEST_CASE("a malformed tab-separated line is named") {
       {"0.5\t1\ta", "the label is '0.5'"},
       {"label\tI1\tC1", "start it with '# '"},
       {"#N/A\t1\ta", "the label is '#N/A'"},
+      {"#\t1\ta", "the label is '#'"},
+      {"\t\t", "columns are all empty"},
       {"\"1\"\t1\ta", "not be in quotes"},
   }));
   CHECK_THAT(refusal_of("0\t1\ta\n" + line, {.numeric_columns = 1}), has_text("/log:2: ") && has_text(cause));

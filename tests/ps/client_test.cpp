@@ -212,6 +212,58 @@ TEST_CASE("a request that cannot be served fails alone") {
   CHECK_NOTHROW(with_servers(1, 2, body, {.replicas = GENERATE(1, 2)}));
 }
 
+TEST_CASE("a commit whose sum lacks a part throws on all workers, and the next starts afresh") {
+  const auto body = [](Communicator& world) {
+    SparseOptions limited = counters;
+    limited.max_shard_bytes = 1 << 20;
+    SparseTable table = ParameterClient(world).sparse("rows", limited);
+    const Keys keys = first_keys(world.rank() == 0 ? 1 : 300'000);
+    Floats ones(keys.size() * 3, 1);
+    Work staged = table.stage(keys, std::span(ones));
+    EXPECT(has(error_of<Error>([&] { table.commit(); }), "the whole sum is dropped"));
+    EXPECT((outcome_of([&] { staged.wait(); }) == "ok") == (world.rank() == 0));
+    table.stage(first_keys(1), std::span(ones).first(3)).wait();
+    table.commit();
+    EXPECT(pulled(table, {0, 1}) == Floats{-2, -2, -2, 0, 0, 0});
+  };
+  CHECK_NOTHROW(with_servers(2, 1, body));
+}
+
+TEST_CASE("an ageing table that is always full costs no replica") {
+  std::atomic<int> refusals = 0;
+  const auto body = [&](Communicator& world) {
+    SparseOptions options = counters;
+    options.max_age = 20;
+    options.max_shard_bytes = 1 << 20;
+    SparseTable table = ParameterClient(world).sparse("rows", options);
+    Keys keys(4000);
+    Floats gradients(keys.size() * 3, 1);
+    for (std::uint64_t step = 0; step < 150; ++step) {
+      std::iota(keys.begin(), keys.end(), (2 * step + world.rank()) * keys.size());
+      refusals +=
+          error_of<OutOfMemory>([&] { table.push(keys, std::span(gradients)).wait(); }) != "no error" ? 1 : 0;
+    }
+  };
+  CHECK_NOTHROW(with_servers(2, 2, body, {.replicas = 2}));
+  CHECK((refusals > 0 && refusals < 300));
+}
+
+TEST_CASE("ages do not depend on the number of servers") {
+  const auto body = [](Communicator& world) {
+    SparseOptions options = counters;
+    options.max_age = 5;
+    SparseTable table = ParameterClient(world).sparse("rows", options);
+    Floats ones(24, 1);
+    for (int step = 0; step < 20 && world.rank() == 0; ++step)
+      table.push(Keys{99}, std::span(ones).first(3)).wait();
+    world.barrier();
+    if (world.rank() == 1) table.push(first_keys(8), std::span(ones)).wait();
+    world.barrier();
+    EXPECT(pulled(table, first_keys(8)) == Floats(24, -1));
+  };
+  CHECK_NOTHROW(with_servers(2, GENERATE(1, 3), body));
+}
+
 TEST_CASE("a refusal that nobody waits for is logged") {
   std::string logged;
   set_log_sink([&](LogLevel level, std::string_view message) {

@@ -211,6 +211,24 @@ TEST_CASE("ranks cannot train together on tables that they made apart") {
     CHECK_THAT(outcome, has_text("Mismatch") && has_text("'weight'"));
 }
 
+TEST_CASE("some of a table's workers cannot train it without the others") {
+  const auto outcomes = results_of_workers({"aa", 1}, [](gw::Communicator& world) {
+    gw::EmbeddingBag bag(plain);
+    gw::Trainer(world, bag, raising(bag), gw::SGD{}).step(singles({1}));
+    gw::Communicator own = world.split(world.rank());
+    return outcome_of([&] { const gw::Trainer trainer(own, bag, raising(bag), gw::SGD{}); });
+  });
+  for (const std::string& outcome : outcomes) CHECK_THAT(outcome, has_text("made by other workers"));
+}
+
+TEST_CASE("weights of a bag that need a gradient are refused") {
+  gw::Communicator world = alone();
+  gw::EmbeddingBag bag(plain);
+  const gw::Trainer trainer(world, bag, raising(bag), gw::SGD{});
+  const gw::Linear attention(1, 1);
+  CHECK_THAT(outcome_of([&] { (void)bag(singles({1})["keys"], attention.weight()); }), has_text("detach"));
+}
+
 TEST_CASE("a run with tables resumes on any numbers of workers and servers") {
   const Floats expected = train_alone();
   const Scratch scratch;
@@ -223,7 +241,8 @@ TEST_CASE("a run with tables resumes on any numbers of workers and servers") {
   };
   // What a kill leaves in the middle of a save.
   const auto leave_unfinished = [&](const std::string& name) {
-    fs::create_directories(scratch / name / "items.weight/part");
+    fs::create_directories(scratch / name / "items.weight");
+    scratch.write(name + "/items.weight/part-00000.safetensors", "");
   };
 
   leave_unfinished("tables-2");
@@ -232,8 +251,10 @@ TEST_CASE("a run with tables resumes on any numbers of workers and servers") {
   leave_unfinished("tables-4");
   go_on({"aab", 2}, gw::Strategy::ps, 6);
   go_on({"aa", 3}, gw::Strategy::allreduce, 6);  // saves the same step again
+  fs::create_directories(scratch / "tables-2024");
+  scratch.write("tables-2024/mine.csv", "");
   CHECK(distance(go_on({"aa", 1}, gw::Strategy::allreduce, 12), expected) < 1e-5);
-  CHECK(tables_in(scratch.path()) == std::set<std::string>{"tables", "tables-12"});
+  CHECK(tables_in(scratch.path()) == std::set<std::string>{"tables", "tables-12", "tables-2024"});
 
   gw::Communicator world = alone();
   Recommender model;

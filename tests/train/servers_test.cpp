@@ -211,3 +211,19 @@ TEST_CASE("strategies that cannot be used are refused") {
   });
   for (const std::string& outcome : outcomes) CHECK_THAT(outcome, has_text("has staleness 1 where rank 0"));
 }
+
+TEST_CASE("values that a frozen parameter is given are those that it later trains from") {
+  const auto results = results_of_workers({"a", 1}, [](gw::Communicator& world) {
+    gw::Linear model(1, 1);
+    const auto loss = [&](const gw::Batch& batch) { return gw::mean(model(batch["x"])); };
+    const gw::Batch one{{"x", gw::Tensor::copy_of({1.0F}, {1, 1})}};
+    gw::Trainer trainer(world, model, loss, gw::SGD{.lr = 1}, {.device = gw::Device::cpu(), .strategy = ps});
+    model.freeze("weight");
+    trainer.step(one);
+    model.weight().values()[0] = 7;
+    model.unfreeze();
+    trainer.step(one);
+    return model.weight().to_vector();
+  });
+  CHECK(results.front() == std::vector<float>{6});
+}

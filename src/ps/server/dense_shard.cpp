@@ -32,17 +32,17 @@ DenseShard::DenseShard(const Optimizer& optimizer, std::span<float> weights,
       weights_(weights),
       memory_(std::move(memory)),
       updates_(std::max<std::size_t>((weights.size() + block_floats - 1) / block_floats, 1)),
-      users_(updates_.size()) {
+      queues_(updates_.size()) {
   validate(optimizer);
   while (state_.size() < state_names(optimizer).size())
     state_.push_back(zeros(weights.size(), "a dense table's optimizer"));
 }
 
-std::span<BlockUsers> DenseShard::blocks_of(const Header& order) {
-  if (order.op == Op::commit && staged_for(order) != nullptr) return users_;
+std::span<BlockQueue> DenseShard::blocks_of(const Header& order) {
+  if (order.op == Op::commit && staged_for(order) != nullptr) return queues_;
   const bool uses_one = order.op == Op::read || order.op == Op::write || order.op == Op::push;
   if (!uses_one || order.offset >= weights_.size()) return {};
-  return std::span(users_).subspan(order.offset / block_floats, 1);
+  return std::span(queues_).subspan(order.offset / block_floats, 1);
 }
 
 Parcel DenseShard::read(const Header& order) const {

@@ -22,7 +22,7 @@ class DenseShard {
   DenseShard(const Optimizer& optimizer, std::span<float> weights, std::shared_ptr<const Allocation> memory);
 
   /// The blocks whose weights the order would read or change.
-  [[nodiscard]] std::span<BlockUsers> blocks_of(const Header& order);
+  [[nodiscard]] std::span<BlockQueue> blocks_of(const Header& order);
 
   [[nodiscard]] Parcel read(const Header& order) const;
 
@@ -57,7 +57,7 @@ class DenseShard {
   std::map<int, Sum> sums_;
   // For each block. Pushes of several workers may be under way, each at another one.
   std::vector<std::int64_t> updates_;
-  std::vector<BlockUsers> users_;
+  std::vector<BlockQueue> queues_;
 };
 
 }  // namespace gradwire::ps

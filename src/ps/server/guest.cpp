@@ -92,7 +92,7 @@ bool Guest::take_piece(Task& task) {
 bool Guest::has_turn(Task& task) {
   DenseShard* table = worker_ ? ledger_.dense(task.order) : nullptr;
   if (table == nullptr) return true;
-  const std::span<BlockUsers> blocks = table->blocks_of(task.order);
+  const std::span<BlockQueue> blocks = table->blocks_of(task.order);
   if (blocks.empty()) return true;  // also once another worker's commit has done this one's work
   if (!task.turn)
     task.turn.emplace(blocks, changes_table(task.order.op) ? Turn::Access::write : Turn::Access::read);

@@ -1,6 +1,7 @@
 #include "ps/server/ledger.hpp"
 
 #include "base/fail.hpp"
+#include "base/memory_room.hpp"
 
 namespace gradwire::ps {
 
@@ -19,7 +20,7 @@ Outcome Ledger::perform(const Header& order, const PiecePool::Piece& piece) {
 }
 
 void Ledger::follow(const Header& order, const PiecePool::Piece& piece) {
-  if (dropped_.contains(order.client)) return;
+  const MemoryLeeway leeway;
   History& history = history_of(order);
   history.newest_change = order.sequence;
   std::erase_if(history.refusals, [&](const auto& entry) { return entry.first + window <= order.sequence; });
@@ -27,6 +28,9 @@ void Ledger::follow(const Header& order, const PiecePool::Piece& piece) {
     const std::span reason = elements_of<const char>(pool_.part(piece, 0, order.payload_bytes).bytes);
     history.refusals[order.sequence] = {.verdict = static_cast<Verdict>(order.offset),
                                         .reason = {reason.begin(), reason.end()}};
+    // A sparse table's clock has moved even so. A dense one refuses this.
+    store_.perform({.client = order.client, .table = order.table, .op = Op::push, .update = order.update}, {},
+                   {});
   } else if (const Outcome outcome = perform_in_store(order, piece); outcome.verdict != Verdict::done) {
     fail<Error>("it cannot keep up its replica: {}", outcome.reason);
   }
@@ -50,7 +54,6 @@ DenseShard* Ledger::open_in_place(const Header& order) {
 void Ledger::drop(std::uint64_t client) {
   store_.drop(client);
   std::erase_if(histories_, [&](const auto& entry) { return entry.first.first == client; });
-  dropped_.insert(client);
 }
 
 void Ledger::go_on_alone() {
@@ -76,6 +79,7 @@ void Ledger::pass_on(const Header& order, const PiecePool::Piece& piece, const O
   exchange.payload = pool_.part(piece, 0, order.payload_bytes);
   if (outcome.verdict != Verdict::done) {
     exchange.header.op = Op::refused;
+    if (order.op != Op::push) exchange.header.update = {};
     exchange.header.offset = static_cast<std::uint64_t>(outcome.verdict);
     exchange.reason = outcome.reason.substr(0, max_reason_bytes);
     exchange.payload = {std::as_writable_bytes(std::span(exchange.reason))};

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <set>
 #include <string>
 #include <utility>
 
@@ -68,7 +67,6 @@ class Ledger {
   PiecePool pool_;
   Store store_;
   std::map<std::pair<std::uint64_t, int>, History> histories_;
-  std::set<std::uint64_t> dropped_;
 
   bool has_replica_;
   std::uint64_t confirmed_ = 0;

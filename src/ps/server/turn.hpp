@@ -2,55 +2,45 @@
 
 #include <algorithm>
 #include <span>
+#include <vector>
 
 namespace gradwire::ps {
 
-/// Who uses a block of a dense shard.
-struct BlockUsers {
-  int readers = 0;
-  int writers = 0;
-};
+class Turn;
 
-/// One order's place in the queue for some blocks. Weights are sent from where they lie, so they must keep
-/// still until they have left. A writer goes before later readers, and a reader waits for no other client.
+/// The orders that use a block of a dense shard or wait for it, oldest first.
+using BlockQueue = std::vector<const Turn*>;
+
+/// One order's place in the queues of some blocks. Weights are sent from where they lie, and updated as a
+/// payload arrives, so either takes a while. Readers share a block, a writer has it alone, and nobody is
+/// overtaken.
 class Turn {
  public:
   enum class Access : bool { read, write };
 
-  Turn(std::span<BlockUsers> blocks, Access access) : blocks_(blocks), access_(access) {
-    if (access == Access::write) enter();
+  Turn(std::span<BlockQueue> blocks, Access access) : blocks_(blocks), access_(access) {
+    for (BlockQueue& queue : blocks_) queue.push_back(this);
   }
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
 
   ~Turn() {
-    if (has_entered_) count(-1);
+    for (BlockQueue& queue : blocks_) std::erase(queue, this);
   }
 
   /// Once true, it stays so.
-  bool has_come() {
-    if (access_ == Access::write) return is_free_of(&BlockUsers::readers);
-    if (!has_entered_ && is_free_of(&BlockUsers::writers)) enter();
-    return has_entered_;
+  [[nodiscard]] bool has_come() const {
+    const auto can_share = [this](const Turn* other) {
+      return access_ == Access::read && other->access_ == Access::read;
+    };
+    return std::ranges::all_of(blocks_, [&](const BlockQueue& queue) {
+      return std::all_of(queue.begin(), std::ranges::find(queue, this), can_share);
+    });
   }
 
  private:
-  [[nodiscard]] bool is_free_of(int BlockUsers::*users) const {
-    return std::ranges::all_of(blocks_, [&](const BlockUsers& block) { return block.*users == 0; });
-  }
-
-  void enter() {
-    has_entered_ = true;
-    count(1);
-  }
-
-  void count(int change) {
-    for (BlockUsers& block : blocks_) (access_ == Access::read ? block.readers : block.writers) += change;
-  }
-
-  std::span<BlockUsers> blocks_;
+  std::span<BlockQueue> blocks_;
   Access access_;
-  bool has_entered_ = false;
 };
 
 }  // namespace gradwire::ps

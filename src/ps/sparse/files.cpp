@@ -123,6 +123,13 @@ void save_table(SparseRemote& table, const Path& folder) {
   write_manifest(folder, table.options(), manifest);
 }
 
+bool holds_only_table_files(const Path& folder) {
+  return storage::is_folder(folder) &&
+         std::ranges::all_of(storage::list_folder(folder), [](const std::string& name) {
+           return name == manifest_name || (name.starts_with("part-") && name.ends_with(".safetensors"));
+         });
+}
+
 void load_table(SparseRemote& table, const Path& folder) {
   const Manifest manifest = read_manifest(folder, table);
   const auto read = [&](std::size_t number) { return read_part(folder, number, manifest, table.options()); };

@@ -17,4 +17,7 @@ void save_table(SparseRemote& table, const std::filesystem::path& folder);
 /// the content turns out not to fit, it throws OutOfMemory and leaves the table empty.
 void load_table(SparseRemote& table, const std::filesystem::path& folder);
 
+/// Whether it is a folder with nothing but what `save_table` writes, finished or not.
+bool holds_only_table_files(const std::filesystem::path& folder);
+
 }  // namespace gradwire::ps

@@ -72,7 +72,8 @@ class RowStore {
   void reclaim(std::uint64_t count);
 
  private:
-  void require(std::uint64_t more_bytes);
+  void require_within_limit(std::uint64_t more_bytes) const;
+  void require_of_host(std::uint64_t more_bytes);
 
   std::int64_t max_age_;
   std::uint64_t max_bytes_;

@@ -214,8 +214,32 @@ TEST_CASE("a read sees whole updates, and all of its own worker's") {
   CHECK(std::ranges::all_of(reads, [](const auto& read) { return only_value(*read.first) >= read.second; }));
 }
 
-TEST_CASE(
-    "a shard's memory does not grow with what its clients queue, and a stopped one keeps no other out") {
+TEST_CASE("pushes that arrive together are updates one after another, and keep no read waiting") {
+  const int seed = GENERATE(range(0, 20));
+  CAPTURE(seed);
+  Job job(seed, Shard::Duty::only_copy);
+  // Equal gradients move a weight by exactly the rate, if each has its own step's bias correction.
+  constexpr std::uint32_t table = 2;
+  constexpr int pushes = 40;
+  job.workers.front().order({.table = table, .op = Op::declare},
+                            std::vector{Declaration::of_dense(floats, AdamW{.weight_decay = 0})});
+  job.finish();
+  for (Worker& worker : std::span(job.workers).first(2)) {
+    for (int push = 0; push < pushes; ++push)
+      worker.order({.table = table, .op = Op::push}, std::vector<float>(floats, -1));
+  }
+  for (int ticks = 0; ticks < 30; ++ticks) job.tick();
+  const Exchange& early =
+      job.workers.back().order({.table = table, .op = Op::read}, {}, floats * sizeof(float));
+  job.finish();
+  const Exchange& last =
+      job.workers.back().order({.table = table, .op = Op::read}, {}, floats * sizeof(float));
+  job.finish();
+  CHECK((only_value(early) >= 0 && only_value(early) < pushes));
+  CHECK(only_value(last) == Approx(2 * pushes).margin(1e-3));
+}
+
+TEST_CASE("a shard's memory does not grow with its clients' queues, and a stopped one keeps no other out") {
   Job job(0, Shard::Duty::only_copy);
   job.finish();
   const std::size_t before = job.allocated_bytes;

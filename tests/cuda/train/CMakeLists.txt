@@ -8,7 +8,7 @@ gradwire_add_test_program(cuda_train SOURCES placement_test.cpp training_test.cp
 gradwire_add_cuda_test_run(cuda_train cuda_train)
 
 gradwire_add_test_program(cuda_steady SOURCES steady_test.cpp
-  LINK ${compute_layers} gradwire_sparse gradwire_ps gradwire_train gradwire_train_fixtures gradwire_stand_in_cudart)
+  LINK ${compute_layers} gradwire_accord gradwire_sparse gradwire_ps gradwire_train gradwire_train_fixtures gradwire_stand_in_cudart)
 gradwire_add_cuda_test_run(cuda_steady cuda_steady GW_TEST_GPUS=3 GW_TEST_GPU_MEMORY=128)
 
 # For process/test_package.py, which builds the example itself.

@@ -21,6 +21,7 @@ inline void prefetch(const std::byte* start, std::size_t bytes) {
   if (bytes > 2 * cache_line) __builtin_prefetch(start + 2 * cache_line);
   if (bytes > 3 * cache_line) __builtin_prefetch(start + 3 * cache_line);
   __builtin_prefetch(start + bytes - 1);
+  asm volatile("");  // or GCC finds that a loop of these has no effect, and drops it
 }
 
 /// Cuts the pages of many arrays from few mappings, which can so lie in huge pages.

@@ -15,6 +15,7 @@ gradwire_add_layer(gradwire_collective INTO gradwire_comm
     nccl/queue.cpp
     planner.cpp
     reduce.cpp
+    request.cpp
     schedule.cpp
     work.cpp
   LINK hwy::hwy)

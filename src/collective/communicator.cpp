@@ -1,7 +1,6 @@
 #include <gradwire/communicator.hpp>
 
 #include <algorithm>
-#include <limits>
 #include <numeric>
 #include <utility>
 
@@ -15,21 +14,13 @@
 #include "collective/backstage.hpp"
 #include "collective/driver.hpp"
 #include "collective/nccl/environment.hpp"
+#include "collective/request.hpp"
 #include "collective/work.hpp"
 
 namespace gradwire {
 namespace {
 
 constexpr std::uint64_t first_context = 1;
-
-/// A call as the user made it.
-struct Request {
-  Collective collective;
-  Buffer values{nullptr, 0, DType::uint8};
-  Stream stream;
-  ReduceOp op = ReduceOp::sum;
-  int root = 0;
-};
 
 // The same on all ranks, and as good as unique. The top bit avoids the fixed contexts.
 std::uint64_t derive_context(std::uint64_t parent, std::uint64_t sequence) {
@@ -57,31 +48,6 @@ Group same_color(const Group& parent, std::span<const Choice> choices) {
   const auto own = static_cast<int>(std::ranges::find(ranks, parent.rank) - ranks.begin());
   for (int& rank : ranks) rank = parent.job_rank(rank);
   return {std::move(ranks), own};
-}
-
-std::span<std::byte> checked_bytes(const Request& request, const Signature& signature, int size) {
-  const Buffer& values = request.values;
-  const std::size_t element = size_of(values.dtype);
-  const bool in_blocks =
-      request.collective == Collective::reduce_scatter || request.collective == Collective::allgather;
-  if (values.count > std::numeric_limits<std::ptrdiff_t>::max() / element) {
-    fail("{}: {} elements do not fit in memory", signature.name(), values.count);
-  }
-  if (values.data == nullptr && values.count > 0) {
-    fail("{}: the buffer of {} elements is null", signature.name(), values.count);
-  }
-  if (reinterpret_cast<std::uintptr_t>(values.data) % element != 0) {
-    fail("{}: the buffer is not aligned for {}", signature.name(), to_string(values.dtype));
-  }
-  if (in_blocks && values.count % static_cast<std::size_t>(size) != 0) {
-    fail("{}: {} elements do not divide among {} ranks", signature.name(), values.count, size);
-  }
-  if (request.root < 0 || request.root >= size) {
-    fail("{}: the root is {}, but the ranks are 0 to {}", signature.name(), request.root, size - 1);
-  }
-  if (request.op > ReduceOp::max)
-    fail("{}: {} is not a ReduceOp", signature.name(), static_cast<int>(request.op));
-  return {static_cast<std::byte*>(values.data), values.count * element};
 }
 
 struct AsyncCall final : Backstage::Pending {

@@ -6,6 +6,7 @@
 
 #include "base/fail.hpp"
 #include "base/log.hpp"
+#include "base/nap.hpp"
 #include "base/settings.hpp"
 #include "ps/connect.hpp"
 
@@ -14,10 +15,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Neither a GPU nor a collective wakes the client, so it asks again after a nap that grows with the wait.
-constexpr Duration shortest_nap = 30us;
-constexpr Duration longest_nap = 2ms;
-constexpr int naps_in_a_wait = 16;
 constexpr Duration longest_sleep = 250ms;
 
 }  // namespace
@@ -207,14 +204,13 @@ void Client::watch(WaitSet& reasons) {
   mind_the_wait(waited_ + std::min(now - idle_at_.value_or(now), 2 * longest_sleep));
   idle_at_ = now;
   std::unique_lock lock(queue_mutex_);
-  bool must_ask = !queue_.empty();
+  bool must_ask = !queue_.empty();  // for a GPU or a collective
   lock.unlock();
   for (Route& route : routes_) {
     route.line().watch(reasons);
     must_ask = must_ask || route.line().awaits_gpu();
   }
-  reasons.wake_at(
-      now + (must_ask ? std::clamp(waited_ / naps_in_a_wait, shortest_nap, longest_nap) : longest_sleep));
+  reasons.wake_at(now + (must_ask ? nap_after(waited_) : longest_sleep));
 }
 
 // A server that is dead is found by the heartbeats. This is for one that lives and does not answer.

@@ -6,6 +6,7 @@
 #include <future>
 #include <latch>
 #include <numeric>
+#include <thread>
 #include <vector>
 
 #include <gradwire/log.hpp>
@@ -172,6 +173,35 @@ TEST_CASE("a saved table goes on training alike on any number of servers") {
     resumed = pulled(table, keys);
   });
   CHECK((resumed == unbroken));
+}
+
+TEST_CASE("a table is saved whole although a server gives up meanwhile") {
+  const Scratch scratch;
+  const Keys keys = first_keys(500'000);
+  std::atomic<int> servers = 0;
+  std::promise<void> saving;
+  const std::future<void> has_begun = saving.get_future();
+  const auto worker = [&](Communicator& world) {
+    ParameterClient client(world);
+    SparseTable table = client.sparse("rows", counters);
+    Floats gradients = pattern(keys.size() * 3, -1);
+    table.push(keys, std::span(gradients)).wait();
+    saving.set_value();
+    table.save(scratch / "rows");
+    SparseTable loaded = client.sparse("loaded", counters);
+    loaded.load(scratch / "rows");
+    EXPECT(loaded.counts().rows == keys.size() && pulled(loaded, keys) == pattern(keys.size() * 3, 1));
+  };
+  const auto server = [&](Communicator& world) {
+    if (servers++ > 0) return (void)serve(world);
+    const std::jthread saboteur([&] {
+      has_begun.wait_for(std::chrono::minutes(1));
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+      world.abort("the test says so");
+    });
+    (void)outcome_of([&] { serve(world); });
+  };
+  CHECK_NOTHROW(run_job(1, 2, worker, server, {.replicas = 2}));
 }
 
 TEST_CASE("a request that cannot be served fails alone") {

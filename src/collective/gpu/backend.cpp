@@ -5,6 +5,7 @@
 
 #include "base/fail.hpp"
 #include "base/log.hpp"
+#include "base/nap.hpp"
 #include "base/settings.hpp"
 #include "collective/nccl/environment.hpp"
 
@@ -12,11 +13,6 @@ namespace gradwire {
 namespace {
 
 using namespace std::chrono_literals;
-
-// A GPU wakes nobody, so it is asked again after a nap. That grows with the wait, and adds little to it.
-constexpr Duration shortest_nap = 30us;
-constexpr Duration longest_nap = 2ms;
-constexpr int naps_in_a_wait = 128;
 
 constexpr Duration patience_with_draining = 5s;
 
@@ -132,7 +128,7 @@ void GpuBackend::watch(WaitSet& reasons) {
   engine_.watch(reasons);
   if (nccl_) nccl_->watch(reasons);
   const Instant now = Clock::now();
-  reasons.wake_at(now + std::clamp((now - last_move_) / naps_in_a_wait, shortest_nap, longest_nap));
+  reasons.wake_at(now + nap_after(now - last_move_));
 }
 
 bool GpuBackend::finish_oldest() {

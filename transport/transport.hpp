@@ -32,8 +32,8 @@ using Envelope = std::array<std::byte, 24>;
 struct Capabilities {
   /// Reaches only processes of the same host.
   bool same_host_only = false;
-  /// Honours Transfer::combiner and Transfer::reader.
-  bool combines = false;
+  /// Honours Transfer::reader.
+  bool shows_in_place = false;
   /// An adapter moves the bytes. Polling it takes no system call, while waking from a sleep takes an
   /// interrupt.
   bool bypasses_kernel = false;
@@ -59,20 +59,8 @@ class Registration {
   virtual ~Registration() = default;
 };
 
-/// Merges arriving bytes into a buffer, where a plain receive would overwrite it. It may be applied piece by
-/// piece, cut at multiples of 64 bytes.
-struct Combiner {
-  using Function = void (*)(std::byte* out, const std::byte* left, const std::byte* right, std::size_t bytes);
-
-  void operator()(std::byte* own, const std::byte* incoming, std::size_t bytes) const {
-    function(own, incoming_first ? incoming : own, incoming_first ? own : incoming, bytes);
-  }
-
-  Function function = nullptr;
-  bool incoming_first = false;
-};
-
-/// Is shown arriving bytes where they lie, in place of a copy. Pieces are cut as for a Combiner.
+/// Is shown arriving bytes where they lie, in place of a copy, piece by piece. Pieces are cut at multiples of
+/// 64 bytes, and the transfer has its length and envelope before the first.
 class Reader {
  public:
   virtual void read(std::size_t offset, std::span<const std::byte> piece) = 0;
@@ -95,7 +83,6 @@ struct Transfer {
   std::span<std::byte> bytes;
   /// Covers `bytes`, if they are registered.
   const Registration* registration = nullptr;
-  Combiner combiner;
   /// With one, only the size of `bytes` counts.
   Reader* reader = nullptr;
   /// Given with a send; filled in by a receive that is done or too long.

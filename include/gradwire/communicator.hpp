@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include <gradwire/buffer.hpp>
 #include <gradwire/connect_options.hpp>
 #include <gradwire/device.hpp>
 #include <gradwire/dtype.hpp>
@@ -15,23 +16,8 @@
 
 namespace gradwire {
 
-/// How a reduction combines the ranks' values.
-enum class ReduceOp : std::uint8_t { sum, product, min, max };
-
-/// Elements that a collective works on, in place. It does not own them.
-struct Buffer {
-  Buffer(void* data, std::size_t count, DType dtype, Device device = {})
-      : data(data), count(count), dtype(dtype), device(device) {}
-
-  template <Element T, std::size_t Extent>
-  Buffer(std::span<T, Extent> values, Device device = {})
-      : Buffer(values.data(), values.size(), dtype_of<T>, device) {}
-
-  void* data;
-  std::size_t count;
-  DType dtype;
-  Device device;
-};
+/// How a reduction combines the ranks' values. An average of integers is rounded toward zero.
+enum class ReduceOp : std::uint8_t { sum, product, min, max, average };
 
 /// An asynchronous call. Its buffer belongs to the call until `wait` returns or `done` is true.
 class GRADWIRE_API Work {
@@ -140,26 +126,55 @@ class GRADWIRE_API Communicator {
   /// Leaves the reduction over all ranks in `values`, with the same bits on every rank.
   void allreduce(Buffer values, ReduceOp op = ReduceOp::sum, Stream stream = current_stream());
 
-  /// `values` is size() equal blocks. Leaves the reduction of block rank() there; the others are unspecified.
-  void reduce_scatter(Buffer values, ReduceOp op = ReduceOp::sum, Stream stream = current_stream());
-
-  /// `values` is size() equal blocks, and block rank() is this rank's input. Fills in the others.
-  void allgather(Buffer values, Stream stream = current_stream());
+  /// Leaves the reduction in the root's `values`. Those of the other ranks stay as they are.
+  void reduce(Buffer values, int root = 0, ReduceOp op = ReduceOp::sum, Stream stream = current_stream());
 
   /// Copies the root's `values` to all ranks.
   void broadcast(Buffer values, int root = 0, Stream stream = current_stream());
 
+  /// Leaves the reduction of block rank() in its place. The other blocks are unspecified.
+  void reduce_scatter(Blocks<Buffer> values, ReduceOp op = ReduceOp::sum, Stream stream = current_stream());
+
+  /// Block rank() is this rank's input. Fills in the others.
+  void allgather(Blocks<Buffer> values, Stream stream = current_stream());
+
+  /// Copies each rank's `part` to its block of the root's `all`. Other ranks may pass `{}` for `all`, and the
+  /// root's `part` may be its own block.
+  void gather(ConstBuffer part, Blocks<Buffer> all, int root = 0, Stream stream = current_stream());
+
+  /// The reverse of gather.
+  void scatter(Blocks<ConstBuffer> all, Buffer part, int root = 0, Stream stream = current_stream());
+
+  /// Block j of rank i's `input` becomes block i of rank j's `output`. The two must not overlap. Either all
+  /// ranks give counts or none does.
+  void alltoall(Blocks<ConstBuffer> input, Blocks<Buffer> output, Stream stream = current_stream());
+
   /// Returns when all ranks have called it.
   void barrier();
 
-  /// The same calls, carried on in the background in the order in which they were started.
+  /// A rank's n-th send to a peer meets that peer's n-th receive from it, whatever other calls lie between.
+  /// A send may wait for its receive, so two ranks that exchange messages start one of them asynchronously.
+  void send(ConstBuffer values, int peer, Stream stream = current_stream());
+  void receive(Buffer values, int peer, Stream stream = current_stream());
+
+  /// The same calls, carried on in the background. Collectives run in the order in which they were started.
   [[nodiscard]] Work allreduce_async(Buffer values, ReduceOp op = ReduceOp::sum,
                                      Stream stream = current_stream());
-  [[nodiscard]] Work reduce_scatter_async(Buffer values, ReduceOp op = ReduceOp::sum,
-                                          Stream stream = current_stream());
-  [[nodiscard]] Work allgather_async(Buffer values, Stream stream = current_stream());
+  [[nodiscard]] Work reduce_async(Buffer values, int root = 0, ReduceOp op = ReduceOp::sum,
+                                  Stream stream = current_stream());
   [[nodiscard]] Work broadcast_async(Buffer values, int root = 0, Stream stream = current_stream());
+  [[nodiscard]] Work reduce_scatter_async(Blocks<Buffer> values, ReduceOp op = ReduceOp::sum,
+                                          Stream stream = current_stream());
+  [[nodiscard]] Work allgather_async(Blocks<Buffer> values, Stream stream = current_stream());
+  [[nodiscard]] Work gather_async(ConstBuffer part, Blocks<Buffer> all, int root = 0,
+                                  Stream stream = current_stream());
+  [[nodiscard]] Work scatter_async(Blocks<ConstBuffer> all, Buffer part, int root = 0,
+                                   Stream stream = current_stream());
+  [[nodiscard]] Work alltoall_async(Blocks<ConstBuffer> input, Blocks<Buffer> output,
+                                    Stream stream = current_stream());
   [[nodiscard]] Work barrier_async();
+  [[nodiscard]] Work send_async(ConstBuffer values, int peer, Stream stream = current_stream());
+  [[nodiscard]] Work receive_async(Buffer values, int peer, Stream stream = current_stream());
 
   /// Memory that peers and adapters reach directly in this communicator's collectives. All ranks call it
   /// together.

@@ -59,6 +59,9 @@ struct ConnectOptions {
   std::optional<int> servers;
   /// How many servers hold each shard: 1, or 2 to survive the loss of one.
   std::optional<int> replicas;
+  /// "auto", or the algorithm of all collectives that have it: "ring", "halving", "doubling", "tree",
+  /// "direct" or "two-level". The same on all ranks.
+  std::optional<std::string> algorithm;
 };
 
 }  // namespace gradwire

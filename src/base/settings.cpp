@@ -17,6 +17,7 @@ namespace {
 
 constexpr std::array table{
     SettingInfo{Setting::transport, "GRADWIRE_TRANSPORT", "auto"},
+    SettingInfo{Setting::algorithm, "GRADWIRE_ALGORITHM", "auto"},
     SettingInfo{Setting::network_interface, "GRADWIRE_INTERFACE", ""},
     SettingInfo{Setting::host_id, "GRADWIRE_HOST_ID", ""},
     SettingInfo{Setting::rendezvous, "GRADWIRE_RENDEZVOUS", ""},

@@ -15,6 +15,7 @@ namespace gradwire {
 /// Every GRADWIRE_ variable, in the order of the table in settings.cpp.
 enum class Setting : std::uint8_t {
   transport,
+  algorithm,
   network_interface,
   host_id,
   rendezvous,

@@ -21,6 +21,7 @@ gradwire_add_layer(gradwire_cluster INTO gradwire_comm
     retirements.cpp
     roster.cpp
     session.cpp
+    spinner.cpp
     switchboard.cpp
   LINK OpenSSL::Crypto)
 gradwire_add_proto(gradwire_cluster ${PROJECT_SOURCE_DIR}/src wire.proto)

@@ -30,7 +30,7 @@ std::string bounded(std::string name, const char* what) {
 
 constexpr std::array<std::string_view, 2> role_names{"worker", "server"};
 constexpr std::array<std::string_view, 3> backend_names{"auto", "nccl", "engine"};
-constexpr std::array<std::string_view, 3> algorithm_names{"auto", "ring", "tree"};
+constexpr std::array<std::string_view, 3> nccl_algorithm_names{"auto", "ring", "tree"};
 constexpr std::array<std::string_view, 4> direct_names{"auto", "dma-buf", "peermem", "off"};
 
 template <class Enum>
@@ -130,7 +130,7 @@ std::string name_of_rank(int rank, int workers) {
 
 GpuConfig GpuConfig::from(const GpuOptions& options) {
   return {one_of<Backend>(backend_names, options.backend, "gpu.backend", Setting::gpu_backend),
-          one_of<Algorithm>(algorithm_names, options.nccl_algorithm, "gpu.nccl_algorithm",
+          one_of<Algorithm>(nccl_algorithm_names, options.nccl_algorithm, "gpu.nccl_algorithm",
                             Setting::nccl_algorithm),
           one_of<Direct>(direct_names, options.direct, "gpu.direct", Setting::gpu_direct)};
 }
@@ -138,7 +138,7 @@ GpuConfig GpuConfig::from(const GpuOptions& options) {
 std::string GpuConfig::text() const {
   return fmt::format("{}={} {}={} {}={}", name_of(Setting::gpu_backend),
                      backend_names.at(static_cast<std::size_t>(backend)), name_of(Setting::nccl_algorithm),
-                     algorithm_names.at(static_cast<std::size_t>(nccl_algorithm)),
+                     nccl_algorithm_names.at(static_cast<std::size_t>(nccl_algorithm)),
                      name_of(Setting::gpu_direct), direct_names.at(static_cast<std::size_t>(direct)));
 }
 
@@ -155,6 +155,7 @@ JobConfig JobConfig::from(const ConnectOptions& options) {
       .interrupted = options.interrupted,
       .rdma = rdma::complete(options.rdma),
       .gpu = GpuConfig::from(options.gpu),
+      .algorithm = one_of<Algorithm>(algorithm_names, options.algorithm, "algorithm", Setting::algorithm),
   };
   config.replicas = count_replicas(options, config.identity.servers);
   check_transport_name(config.transport);

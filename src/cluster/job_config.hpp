@@ -6,6 +6,7 @@
 
 #include <gradwire/connect_options.hpp>
 
+#include "base/algorithm.hpp"
 #include "base/clock.hpp"
 #include "transport/tcp/address.hpp"
 
@@ -69,6 +70,7 @@ struct JobConfig {
   RdmaOptions rdma;
   GpuConfig gpu;
   int replicas = 1;
+  Algorithm algorithm = Algorithm::automatic;
 };
 
 }  // namespace gradwire

@@ -1,7 +1,5 @@
 #include "cluster/pump.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -16,10 +14,7 @@ constexpr Duration second_waiter_nap = 200us;
 
 }  // namespace
 
-Pump::Pump(Session& session, Load& load)
-    : session_(session),
-      load_(load),
-      busy_spin_(session.roster().is_crowded(session.config().identity.rank) ? Duration{} : busy_spin) {}
+Pump::Pump(Session& session, Load& load) : session_(session), load_(load), spinner_(session) {}
 
 void Pump::start_background() {
   if (!background_.joinable()) background_ = start_thread("gradwire-async", [this] { work_in_background(); });
@@ -42,26 +37,17 @@ void Pump::work_until(const std::atomic<bool>& ended) noexcept {
     std::this_thread::sleep_for(second_waiter_nap);
     if (ended) return;
   }
-  Instant idle_since{};
-  for (bool sleepy = false; !ended;) {
-    const bool moved = advance(Turn::waiter, sleepy ? &waiter_reasons_ : nullptr);
-    if (ended) break;
-    const Instant now = Clock::now();
-    if (idle_since == Instant{}) idle_since = now;
-    if (moved) {
-      idle_since = now;
-    } else if (sleepy) {
-      waiter_reasons_.wake_at(next_interrupt_check_);
-      sleep(waiter_doorbell_, waiter_reasons_);
-    } else if (now - idle_since < busy_spin_) {
-      relax_processor();
-    } else {
-      std::this_thread::yield();
+  for (spinner_.restart(); !ended;) {
+    const bool sleepy = spinner_.should_sleep();
+    if (advance(Turn::waiter, sleepy ? &waiter_reasons_ : nullptr)) {
+      spinner_.restart();
+    } else if (!ended) {
+      if (sleepy) {
+        waiter_reasons_.wake_at(spinner_.next_interrupt_check());
+        sleep(waiter_doorbell_, waiter_reasons_);
+      }
+      spinner_.pause();
     }
-    sleepy = now - idle_since >= polite_spin;
-    if (now < next_interrupt_check_) continue;
-    next_interrupt_check_ = now + interrupt_interval;
-    check_for_interrupt();
   }
   has_waiter_.store(false);
   if (load_.is_busy()) background_doorbell_.ring();
@@ -77,7 +63,7 @@ void Pump::work_in_background() noexcept {
   const bool polls = std::ranges::any_of(session_.carriers(), [](const Carrier& carrier) {
     return carrier.transport->capabilities().bypasses_kernel;
   });
-  const Duration spin = polls ? busy_spin_ : Duration{};
+  const Duration spin = polls && spinner_.ever_spins() ? busy_spin : Duration{};
   WaitSet reasons;
   for (Instant last_move{}; !stopped_;) {
     if (hurried_ && std::exchange(defers, false)) resume_preempting_others();
@@ -100,17 +86,6 @@ bool Pump::advance(Turn turn, WaitSet* reasons_if_idle) noexcept {
   } catch (const std::exception& error) {
     session_.abandon(Fault::Kind::other, error.what());
     return true;
-  }
-}
-
-void Pump::check_for_interrupt() noexcept {
-  try {
-    const auto& interrupted = session_.config().interrupted;
-    if (interrupted && interrupted()) session_.abandon(Fault::Kind::cancelled, "interrupted");
-  } catch (const std::exception& error) {
-    session_.abandon(Fault::Kind::cancelled, fmt::format("interrupted: {}", error.what()));
-  } catch (...) {
-    session_.abandon(Fault::Kind::cancelled, "interrupted");
   }
 }
 

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "cluster/session.hpp"
+#include "cluster/spinner.hpp"
 
 namespace gradwire {
 
@@ -56,20 +57,17 @@ class GRADWIRE_API Pump {
 
   void work_in_background() noexcept;
   bool advance(Turn turn, WaitSet* reasons_if_idle) noexcept;
-  void check_for_interrupt() noexcept;
   void sleep(const Doorbell& doorbell, WaitSet& reasons) noexcept;
 
   Session& session_;
   Load& load_;
-  Duration busy_spin_;
+  Spinner spinner_;  // the waiter's
   Doorbell waiter_doorbell_;
   Doorbell background_doorbell_;
   std::atomic<bool> has_waiter_{false};
   std::atomic<bool> stopped_{false};
   std::atomic<bool> hurried_{false};
   WaitSet waiter_reasons_;
-  /// It outlasts a wait, or a loop of quick calls would never be interrupted.
-  Instant next_interrupt_check_{};
   std::mutex mutex_;
   std::thread background_;
 };

@@ -2,14 +2,18 @@ find_package(hwy REQUIRED)
 
 gradwire_add_layer(gradwire_collective INTO gradwire_comm
   SOURCES
+    algorithms.cpp
     allocator.cpp
     call.cpp
+    calls.cpp
     communicator.cpp
     driver.cpp
     engine.cpp
     gpu/backend.cpp
     gpu/ballot.cpp
     gpu/ferry.cpp
+    itinerary.cpp
+    method.cpp
     nccl/environment.cpp
     nccl/launcher.cpp
     nccl/queue.cpp
@@ -17,6 +21,7 @@ gradwire_add_layer(gradwire_collective INTO gradwire_comm
     reduce.cpp
     request.cpp
     schedule.cpp
+    topology.cpp
     work.cpp
   LINK hwy::hwy)
 set_source_files_properties(reduce.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd)

@@ -7,7 +7,7 @@
 #include "base/fail.hpp"
 #include "base/log.hpp"
 #include "base/memory_room.hpp"
-#include "collective/planner.hpp"
+#include "collective/pass.hpp"
 
 namespace gradwire {
 namespace {
@@ -101,13 +101,28 @@ std::shared_ptr<const Allocation> Allocator::remember(std::shared_ptr<const Allo
   const std::scoped_lock lock(mutex_);
   std::erase_if(by_start_, [](const auto& entry) { return entry.second.expired(); });
   by_start_[allocation->bytes.data()] = allocation;
+  ++version_;
   return allocation;
 }
 
 std::shared_ptr<const Allocation> Allocator::find(std::span<const std::byte> bytes) const {
   const std::scoped_lock lock(mutex_);
-  const auto after = by_start_.upper_bound(bytes.data());
-  if (after == by_start_.begin()) return nullptr;
+  return find_in(by_start_, bytes);
+}
+
+std::shared_ptr<const Allocation> Allocator::Snapshot::find(std::span<const std::byte> bytes) {
+  if (version_ != allocator_.version_) {
+    const std::scoped_lock lock(allocator_.mutex_);
+    version_ = allocator_.version_;
+    by_start_ = allocator_.by_start_;
+  }
+  return find_in(by_start_, bytes);
+}
+
+std::shared_ptr<const Allocation> Allocator::find_in(const ByStart& by_start,
+                                                     std::span<const std::byte> bytes) {
+  const auto after = by_start.upper_bound(bytes.data());
+  if (after == by_start.begin()) return nullptr;
   std::shared_ptr<const Allocation> allocation = std::prev(after)->second.lock();
   if (!allocation) return nullptr;
   const bool holds_all =

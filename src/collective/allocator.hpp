@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -37,7 +38,21 @@ struct Allocation {
 /// Makes a job's registered memory, and recognises it when a part of it comes back as a buffer. Since only
 /// live allocations are found, memory that is mapped anew at the same address is never taken for an old one.
 class GRADWIRE_API Allocator {
+  using ByStart = std::map<const std::byte*, std::weak_ptr<const Allocation>>;
+
  public:
+  /// One thread's copy of what the allocator knows, in which to find memory without a lock.
+  class Snapshot {
+   public:
+    explicit Snapshot(const Allocator& allocator) : allocator_(allocator) {}
+    [[nodiscard]] std::shared_ptr<const Allocation> find(std::span<const std::byte> bytes);
+
+   private:
+    const Allocator& allocator_;
+    std::uint64_t version_ = 0;
+    ByStart by_start_;
+  };
+
   std::shared_ptr<const Allocation> allocate(std::size_t bytes, const Session& session);
 
   /// Registered only if `for_links`: NCCL has buffers of its own.
@@ -49,9 +64,11 @@ class GRADWIRE_API Allocator {
 
  private:
   std::shared_ptr<const Allocation> remember(std::shared_ptr<const Allocation> allocation);
+  static std::shared_ptr<const Allocation> find_in(const ByStart& by_start, std::span<const std::byte> bytes);
 
   mutable std::mutex mutex_;
-  std::map<const std::byte*, std::weak_ptr<const Allocation>> by_start_;
+  ByStart by_start_;
+  std::atomic<std::uint64_t> version_{0};
 };
 
 }  // namespace gradwire

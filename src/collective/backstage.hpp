@@ -13,6 +13,7 @@ namespace gradwire {
 
 class Allocator;
 class Session;
+struct Request;
 
 /// What the project's own layers and tools may know of a communicator.
 struct GRADWIRE_API Backstage {
@@ -25,6 +26,9 @@ struct GRADWIRE_API Backstage {
   static const std::vector<int>& members(const Communicator& world);
   static const std::shared_ptr<Session>& session(const Communicator& world);
   static const std::shared_ptr<Allocator>& allocator(const Communicator& world);
+
+  static void run(Communicator& world, const Request& request);
+  static Work start(Communicator& world, const Request& request);
 
   /// On a server, throws InvalidArgument that starts with `what` and shows how to serve.
   static void require_worker(const Communicator& world, std::string_view what);

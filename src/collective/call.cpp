@@ -15,9 +15,41 @@ std::string_view name_in(const std::array<std::string_view, Count>& names, Enum 
   return index < Count ? names.at(index) : "unknown";
 }
 
-constexpr std::array<std::string_view, 8> collective_names{
-    "barrier", "allreduce", "reduce_scatter", "allgather", "broadcast", "allocate", "duplicate", "split"};
-constexpr std::array<std::string_view, 4> op_names{"sum", "product", "min", "max"};
+constexpr std::array<std::string_view, 13> collective_names{
+    "barrier", "allreduce", "reduce_scatter", "allgather", "reduce",    "broadcast", "gather",
+    "scatter", "alltoall",  "message",        "allocate",  "duplicate", "split"};
+constexpr std::array<std::string_view, 5> op_names{"sum", "product", "min", "max", "average"};
+
+std::string elements_of(const Signature& call) {
+  const std::string_view dtype = to_string(call.dtype);
+  if (call.cut == 0) return fmt::format("{} {}", call.count, dtype);
+  if (call.cut != Signature::pairwise)
+    return fmt::format("{} {} in uneven blocks, whose counts hash to {:08x}", call.count, dtype, call.cut);
+  return fmt::format("{}{}", dtype, call.collective == Collective::alltoall ? " with counts" : "");
+}
+
+std::string arguments_of(const Signature& call) {
+  const std::string elements = elements_of(call) + (call.memory == Device::Kind::cpu ? "" : " on a GPU");
+  const std::string_view op = name_in(op_names, call.op);
+  switch (call.collective) {
+    case Collective::allreduce:
+    case Collective::reduce_scatter:
+      return fmt::format(" ({} of {})", op, elements);
+    case Collective::reduce:
+      return fmt::format(" ({} of {} to root {})", op, elements, call.root);
+    case Collective::gather:
+      return fmt::format(" ({} to root {})", elements, call.root);
+    case Collective::broadcast:
+    case Collective::scatter:
+      return fmt::format(" ({} from root {})", elements, call.root);
+    case Collective::allgather:
+    case Collective::alltoall:
+    case Collective::message:
+      return fmt::format(" ({})", elements);
+    default:
+      return call.memory == Device::Kind::cpu ? "" : " on a GPU";
+  }
+}
 
 }  // namespace
 
@@ -26,18 +58,9 @@ std::string Signature::name() const {
 }
 
 std::string Signature::text() const {
-  const char* where = memory == Device::Kind::cpu ? "" : " on a GPU";
-  switch (collective) {
-    case Collective::allreduce:
-    case Collective::reduce_scatter:
-      return fmt::format("{} ({} of {} {}{})", name(), name_in(op_names, op), count, to_string(dtype), where);
-    case Collective::allgather:
-      return fmt::format("{} ({} {}{})", name(), count, to_string(dtype), where);
-    case Collective::broadcast:
-      return fmt::format("{} ({} {}{} from root {})", name(), count, to_string(dtype), where, root);
-    default:
-      return name() + where;
-  }
+  const std::string call = name() + arguments_of(*this);
+  if (algorithm == Algorithm::automatic) return call;
+  return fmt::format("{} with the {} algorithm", call, name_in(algorithm_names, algorithm));
 }
 
 }  // namespace gradwire

@@ -9,6 +9,7 @@
 
 #include <gradwire/communicator.hpp>
 
+#include "base/algorithm.hpp"
 #include "base/gpu.hpp"
 #include "transport/transport.hpp"
 
@@ -25,7 +26,12 @@ enum class Collective : std::uint8_t {
   allreduce,
   reduce_scatter,
   allgather,
+  reduce,
   broadcast,
+  gather,
+  scatter,
+  alltoall,
+  message,  ///< A send and its receive, as a call of two ranks. The root sends.
   allocate,
   duplicate,
   split,
@@ -33,21 +39,39 @@ enum class Collective : std::uint8_t {
 
 /// All that must be the same on every rank. It is the envelope of each message of the call.
 struct Signature {
+  /// As `cut`: only the two ranks that exchange a block know its size. Then `count` is zero, but in a
+  /// message's envelope it is the count of that block.
+  static constexpr std::uint32_t pairwise = 1;
+
   /// "allreduce #812"
   [[nodiscard]] std::string name() const;
 
   /// "allreduce #812 (sum of 10 float32)". Different signatures read differently.
   [[nodiscard]] std::string text() const;
 
+  bool operator==(const Signature&) const = default;
+
   std::uint64_t sequence = 0;
   std::uint64_t count = 0;
-  std::int32_t root = 0;
-  Collective collective = Collective::barrier;
-  DType dtype = DType::uint8;
-  ReduceOp op = ReduceOp::sum;
-  Device::Kind memory = Device::Kind::cpu;
+  /// Zero for equal blocks, `pairwise`, or a hash of the counts of uneven blocks.
+  std::uint32_t cut = 0;
+  std::uint16_t root = 0;
+  Collective collective : 4;
+  DType dtype : 4;
+  ReduceOp op : 3;
+  Algorithm algorithm : 3;
+  Device::Kind memory : 2;
 };
 static_assert(sizeof(Signature) == sizeof(Envelope));
+
+/// One of a call's buffers.
+struct Operand {
+  std::span<std::byte> bytes;
+  /// The elements in each rank's block, if those are uneven.
+  std::span<const std::size_t> counts;
+  /// The registered memory that holds `bytes`, if any does.
+  std::shared_ptr<const Allocation> allocation;
+};
 
 /// One collective on its way through a Driver. It stays where it is until it has ended.
 struct Call {
@@ -60,10 +84,11 @@ struct Call {
 
   [[nodiscard]] bool is_on_gpu() const { return signature.memory != Device::Kind::cpu; }
 
-  Signature signature;
-  std::span<std::byte> bytes;
-  /// The registered memory that holds `bytes`, if any does.
-  std::shared_ptr<const Allocation> allocation;
+  Signature signature{};
+  /// What the call works on in place, or else its output.
+  Operand values;
+  /// Of gather, scatter and alltoall. It is only read.
+  Operand input;
   /// On a GPU, it marks the end of the caller's work that comes before the call, and later of NCCL's.
   std::unique_ptr<GpuEvent> mark;
 

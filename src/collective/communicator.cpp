@@ -62,6 +62,8 @@ struct AsyncCall final : Backstage::Pending {
   Session* session = nullptr;
   std::shared_ptr<Driver> driver;
   Call call;
+  std::vector<std::size_t> value_counts;
+  std::vector<std::size_t> input_counts;
 };
 
 }  // namespace
@@ -100,8 +102,11 @@ class Communicator::Impl {
     driver_->run(call);
   }
 
-  Work start(const Request& request) {
+  Work start(Request request) {
     auto state = std::make_shared<AsyncCall>();
+    request.values.counts =
+        state->value_counts = {request.values.counts.begin(), request.values.counts.end()};
+    request.input.counts = state->input_counts = {request.input.counts.begin(), request.input.counts.end()};
     state->session = session_.get();
     state->driver = driver_;
     prepare(state->call, request);
@@ -163,41 +168,42 @@ class Communicator::Impl {
   // cannot be mistaken for it.
   void prepare(Call& call, const Request& request) {
     origin_.check();
-    call.signature = {.sequence = ++sequence_,
-                      .count = request.values.count,
-                      .root = request.root,
-                      .collective = request.collective,
-                      .dtype = request.values.dtype,
-                      .op = request.op,
-                      .memory = request.values.device.kind};
+    call.signature.sequence = ++sequence_;
+    call.signature.collective = request.collective;
+    call.signature.algorithm = session_->config().algorithm;
     if (is_server()) refuse_on_server(*session_, call.signature.name());
-    call.bytes = checked_bytes(request, call.signature, group().size());
-    if (call.is_on_gpu() || call.bytes.size() > always_copied_bytes)
-      call.allocation = allocator_->find(call.bytes);
-    if (call.is_on_gpu()) {
-      backend_for(request.values.device, call).admit(call, request.stream);
-    } else if (call.allocation && !call.allocation->device.is_cpu()) {
-      fail("{}: the buffer is on {}, but is given as the host's. Pass its device with it",
-           call.signature.name(), to_string(call.allocation->device));
+    translate(request, group().rank, group().size(), call);
+    const Device device = request.lead().device;
+    locate(call.values, device, call.signature);
+    locate(call.input, device, call.signature);
+    if (call.is_on_gpu()) backend_for(device, call.signature).admit(call, request.stream);
+  }
+
+  void locate(Operand& operand, Device device, const Signature& call) {
+    if (operand.bytes.size() <= (device.is_cpu() ? always_copied_bytes : 0)) return;
+    operand.allocation = allocations_.find(operand.bytes);
+    if (operand.allocation && operand.allocation->device == device) return;
+    if (!device.is_cpu() && !gpu_of(device).holds(operand.bytes))
+      fail("{}: the buffer does not lie in the memory of {}", call.name(), to_string(device));
+    if (device.is_cpu() && operand.allocation) {
+      fail("{}: the buffer is on {}, but is given as the host's. Pass its device with it", call.name(),
+           to_string(operand.allocation->device));
     }
   }
 
-  GpuBackend& backend_for(Device device, const Call& call) {
-    if (gpu_ != nullptr && gpu_->device() != device) {
+  GpuBackend& backend_for(Device device, const Signature& call) {
+    if (gpu_ == nullptr) gpu_ = &driver_->serve(gpu_of(device));
+    if (gpu_->device() != device) {
       fail("{}: this communicator serves {}, and cannot also serve {}. Use a duplicate() for each GPU",
-           call.signature.name(), to_string(gpu_->device()), to_string(device));
+           call.name(), to_string(gpu_->device()), to_string(device));
     }
-    Gpu& gpu = gpu_of(device);
-    const bool is_known = call.allocation && call.allocation->device == device;
-    if (!is_known && !gpu.holds(call.bytes))
-      fail("{}: the buffer does not lie in the memory of {}", call.signature.name(), to_string(device));
-    if (gpu_ == nullptr) gpu_ = &driver_->serve(gpu);
     return *gpu_;
   }
 
   Origin origin_;
   std::shared_ptr<Session> session_;
   std::shared_ptr<Allocator> allocator_;
+  Allocator::Snapshot allocations_{*allocator_};
   std::uint64_t context_;
   std::shared_ptr<Driver> driver_;
   GpuBackend* gpu_ = nullptr;
@@ -237,6 +243,8 @@ const std::shared_ptr<Session>& Backstage::session(const Communicator& world) {
 const std::shared_ptr<Allocator>& Backstage::allocator(const Communicator& world) {
   return world.impl().allocator_;
 }
+void Backstage::run(Communicator& world, const Request& request) { world.impl().run(request); }
+Work Backstage::start(Communicator& world, const Request& request) { return world.impl().start(request); }
 std::uint64_t Backstage::new_context(Communicator& world) { return world.impl().new_context(); }
 
 void Backstage::require_worker(const Communicator& world, std::string_view what) {
@@ -262,43 +270,6 @@ std::string Communicator::describe(int rank) const {
   fail("describe: there is no rank {}; the ranks are 0 to {}{}", rank, size() - 1,
        servers() == 0 ? "" : fmt::format(", and the servers {} to {}", roster.workers(), roster.size() - 1));
 }
-
-void Communicator::allreduce(Buffer values, ReduceOp op, Stream stream) {
-  impl().run({Collective::allreduce, values, stream, op});
-}
-
-void Communicator::reduce_scatter(Buffer values, ReduceOp op, Stream stream) {
-  impl().run({Collective::reduce_scatter, values, stream, op});
-}
-
-void Communicator::allgather(Buffer values, Stream stream) {
-  impl().run({Collective::allgather, values, stream});
-}
-
-void Communicator::broadcast(Buffer values, int root, Stream stream) {
-  impl().run({.collective = Collective::broadcast, .values = values, .stream = stream, .root = root});
-}
-
-void Communicator::barrier() { impl().run({Collective::barrier}); }
-
-Work Communicator::allreduce_async(Buffer values, ReduceOp op, Stream stream) {
-  return impl().start({Collective::allreduce, values, stream, op});
-}
-
-Work Communicator::reduce_scatter_async(Buffer values, ReduceOp op, Stream stream) {
-  return impl().start({Collective::reduce_scatter, values, stream, op});
-}
-
-Work Communicator::allgather_async(Buffer values, Stream stream) {
-  return impl().start({Collective::allgather, values, stream});
-}
-
-Work Communicator::broadcast_async(Buffer values, int root, Stream stream) {
-  return impl().start(
-      {.collective = Collective::broadcast, .values = values, .stream = stream, .root = root});
-}
-
-Work Communicator::barrier_async() { return impl().start({Collective::barrier}); }
 
 RegisteredMemory Communicator::allocate(std::size_t bytes, Device device) {
   return impl().allocate(bytes, device);

@@ -1,19 +1,18 @@
 #include "collective/driver.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "base/fail.hpp"
 
 namespace gradwire {
 
-// A server's engine never runs, so any rank will do for it.
 Driver::Driver(std::shared_ptr<Session> session, std::uint64_t context, Group group)
     : session_(std::move(session)),
       context_(context),
       group_(std::move(group)),
       links_(*session_, context, group_),
-      engine_(std::max(group_.rank, 0), group_.size(), group_.all_share_memory(session_->roster()), links_),
+      engine_(Topology::of(group_, session_->roster()), links_),
+      spinner_(*session_),
       pump_(*session_, *this) {
   session_->open(context_, *this, &group_);
 }
@@ -43,8 +42,42 @@ void Driver::start(Call& call) {
 }
 
 void Driver::run(Call& call) {
-  enqueue(call, false);
+  if (!take_engine(call)) {
+    enqueue(call, false);
+  } else if (run_unaided(call)) {
+    tally_.note_finish();
+    return engine_is_taken_.store(false, std::memory_order_release);
+  } else {
+    const std::scoped_lock engine_lock(pump_.mutex());
+    const std::scoped_lock queue_lock(queue_mutex_);
+    queue_.push(call);
+    has_queue_ = true;
+    newest_ = &call;
+    engine_is_taken_ = false;
+  }
   wait(call);
+}
+
+// Only the thread that makes calls fills the queue, so it stays empty meanwhile.
+bool Driver::take_engine(const Call& call) {
+  return !has_queue_ && !call.is_on_gpu() && !closed_ && !session_->has_failed() &&
+         !engine_is_taken_.exchange(true, std::memory_order_acquire);
+}
+
+// Returns whether the call has succeeded. Sleeping and failing are left to the pump.
+bool Driver::run_unaided(Call& call) noexcept {
+  tally_.note_start(call.signature);
+  try {
+    engine_.begin(call);
+    for (spinner_.restart(); !spinner_.should_sleep() && !closed_ && !session_->has_failed();) {
+      const bool moved = engine_.progress();
+      if (engine_.finished()) return true;
+      moved ? spinner_.restart() : spinner_.pause();
+    }
+  } catch (const std::exception& error) {
+    session_->abandon(Fault::Kind::other, error.what());
+  }
+  return false;
 }
 
 void Driver::wait(Call& call) {
@@ -61,6 +94,7 @@ void Driver::enqueue(Call& call, bool in_background) {
   // If calls are queued, some thread already has the job of driving them.
   if (in_background && queue_.empty()) pump_.wake_background();
   queue_.push(call);
+  has_queue_ = true;
 }
 
 void Driver::close() {
@@ -78,15 +112,12 @@ bool Driver::advance(WaitSet* reasons_if_idle) {
   if (closed_) return end_all(Call::Outcome::closed);
   if (session_->has_failed()) return end_all(Call::Outcome::job_failed);
   if (advance_calls()) return true;
-  if (reasons_if_idle != nullptr)
+  if (reasons_if_idle != nullptr && newest_ != nullptr)
     runs_on_gpu() ? gpu_->watch(*reasons_if_idle) : engine_.watch(*reasons_if_idle);
   return false;
 }
 
-bool Driver::is_busy() const {
-  const std::scoped_lock lock(queue_mutex_);
-  return !queue_.empty();
-}
+bool Driver::is_busy() const { return has_queue_; }
 
 bool Driver::advance_calls() {
   const bool began = begin_next();
@@ -94,10 +125,12 @@ bool Driver::advance_calls() {
   const bool moved = runs_on_gpu() ? gpu_->progress() : engine_.progress();
   if (!(runs_on_gpu() ? gpu_->finish_oldest() : engine_.finished())) return began || moved;
   const std::scoped_lock lock(queue_mutex_);
-  ++finished_;
+  tally_.note_finish();
   Call& oldest = queue_.pop();
   if (&oldest == newest_) newest_ = nullptr;
-  if (newest_ != nullptr) announce(queue_.front());
+  // Of calls that overlap, the other ranks hear of the oldest: it is the one that holds up the rest.
+  if (newest_ != nullptr) tally_.note_start(queue_.front().signature);
+  has_queue_ = !queue_.empty();
   oldest.end(Call::Outcome::succeeded);
   return true;
 }
@@ -109,26 +142,24 @@ bool Driver::begin_next() {
   if (queue_.empty()) return false;
   Call* call = newest_ == nullptr ? &queue_.front() : newest_->next;
   if (call == nullptr || (newest_ != nullptr && !call->is_on_gpu())) return false;
-  if (newest_ == nullptr) announce(*call);
+  if (newest_ == nullptr) tally_.note_start(call->signature);
   lock.unlock();
   newest_ = call;
   runs_on_gpu() ? gpu_->begin(*call) : engine_.begin(*call);
   return true;
 }
 
-// Of calls that overlap, the other ranks hear of the oldest: it is the one that holds up the rest.
-void Driver::announce(const Call& call) {
-  last_started_ = call.signature;
-  ++started_;
-}
-
 bool Driver::end_all(Call::Outcome outcome) {
+  // A caller that has the engine hears the same news, and comes here by way of the queue.
+  if (!is_cancelled_ && engine_is_taken_.exchange(true)) return false;
+  is_cancelled_ = true;
   engine_.cancel();
   if (gpu_) gpu_->cancel();
   newest_ = nullptr;
   const std::scoped_lock lock(queue_mutex_);
   const bool any = !queue_.empty();
   while (!queue_.empty()) queue_.pop().end(outcome);
+  has_queue_ = false;
   return any;
 }
 
@@ -142,7 +173,8 @@ TrafficStats Driver::stats() const {
 
 Activity Driver::activity() const {
   const std::scoped_lock lock(queue_mutex_);
-  return {started_, finished_, engine_.counters().operations + finished_, last_started_.text(),
+  const auto [started, finished, last_started] = tally_.read();
+  return {started, finished, engine_.counters().operations + finished, last_started.text(),
           gpu_ ? gpu_->awaited() : Activity::Awaited::peers};
 }
 

@@ -12,6 +12,7 @@
 #include "collective/engine.hpp"
 #include "collective/gpu/backend.hpp"
 #include "collective/session_links.hpp"
+#include "collective/tally.hpp"
 
 namespace gradwire {
 
@@ -32,7 +33,8 @@ class Driver final : private Participant, private Pump::Load {
   /// Blocks until a started call has ended, and throws its error.
   void wait(Call& call);
 
-  /// Does what start() and wait() do, without a hand-over to another thread.
+  /// Does what start() and wait() do, without a hand-over to another thread. If no other call is under
+  /// way, it takes no lock unless it has to sleep.
   void run(Call& call);
 
   /// Ends all calls, now and from now on, without waiting for a peer. Safe from any thread.
@@ -50,10 +52,11 @@ class Driver final : private Participant, private Pump::Load {
   bool advance(WaitSet* reasons_if_idle) override;
   [[nodiscard]] bool is_busy() const override;
 
+  bool take_engine(const Call& call);
+  bool run_unaided(Call& call) noexcept;
   void enqueue(Call& call, bool in_background);
   bool advance_calls();
   bool begin_next();
-  void announce(const Call& call);
   [[nodiscard]] bool runs_on_gpu() const { return newest_ != nullptr && newest_->is_on_gpu(); }
   bool end_all(Call::Outcome outcome);
 
@@ -73,9 +76,13 @@ class Driver final : private Participant, private Pump::Load {
 
   mutable std::mutex queue_mutex_;
   IntrusiveQueue<Call> queue_;  // a call stays there while it runs
-  std::uint64_t started_ = 0;
-  std::uint64_t finished_ = 0;
-  Signature last_started_;
+  std::atomic<bool> has_queue_{false};
+  Tally tally_;
+
+  /// With an empty queue, the pump wants the engine only to cancel it, and then keeps it.
+  std::atomic<bool> engine_is_taken_{false};
+  bool is_cancelled_ = false;
+  Spinner spinner_;
   Pump pump_;
 };
 

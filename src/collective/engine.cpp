@@ -6,68 +6,95 @@
 
 #include "collective/allocator.hpp"
 #include "collective/gpu/ferry.hpp"
-#include "collective/reduce.hpp"
 
 namespace gradwire {
 namespace {
 
-using enum Step::Action;
+using enum Message::Action;
 
 // There is one writer at a time, so this needs no atomic addition.
 void add(std::atomic<std::uint64_t>& counter, std::uint64_t amount) {
   counter.store(counter.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
 }
 
-std::span<std::byte> piece_of(std::span<std::byte> whole, std::size_t index, std::size_t piece_bytes) {
-  const std::size_t start = std::min(index * piece_bytes, whole.size());
-  return whole.subspan(start, std::min(piece_bytes, whole.size() - start));
-}
-
 }  // namespace
 
-const Registration* Engine::Scratch::registration_for(const Connection& connection) {
-  const auto [entry, is_new] = registrations.try_emplace(connection.carrier);
-  if (is_new) entry->second = try_to_register(*connection.transport, {memory.bytes()}, LogLevel::info);
-  return entry->second.get();
+Engine::Engine(Topology topology, Peers& peers)
+    : peers_(peers),
+      planner_(std::move(topology)),
+      connections_(static_cast<std::size_t>(planner_.topology().size)) {
+  for (Operation& operation : window_) operation.engine = this;
 }
 
-Engine::Engine(int rank, int size, bool all_share_memory, Peers& peers)
-    : rank_(rank),
-      peers_(peers),
-      planner_(rank, size, all_share_memory),
-      connections_(static_cast<std::size_t>(size)) {}
-
 void Engine::begin(const Call& call, Ferry* ferry) {
-  call_ = &call;
+  arithmetic_ = &Arithmetic::of(call.signature.dtype, call.signature.op);
   ferry_ = ferry;
-  envelope_ = std::bit_cast<Envelope>(call.signature);
-  reducer_ = find_reducer(call.signature.dtype, call.signature.op);
-  const auto [agreement, main] = planner_.plan(call);
-  next_pass_ = main;
-  begin_pass(agreement.schedule != nullptr ? agreement : std::exchange(next_pass_, {}));
+  is_payload_ = true;
+  start(call.signature, planner_.plan(call, *arithmetic_));
+}
+
+void Engine::begin_rehearsal(const Call& call) {
+  arithmetic_ = &Arithmetic::of(call.signature.dtype, call.signature.op);
+  ferry_ = nullptr;
+  is_payload_ = false;
+  start(call.signature, planner_.rehearse(call));
 }
 
 void Engine::begin_exchange(const Signature& signature, std::span<std::byte> bytes) {
-  call_ = nullptr;
+  arithmetic_ = &Arithmetic::of(DType::uint8, ReduceOp::sum);
   ferry_ = nullptr;
-  envelope_ = std::bit_cast<Envelope>(signature);
-  reducer_ = find_reducer(DType::uint8, ReduceOp::sum);
-  begin_pass(planner_.exchange(bytes));
+  is_payload_ = false;
+  start(signature, planner_.exchange(bytes));
 }
 
-void Engine::begin_pass(const Pass& pass) {
-  pass_ = pass;
+void Engine::start(const Signature& signature, const Plan& plan) {
+  signature_ = signature;
+  plan_ = plan;
+  begin_pass();
+}
+
+void Engine::begin_pass() {
+  itinerary_.begin(pass());
+  has_more_ = true;
+  partials_ = nullptr;
+  if (pass().keeps_partials_apart) {
+    const std::size_t bytes = itinerary_.room_for_partials();
+    partials_ = ferry_ != nullptr ? ferry_->reserve(bytes) : room_for_partials_.reserve(bytes);
+  }
+  if (pass().schedule != linked_) ask_for_links();
+  if (!pass().in_place && !pass().is_rehearsal) copy_own_block();
+}
+
+// All at once, and on both ends before either needs them.
+void Engine::ask_for_links() {
+  linked_ = pass().schedule;
+  for (const Round& round : linked_->rounds) {
+    if (round.send.count() > 0) connection_to(round.send.peer);
+    if (round.receive.count() > 0) connection_to(round.receive.peer);
+  }
+}
+
+void Engine::copy_own_block() {
+  const BlockRange own{planner_.topology().rank, 1};
+  const std::span<std::byte> from = pass().source.of(own);
+  const std::span<std::byte> to = pass().target.of(own);
+  if (from.empty() || to.empty() || from.data() == to.data()) return;
+  ferry_ != nullptr ? ferry_->copy(to.data(), from) : static_cast<void>(std::ranges::copy(from, to.data()));
+}
+
+void Engine::end_pass() {
+  if (pass().folds) {
+    const std::span<std::byte> values = pass().source.bytes;
+    arithmetic_->fold(pass().target.bytes.data(), planner_.topology().size,
+                      room_for_partials_.reserve(values.size() * arithmetic_->widening), values);
+  }
+  plan_ = {plan_.back(), nullptr};
   if (finished()) return;
-  first_slice_ = step_ = slice_ = 0;
-  // Even an empty buffer has one slice: its messages carry the signature.
-  const std::size_t slices = (std::max<std::size_t>(pass.block_bytes, 1) - 1) / max_slice_bytes + 1;
-  slices_ = pass.schedule->steps.empty() ? 0 : slices;
-  // Slices are about equal, since a short last one would be copied rather than moved in place.
-  slice_bytes_ = std::min((pass.block_bytes / (slices * cache_line) + 1) * cache_line, max_slice_bytes);
-  for (const Step& step : pass.schedule->steps) connection_to(step.peer);  // all new links are made at once
+  ferry_ = nullptr;  // on a GPU, only a barrier comes second
+  begin_pass();
 }
 
-Connection* Engine::connection_to(int peer) {
+const Connection* Engine::connection_to(int peer) {
   Connection& connection = connections_[static_cast<std::size_t>(peer)];
   if (!connection.link) connection = peers_.take_connection(peer).value_or(Connection{});
   return connection.link ? &connection : nullptr;
@@ -77,10 +104,11 @@ template <class Visitor>
 void Engine::for_each_busy_link(Visitor visit) {
   std::array<Link*, window_size> links;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   Link** end = links.data();
-  for (std::size_t index = oldest_; index < issued_; ++index) {
+  for (std::size_t index = oldest_; index < admitted_; ++index) {
     const Operation& operation = at(index);
     if (operation.transfer.state != Transfer::State::pending) continue;
-    if (std::find(links.data(), end, operation.link) == end) *end++ = operation.link;
+    Link* link = operation.connection->link.get();
+    if (std::find(links.data(), end, link) == end) *end++ = link;
   }
   for (Link* link : std::span(links.data(), end)) visit(*link);
 }
@@ -88,11 +116,11 @@ void Engine::for_each_busy_link(Visitor visit) {
 bool Engine::progress() {
   if (stuck_) return false;
   bool moved = false;
-  while (post_next() || issue_next()) moved = true;
+  while (admit_next()) moved = true;
   for_each_busy_link([&](Link& link) { moved |= link.progress(); });
-  moved |= settle_all();
-  if (oldest_ < issued_ || first_slice_ < slices_) return moved;
-  begin_pass(std::exchange(next_pass_, {}));
+  moved |= advance_all();
+  if (oldest_ < admitted_ || has_more_ || (ferry_ != nullptr && ferry_->is_copying())) return moved;
+  end_pass();
   return true;
 }
 
@@ -105,121 +133,152 @@ void Engine::cancel() {
   connections_.clear();
 }
 
-bool Engine::issue_next() {
-  if (first_slice_ >= slices_ || issued_ - oldest_ == window_size) return false;
-  Operation& operation = at(issued_);
-  operation.step = pass_.schedule->steps[step_];
-  operation.slice = slice_;
-  const bool busy = place_is_busy(issued_);
-  if (busy && operation.step.action != reduce) return false;
-  const Connection* connection = connection_to(operation.step.peer);
-  if (connection == nullptr) return false;
-  prepare(issued_++, *connection, busy);
-  move_cursor();
-  return true;
-}
-
-void Engine::prepare(std::size_t index, const Connection& connection, bool place_is_busy) {
-  Operation& operation = at(index);
-  operation.place = place_of(operation.step.block, operation.slice);
-  operation.link = connection.link.get();
-  operation.phase = Phase::moving;
-  operation.staged = false;
-  Transfer& transfer = operation.transfer;
-  transfer = {.bytes = operation.place, .envelope = envelope_};
-  if (call_ != nullptr && call_->allocation)
-    transfer.registration = call_->allocation->registrations[connection.carrier].get();
-
-  if (ferry_ != nullptr) {
-    operation.staged = ferry_->load(index % window_size, operation.step.action, connection, transfer);
-  } else if (operation.step.action == reduce && connection.capabilities.combines && !place_is_busy) {
-    transfer.combiner = combiner_for(operation);
-  } else if (operation.step.action == reduce) {
-    if (spare_scratch_.empty()) spare_scratch_.push_back(std::make_unique<Scratch>());
-    operation.scratch = std::move(spare_scratch_.back());
-    spare_scratch_.pop_back();
-    transfer = {.bytes = operation.scratch->memory.bytes().first(operation.place.size()),
-                .registration = operation.scratch->registration_for(connection)};
+// Blocks are compared by number, not by address. An empty one thus keeps its order too, and no rank passes a
+// message on before it has checked the signature of the one that came before.
+bool Engine::admit_next() {
+  if (!has_more_ || admitted_ - oldest_ == window_size) return false;
+  Operation& operation = at(admitted_);
+  const Message& message = operation.message;
+  has_more_ = itinerary_.next(operation.message);
+  if (!has_more_) return false;
+  operation.phase = Phase::waiting;
+  operation.transfer.state = Transfer::State::idle;
+  operation.rivals = operation.follows = 0;
+  for (std::size_t index = oldest_; index < admitted_; ++index) {
+    const Operation& earlier = at(index);
+    if (earlier.phase == Phase::settled) continue;
+    const auto distance = static_cast<std::uint32_t>(admitted_ - index);
+    const bool sends = earlier.message.action == send;
+    if (earlier.message.peer == message.peer && sends == (message.action == send))
+      operation.follows = distance;
+    if (pass().in_place && !(sends && message.action == send) && earlier.message.shares_bytes_with(message))
+      operation.rivals |= 1U << distance;
   }
+  advance(admitted_++);
+  return !stuck_;
 }
 
-bool Engine::post_next() {
-  if (posted_ == issued_ || (ferry_ != nullptr && ferry_->is_busy(posted_ % window_size))) return false;
-  Operation& operation = at(posted_++);
-  operation.step.action == send ? operation.link->send(operation.transfer)
-                                : operation.link->receive(operation.transfer);
-  return true;
-}
-
-// Both ends of a link count in this order, which is why their messages match.
-void Engine::move_cursor() {
-  if (++slice_ < std::min(first_slice_ + slices_at_a_time, slices_)) return;
-  if (++step_ == pass_.schedule->steps.size()) {
-    step_ = 0;
-    first_slice_ += slices_at_a_time;
-  }
-  slice_ = first_slice_;
-}
-
-std::span<std::byte> Engine::place_of(int block, std::size_t slice) const {
-  return piece_of(piece_of(pass_.bytes, static_cast<std::size_t>(block), pass_.block_bytes), slice,
-                  slice_bytes_);
-}
-
-// Places are compared by number, not by address. An empty block thus keeps its order too, and no rank passes
-// a message on before it has checked the signature of the one that came before.
-bool Engine::place_is_busy(std::size_t index) const {
-  const Operation& later = at(index);
-  for (std::size_t earlier_index = oldest_; earlier_index < index; ++earlier_index) {
-    const Operation& earlier = at(earlier_index);
-    if (earlier.phase == Phase::settled || earlier.slice != later.slice ||
-        earlier.step.block != later.step.block)
-      continue;
-    if (earlier.step.action != send) return true;
-    if (later.step.action != send && earlier.transfer.state != Transfer::State::done) return true;
-  }
-  return false;
-}
-
-bool Engine::settle_all() {
+bool Engine::advance_all() {
   // A message that is too long breaks its link, so a mismatch is looked for before any failure is believed.
   bool moved = false;
   const Operation* failed = nullptr;
-  for (std::size_t index = oldest_; index < issued_ && !stuck_; ++index) {
-    moved |= settle(index);
+  for (std::size_t index = oldest_; index < admitted_ && !stuck_; ++index) {
+    moved |= advance(index);
     if (at(index).transfer.state == Transfer::State::failed) failed = &at(index);
   }
-  if (failed != nullptr && !std::exchange(stuck_, true)) {
-    peers_.report_broken_link(failed->step.peer, failed->link->failure());
-  }
-  while (oldest_ < issued_ && at(oldest_).phase == Phase::settled) ++oldest_;
+  if (failed != nullptr && !std::exchange(stuck_, true))
+    peers_.report_broken_link(failed->message.peer, failed->connection->link->failure());
+  while (oldest_ < admitted_ && at(oldest_).phase == Phase::settled) ++oldest_;
   return moved;
 }
 
-bool Engine::settle(std::size_t index) {
+bool Engine::advance(std::size_t index) {
   Operation& operation = at(index);
-  const Transfer& transfer = operation.transfer;
-  const bool has_ended =
-      transfer.state == Transfer::State::done || transfer.state == Transfer::State::too_long;
-  if (operation.phase == Phase::settled || !has_ended) return false;
-
-  operation.staged |= transfer.staged;
-  if (operation.step.action != send) {
-    const Phase before = operation.phase;
-    if (before == Phase::moving && !check(operation)) return false;
-    if (!(ferry_ == nullptr ? land_on_host(index) : land_on_gpu(index))) return operation.phase != before;
+  const Phase before = operation.phase;
+  const bool sends = operation.message.action == send;
+  if (operation.phase == Phase::waiting && load(index)) operation.phase = Phase::loading;
+  if (operation.phase == Phase::loading && post(index)) operation.phase = Phase::moving;
+  if (operation.phase == Phase::moving) {
+    const Transfer::State state = operation.transfer.state;
+    if (state != Transfer::State::done && state != Transfer::State::too_long) return before != Phase::moving;
+    operation.staged |= operation.transfer.staged;
+    if (!sends && !check(operation)) return false;
+    operation.phase = Phase::arrived;
   }
-  count(operation);
-  operation.phase = Phase::settled;
+  if (operation.phase >= Phase::arrived && operation.phase < Phase::settled &&
+      (sends || (ferry_ == nullptr ? land_on_host(index) : land_on_gpu(index))))
+    settle(operation);
+  return operation.phase != before;
+}
+
+Engine::Clearance Engine::clearance_of(std::size_t index) const {
+  Clearance clearance = Clearance::free;
+  for (std::uint32_t rivals = at(index).rivals; rivals != 0; rivals &= rivals - 1) {
+    const std::size_t earlier = index - static_cast<std::size_t>(std::countr_zero(rivals));
+    if (earlier < oldest_ || at(earlier).phase == Phase::settled) continue;
+    if (at(earlier).message.action != send || at(earlier).phase != Phase::moving) return Clearance::blocked;
+    clearance = Clearance::being_sent;
+  }
+  return clearance;
+}
+
+// A reduce lands in scratch, and can so be posted early, unless its link shows the bytes in place. Then it is
+// worth waiting for the block, but not for a send of it, which may itself wait for the peer's same reduce.
+bool Engine::load(std::size_t index) {
+  Operation& operation = at(index);
+  const Message& message = operation.message;
+  operation.connection = connection_to(message.peer);
+  if (operation.connection == nullptr) return false;
+  const Connection& connection = *operation.connection;
+  const Clearance clearance = clearance_of(index);
+  const bool can_read = connection.capabilities.shows_in_place && ferry_ == nullptr;
+  if (message.action == reduce ? can_read && clearance == Clearance::blocked : clearance != Clearance::free)
+    return false;
+
+  const Allocation* allocation = (message.action == send ? pass().source : pass().target).allocation;
+  const std::size_t widest = message.place.size() * pass().widening;
+  Transfer& transfer = operation.transfer;
+  transfer.bytes = pass().is_rehearsal ? std::span<std::byte>{} : message.place;
+  transfer.registration = allocation == nullptr || pass().is_rehearsal
+                              ? nullptr
+                              : allocation->registrations[connection.carrier].get();
+  transfer.reader = nullptr;
+  transfer.envelope = envelope_of(message);
+  transfer.may_be_on_device = false;
+  if (message.action == reduce) {
+    transfer.bytes = {message.place.data(), widest};  // only its size counts
+  } else if (message.is_partial && partials_ != nullptr) {
+    transfer.bytes = {partial_of(message), widest};
+    transfer.registration = ferry_ != nullptr ? nullptr : room_for_partials_.registration_for(connection);
+  }
+  operation.staged =
+      ferry_ != nullptr && ferry_->load(index % window_size, message.action, connection, transfer);
+  if (message.action != reduce || ferry_ != nullptr) return true;
+  if (can_read && clearance == Clearance::free) {
+    transfer.reader = &operation;
+  } else {
+    if (spare_scratch_.empty()) spare_scratch_.push_back(std::make_unique<Workspace>());
+    operation.scratch = std::move(spare_scratch_.back());
+    spare_scratch_.pop_back();
+    transfer.bytes = {operation.scratch->reserve(max_slice_bytes), widest};
+    transfer.registration = operation.scratch->registration_for(connection);
+  }
   return true;
+}
+
+bool Engine::post(std::size_t index) {
+  Operation& operation = at(index);
+  const std::size_t ahead = index - operation.follows;
+  if (ahead != index && ahead >= oldest_ && at(ahead).phase < Phase::moving) return false;
+  if (ferry_ != nullptr && ferry_->is_busy(index % window_size)) return false;
+  Link& link = *operation.connection->link;
+  operation.message.action == send ? link.send(operation.transfer) : link.receive(operation.transfer);
+  return true;
+}
+
+// Whether a reduce brings an input or a partial result shows in its length alone.
+bool Engine::check(const Operation& operation) {
+  const Transfer& transfer = operation.transfer;
+  const Envelope expected = envelope_of(operation.message);
+  const bool fits = transfer.length == transfer.bytes.size() ||
+                    (operation.message.action == reduce && transfer.length == operation.message.place.size());
+  if (transfer.envelope == expected && fits) return true;
+  stuck_ = true;
+  if (transfer.envelope == expected) {
+    peers_.report_broken_link(operation.message.peer, "a message had the wrong length");
+  } else {
+    peers_.report_mismatch(operation.message.peer, std::bit_cast<Signature>(expected),
+                           std::bit_cast<Signature>(transfer.envelope));
+  }
+  return false;
 }
 
 // These two return whether what has arrived is now in its place.
 bool Engine::land_on_host(std::size_t index) {
   Operation& operation = at(index);
   if (!operation.scratch) return true;
-  if (place_is_busy(index)) return false;
-  combiner_for(operation)(operation.place.data(), operation.transfer.bytes.data(), operation.place.size());
+  if (clearance_of(index) != Clearance::free) return false;
+  operation.read(0, operation.transfer.bytes.first(operation.transfer.length));
   spare_scratch_.push_back(std::move(operation.scratch));
   return true;
 }
@@ -227,42 +286,72 @@ bool Engine::land_on_host(std::size_t index) {
 bool Engine::land_on_gpu(std::size_t index) {
   Operation& operation = at(index);
   const std::size_t slot = index % window_size;
-  if (operation.phase == Phase::moving) {
+  if (operation.phase == Phase::arrived) {
+    operation.transfer.bytes = operation.transfer.bytes.first(operation.transfer.length);
     operation.phase = Phase::fencing;
-    if (ferry_->needs_fence(slot)) operation.link->fence(operation.transfer);
+    if (ferry_->needs_fence(slot)) operation.connection->link->fence(operation.transfer);
   }
   if (operation.phase == Phase::fencing) {
-    if (operation.transfer.state != Transfer::State::done || place_is_busy(index)) return false;
+    if (operation.transfer.state != Transfer::State::done || clearance_of(index) != Clearance::free)
+      return false;
     operation.phase = Phase::landing;
-    ferry_->unload(slot, combiner_for(operation).incoming_first);
+    operation.message.action == reduce
+        ? ferry_->reduce(slot, merge_of(operation, 0, operation.transfer.bytes))
+        : ferry_->unload(slot);
   }
   return !ferry_->is_busy(slot);
 }
 
-void Engine::count(const Operation& operation) {
+void Engine::settle(Operation& operation) {
+  operation.phase = Phase::settled;
   add(counters_.operations, 1);
-  if (call_ == nullptr) return;
-  add(operation.step.action == send ? counters_.sent_bytes : counters_.received_bytes,
-      operation.place.size());
-  if (operation.staged) add(counters_.staged_bytes, operation.place.size());
+  if (!is_payload_) return;
+  const bool sends = operation.message.action == send;
+  const std::uint64_t bytes = sends ? operation.transfer.bytes.size() : operation.transfer.length;
+  add(sends ? counters_.sent_bytes : counters_.received_bytes, bytes);
+  if (operation.staged) add(counters_.staged_bytes, bytes);
 }
 
-bool Engine::check(const Operation& operation) {
-  const Transfer& transfer = operation.transfer;
-  if (transfer.envelope == envelope_ && transfer.length == operation.place.size()) return true;
-  stuck_ = true;
-  if (transfer.envelope == envelope_) {
-    peers_.report_broken_link(operation.step.peer, "a message had the wrong length");
-  } else {
-    peers_.report_mismatch(operation.step.peer, std::bit_cast<Signature>(envelope_),
-                           std::bit_cast<Signature>(transfer.envelope));
+Envelope Engine::envelope_of(const Message& message) const {
+  Signature signature = signature_;
+  if (pass().is_pairwise) {
+    const Layout& layout = message.action == send ? pass().source : pass().target;
+    signature.count = layout.of(message.blocks).size() / arithmetic_->element_bytes;
   }
-  return false;
+  return std::bit_cast<Envelope>(signature);
+}
+
+std::byte* Engine::partial_of(const Message& message) const {
+  return partials_ == nullptr ? message.place.data() : partials_ + message.partial_offset;
 }
 
 // Two ranks that combine the same pair of values get the same bits, even from NaNs and zeros of either sign.
-Combiner Engine::combiner_for(const Operation& operation) const {
-  return {.function = reducer_, .incoming_first = operation.step.peer < rank_};
+Merge Engine::merge_of(const Operation& operation, std::size_t offset,
+                       std::span<const std::byte> piece) const {
+  const Message& message = operation.message;
+  const std::size_t widening = pass().widening;
+  const bool is_wide = operation.transfer.length > message.place.size();
+  const std::size_t start = is_wide ? offset / widening : offset;
+  std::byte* values = message.place.data() + start;
+  std::byte* partial = partials_ == nullptr ? values : partial_of(message) + start * widening;
+  Merge merge{
+      .out = message.completes ? values : partial,
+      .left = message.is_partial ? partial : values,
+      .right = piece.data(),
+      .count = piece.size() >> std::countr_zero(arithmetic_->element_bytes * (is_wide ? widening : 1)),
+      .left_is_partial = message.is_partial,
+      .right_is_partial = is_wide,
+      .completes = message.completes,
+      .ranks = planner_.topology().size};
+  if (message.peer < planner_.topology().rank) {
+    std::swap(merge.left, merge.right);
+    std::swap(merge.left_is_partial, merge.right_is_partial);
+  }
+  return merge;
+}
+
+void Engine::Operation::read(std::size_t offset, std::span<const std::byte> piece) {
+  if (!piece.empty()) engine->arithmetic_->merge(engine->merge_of(*this, offset, piece));
 }
 
 }  // namespace gradwire

@@ -4,16 +4,16 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "base/mapping.hpp"
 #include "cluster/session.hpp"
 #include "collective/call.hpp"
+#include "collective/itinerary.hpp"
 #include "collective/planner.hpp"
+#include "collective/workspace.hpp"
 
 namespace gradwire {
 
@@ -21,9 +21,8 @@ class Ferry;
 
 /// Runs one call at a time, whatever its schedule. It is polled, and owns no thread, clock or socket.
 ///
-/// Pipelining lives here alone. Blocks are cut into slices, and the schedule runs on a few slices at a time.
-/// Like a processor, the engine issues the resulting operations in order, and holds one back only while an
-/// earlier one still uses the same bytes.
+/// Like a processor, it takes a window of messages in order and carries them out in any order. One is held
+/// back only while an earlier one uses the same bytes, or has yet to go to the same link.
 class Engine {
  public:
   /// What the engine needs from the job. After a report it makes no more progress, and waits to be cancelled.
@@ -33,6 +32,7 @@ class Engine {
     /// Nothing while the link is being made.
     virtual std::optional<Connection> take_connection(int peer) = 0;
     virtual void report_broken_link(int peer, const std::string& reason) = 0;
+    /// `theirs` came with a message, and `own` is what should have.
     virtual void report_mismatch(int peer, const Signature& own, const Signature& theirs) = 0;
   };
 
@@ -44,10 +44,15 @@ class Engine {
     std::atomic<std::uint64_t> staged_bytes{0};
   };
 
-  Engine(int rank, int size, bool all_share_memory, Peers& peers);
+  Engine(Topology topology, Peers& peers);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
 
   /// A call on a GPU's memory needs a ferry, and all ranks must be known to have made the same one.
   void begin(const Call& call, Ferry* ferry = nullptr);
+
+  /// Compares the counts of a pairwise call between all ranks, and touches no buffer.
+  void begin_rehearsal(const Call& call);
 
   /// Compares the signature with every other rank's, and sums `bytes` over them. These are not payload.
   void begin_exchange(const Signature& signature, std::span<std::byte> bytes = {});
@@ -55,85 +60,91 @@ class Engine {
   /// Returns whether anything happened.
   bool progress();
   void watch(WaitSet& reasons);
-  [[nodiscard]] bool finished() const { return pass_.schedule == nullptr; }
+  [[nodiscard]] bool finished() const { return plan_.front() == nullptr; }
 
-  /// Drops all links for good. Afterwards nothing touches the call or its buffer.
+  /// Drops all links for good. Afterwards nothing touches the call or its buffers.
   void cancel();
 
   [[nodiscard]] const Counters& counters() const { return counters_; }
 
  private:
-  /// Room for one slice, registered with each carrier when that first needs it.
-  struct Scratch {
-    const Registration* registration_for(const Connection& connection);
+  /// An operation goes through these in turn. Only what arrives for a GPU is fenced and lands.
+  enum class Phase : std::uint8_t { waiting, loading, moving, arrived, fencing, landing, settled };
 
-    Mapping memory{max_slice_bytes};
-    std::map<std::size_t, std::unique_ptr<Registration>> registrations;
-  };
+  /// A message on its way. As a Reader, it reduces what arrives where the link has it.
+  struct Operation final : Reader {
+    void read(std::size_t offset, std::span<const std::byte> piece) override;
 
-  /// What arrives for a GPU goes through all of them; other operations only move.
-  enum class Phase : std::uint8_t { moving, fencing, landing, settled };
-
-  /// One step on one slice.
-  struct Operation {
-    Step step{};
-    std::size_t slice = 0;
-    std::span<std::byte> place;
-    Link* link = nullptr;
-    Transfer transfer;
-    /// Where a reduce lands that the link cannot, or may not yet, combine in place.
-    std::unique_ptr<Scratch> scratch;
-    bool staged = false;
+    const Engine* engine = nullptr;
+    Message message;
+    const Connection* connection = nullptr;
     Phase phase = Phase::settled;
+    bool staged = false;
+    /// Bit k stands for the operation k places earlier. These use the same bytes.
+    std::uint32_t rivals = 0;
+    /// How many places earlier the last one for the same link and direction is, or zero.
+    std::uint32_t follows = 0;
+    Transfer transfer;
+    /// Where a reduce lands that cannot be done as it arrives.
+    std::unique_ptr<Workspace> scratch;
   };
 
-  void begin_pass(const Pass& pass);
-  Connection* connection_to(int peer);
-  bool issue_next();
-  void prepare(std::size_t index, const Connection& connection, bool place_is_busy);
-  bool post_next();
-  void move_cursor();
-  [[nodiscard]] std::span<std::byte> place_of(int block, std::size_t slice) const;
-  [[nodiscard]] bool place_is_busy(std::size_t index) const;
-  bool settle_all();
-  bool settle(std::size_t index);
+  /// How an operation stands with its rivals.
+  enum class Clearance : std::uint8_t { free, being_sent, blocked };
+
+  void start(const Signature& signature, const Plan& plan);
+  void begin_pass();
+  void ask_for_links();
+  void copy_own_block();
+  void end_pass();
+  const Connection* connection_to(int peer);
+
+  bool admit_next();
+  bool advance_all();
+  bool advance(std::size_t index);
+  [[nodiscard]] Clearance clearance_of(std::size_t index) const;
+  bool load(std::size_t index);
+  bool post(std::size_t index);
+  bool check(const Operation& operation);
   bool land_on_host(std::size_t index);
   bool land_on_gpu(std::size_t index);
-  void count(const Operation& operation);
-  bool check(const Operation& operation);
-  [[nodiscard]] Combiner combiner_for(const Operation& operation) const;
+  void settle(Operation& operation);
+
+  [[nodiscard]] Envelope envelope_of(const Message& message) const;
+  [[nodiscard]] std::byte* partial_of(const Message& message) const;
+  [[nodiscard]] Merge merge_of(const Operation& operation, std::size_t offset,
+                               std::span<const std::byte> piece) const;
   template <class Visitor>
   void for_each_busy_link(Visitor visit);
 
+  [[nodiscard]] const Pass& pass() const { return *plan_.front(); }
   Operation& at(std::size_t index) { return window_[index % window_size]; }
   [[nodiscard]] const Operation& at(std::size_t index) const { return window_[index % window_size]; }
 
-  int rank_;
   Peers& peers_;
   Planner planner_;
   Counters counters_;
   bool stuck_ = false;
 
-  const Call* call_ = nullptr;  // null in an exchange
+  Signature signature_{};
+  const Arithmetic* arithmetic_ = nullptr;
   Ferry* ferry_ = nullptr;
-  Envelope envelope_{};
-  Combiner::Function reducer_ = nullptr;
-  Pass pass_;
-  Pass next_pass_;
+  bool is_payload_ = false;
+  /// The pass under way comes first.
+  Plan plan_{};
+  Itinerary itinerary_;
+  bool has_more_ = false;
+  /// The last schedule whose links were asked for.
+  const Schedule* linked_ = nullptr;
+  /// Null if partial reductions lie in their blocks.
+  std::byte* partials_ = nullptr;
 
-  // The next operation to issue: `step_` on `slice_`, in the group that starts at `first_slice_`.
-  std::size_t slices_ = 0;
-  std::size_t slice_bytes_ = 0;
-  std::size_t first_slice_ = 0;
-  std::size_t step_ = 0;
-  std::size_t slice_ = 0;
-
-  // Operations from `oldest_` up to `issued_` are under way. Those before `posted_` are with their links.
+  // Operations from `oldest_` up to `admitted_` are under way.
   std::array<Operation, window_size> window_;
   std::size_t oldest_ = 0;
-  std::size_t posted_ = 0;
-  std::size_t issued_ = 0;
-  std::vector<std::unique_ptr<Scratch>> spare_scratch_;
+  std::size_t admitted_ = 0;
+  Workspace room_for_partials_;
+  std::vector<std::unique_ptr<Workspace>> spare_scratch_;
 
   std::vector<Connection> connections_;  // last, so that links are drained before their buffers go
 };

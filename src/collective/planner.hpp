@@ -1,56 +1,56 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <span>
+#include <unordered_map>
+#include <vector>
 
+#include "base/mapping.hpp"
 #include "collective/call.hpp"
-#include "collective/schedule.hpp"
+#include "collective/method.hpp"
+#include "collective/pass.hpp"
+#include "collective/reduce.hpp"
 
 namespace gradwire {
 
-/// Blocks and slices are cut at multiples of this.
-inline constexpr std::size_t cache_line = 64;
-inline constexpr std::size_t max_slice_bytes = std::size_t{256} << 10;
-inline constexpr std::size_t slices_at_a_time = 4;
-/// The operations that may be under way: at least the sends and receives of one round, or ranks could wait
-/// for one another to make room.
-inline constexpr std::size_t window_size = 4 * slices_at_a_time;
+/// The passes of a call, which run in turn. The second may be null.
+using Plan = std::array<const Pass*, 2>;
 
-/// A schedule laid over bytes. Block b starts at b * block_bytes; the last blocks may be short or empty.
-struct Pass {
-  const Schedule* schedule = nullptr;
-  std::span<std::byte> bytes;
-  std::size_t block_bytes = 0;
-};
-
-/// The passes of a call, which run in turn. Either may have no schedule.
-struct Plan {
-  /// Lets every rank's signature reach every other, where the main pass does not do that anyway.
-  Pass agreement;
-  Pass main;
-};
-
-/// Chooses the algorithm for a call. The choice rests only on what all ranks have in common.
+/// Lays a call's schedule over its buffers. Schedules are kept, so only the first call of a kind allocates.
+///
+/// No call may succeed before every rank's signature has reached it. Where the payload does not see to that,
+/// the plan has a barrier.
 class Planner {
  public:
-  Planner(int rank, int size, bool all_share_memory);
+  explicit Planner(Topology topology);
 
-  /// Valid until the next plan.
-  Plan plan(const Call& call);
+  // Each plan is valid until the next.
 
-  /// An allreduce over the links that a barrier has too.
-  [[nodiscard]] Pass exchange(std::span<std::byte> bytes) const { return {&doubling_, bytes, bytes.size()}; }
+  Plan plan(const Call& call, const Arithmetic& arithmetic);
+
+  /// The messages of a pairwise call without their payload.
+  Plan rehearse(const Call& call);
+
+  /// A sum of bytes over the links that a barrier has too.
+  Plan exchange(std::span<std::byte> bytes);
+
+  [[nodiscard]] const Topology& topology() const { return topology_; }
 
  private:
-  int rank_;
-  int size_;
-  /// Up to this size, the number of rounds matters more than the bytes sent.
-  std::size_t small_bytes_;
-  Schedule doubling_;
-  Schedule ring_allreduce_;
-  Schedule reduce_scatter_;
-  Schedule allgather_;
-  Schedule broadcast_;
+  const Schedule& schedule_for(Collective collective, Method method, int root);
+  void lay_out(const Call& call, Method method, std::size_t element_bytes);
+  Layout in_blocks(const Operand& operand, std::size_t element_bytes, std::vector<std::size_t>& starts) const;
+
+  Topology topology_;
+  std::unordered_map<std::uint32_t, Schedule> schedules_;
+  Pass barrier_;
+  Pass main_;
+  std::vector<std::size_t> source_starts_;
+  std::vector<std::size_t> target_starts_;
+  /// All ranks' buffers of a call that takes one step.
+  Mapping inbox_;
 };
 
 }  // namespace gradwire

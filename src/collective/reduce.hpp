@@ -1,13 +1,25 @@
 #pragma once
 
-#include <gradwire/communicator.hpp>
+#include <cstddef>
+#include <span>
 
-#include "transport/transport.hpp"
+#include "collective/combine.hpp"
 
 namespace gradwire {
 
-/// The loop for `out[i] = op(left[i], right[i])` that suits this processor. `out` may be either operand.
-/// Integers wrap around, and min and max keep a NaN.
-Combiner::Function find_reducer(DType dtype, ReduceOp op);
+/// A reduction of one type by one op, with the loops that suit this processor. Integers wrap around, and min
+/// and max keep a NaN.
+struct Arithmetic {
+  static const Arithmetic& of(DType dtype, ReduceOp op);
+
+  /// Reduces `ranks` inputs of the size of `result`, which lie back to back, in their order.
+  void fold(const std::byte* inputs, int ranks, std::byte* room_for_partial,
+            std::span<std::byte> result) const;
+
+  void (*merge)(const Merge&) = nullptr;
+  std::size_t element_bytes = 1;
+  /// How many times larger a partial result is than an element.
+  std::size_t widening = 1;
+};
 
 }  // namespace gradwire

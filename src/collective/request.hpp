@@ -1,22 +1,26 @@
 #pragma once
 
-#include <cstddef>
-#include <span>
-
 #include "collective/call.hpp"
 
 namespace gradwire {
 
 /// A call as the user made it.
 struct Request {
+  /// The buffer that says of what type and on which device the call is.
+  [[nodiscard]] ConstBuffer lead() const {
+    return collective == Collective::gather ? ConstBuffer(input) : ConstBuffer(values);
+  }
+
   Collective collective;
-  Buffer values{nullptr, 0, DType::uint8};
+  Blocks<Buffer> values;
   Stream stream;
   ReduceOp op = ReduceOp::sum;
   int root = 0;
+  Blocks<ConstBuffer> input;
 };
 
-/// The buffer of a call among `size` ranks. Throws InvalidArgument if any argument cannot be used.
-std::span<std::byte> checked_bytes(const Request& request, const Signature& signature, int size);
+/// Fills in the call's buffers, and its signature but for sequence, collective and algorithm. Throws
+/// InvalidArgument if an argument cannot be used by this rank of `size`.
+void translate(const Request& request, int rank, int size, Call& call);
 
 }  // namespace gradwire

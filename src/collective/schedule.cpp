@@ -1,69 +1,58 @@
 #include "collective/schedule.hpp"
 
-#include <bit>
+#include <algorithm>
+#include <utility>
 
 namespace gradwire {
 namespace {
 
-using enum Step::Action;
+// All blocks of a leg are at the same stage, so its first speaks for them.
+bool holds_for(const std::vector<bool>& flags, const Leg& leg) {
+  return leg.count() > 0 && flags[leg.blocks.first];
+}
 
-int wrap(int value, int size) { return (value % size + size) % size; }
-
-// In each round a rank passes on the block that it got in the round before.
-Schedule around_ring(int rank, int size, int first_block, Step::Action on_arrival) {
-  Schedule schedule{.blocks = size};
-  for (int round = 0; round < size - 1; ++round) {
-    schedule.steps.push_back({send, wrap(rank + 1, size), wrap(first_block - round, size)});
-    schedule.steps.push_back({on_arrival, wrap(rank - 1, size), wrap(first_block - round - 1, size)});
-  }
-  return schedule;
+void set(std::vector<bool>& flags, const Leg& leg, bool value) {
+  for (const BlockRange range : {leg.blocks, leg.wrapped})
+    std::fill_n(flags.begin() + range.first, range.count, value);
 }
 
 }  // namespace
 
-Schedule ring_reduce_scatter(int rank, int size) { return around_ring(rank, size, rank - 1, reduce); }
-
-Schedule ring_allgather(int rank, int size) { return around_ring(rank, size, rank, receive); }
-
-Schedule ring_allreduce(int rank, int size) {
-  Schedule schedule = ring_reduce_scatter(rank, size);
-  for (const Step& step : ring_allgather(rank, size).steps) schedule.steps.push_back(step);
+Schedule reversed(Schedule schedule) {
+  std::ranges::reverse(schedule.rounds);
+  for (Round& round : schedule.rounds) round = {.send = round.receive, .receive = round.send};
   return schedule;
 }
 
-// A rank beyond the largest power of two hands its values to a deputy below it, and gets the result back.
-Schedule doubling_allreduce(int rank, int size) {
-  const auto core = static_cast<int>(std::bit_floor(static_cast<unsigned>(size)));
-  if (rank >= core) return {.steps = {{send, rank - core, 0}, {receive, rank - core, 0}}};
+Schedule there_and_back(Schedule schedule) {
+  for (const Round& round : reversed(schedule).rounds) schedule.rounds.push_back(round);
+  return schedule;
+}
 
-  Schedule schedule;
-  const bool is_deputy = rank + core < size;
-  if (is_deputy) schedule.steps.push_back({reduce, rank + core, 0});
-  for (int bit = 1; bit < core; bit *= 2) {
-    schedule.steps.push_back({send, rank ^ bit, 0});
-    schedule.steps.push_back({reduce, rank ^ bit, 0});
+void append(Schedule& whole, const Schedule& part, std::span<const int> members, int first_block) {
+  for (Round round : part.rounds) {
+    for (Leg* leg : {&round.send, &round.receive}) {
+      leg->peer = members[leg->peer];
+      leg->blocks.first += first_block;
+      leg->wrapped.first += first_block;
+    }
+    whole.rounds.push_back(round);
   }
-  if (is_deputy) schedule.steps.push_back({send, rank + core, 0});
-  return schedule;
 }
 
-Schedule tree_broadcast(int rank, int size, int root) {
-  Schedule schedule;
-  const int place = wrap(rank - root, size);
-  for (int reached = 1; reached < size; reached *= 2) {
-    if (place >= reached && place < 2 * reached)
-      schedule.steps.push_back({receive, wrap(rank - reached, size), 0});
-    if (place < reached && place + reached < size)
-      schedule.steps.push_back({send, wrap(rank + reached, size), 0});
+Schedule with_stages(Schedule schedule, BlockRange results) {
+  std::vector<bool> is_result(schedule.blocks);
+  set(is_result, {.blocks = results}, true);
+  for (auto round = schedule.rounds.rbegin(); round != schedule.rounds.rend(); ++round) {
+    round->completes = round->reduces && holds_for(is_result, round->receive);
+    set(is_result, round->receive, false);
   }
-  return schedule;
-}
-
-Schedule chain_broadcast(int rank, int size, int root) {
-  Schedule schedule;
-  const int next = wrap(rank + 1, size);
-  if (rank != root) schedule.steps.push_back({receive, wrap(rank - 1, size), 0});
-  if (next != root) schedule.steps.push_back({send, next, 0});
+  std::vector<bool> is_partial(schedule.blocks);
+  for (Round& round : schedule.rounds) {
+    round.send.is_partial = holds_for(is_partial, round.send);
+    round.receive.is_partial = round.reduces && holds_for(is_partial, round.receive);
+    set(is_partial, round.receive, round.reduces && !round.completes);
+  }
   return schedule;
 }
 

@@ -1,51 +1,64 @@
 #pragma once
 
-// Collectives as data. Each function says what one rank does, and knows nothing of bytes, links or time.
+// Collectives as data. A schedule says what one rank does, and knows nothing of bytes, links or time.
 
-#include <cstdint>
+#include <span>
 #include <vector>
 
 namespace gradwire {
 
-struct Step {
-  enum class Action : std::uint8_t {
-    send,
-    receive,  ///< Overwrites the block.
-    reduce,   ///< Receives, and combines with the block. The lower rank's operand comes first.
-  };
+struct BlockRange {
+  [[nodiscard]] int end() const { return first + count; }
+  [[nodiscard]] bool overlaps(BlockRange other) const { return first < other.end() && other.first < end(); }
 
-  Action action;
-  int peer;
-  int block;
+  int first = 0;
+  int count = 0;
 };
 
-/// Steps on a buffer that is cut into `blocks`. The result is as if they ran one by one, with a send taking
-/// its block at once. The engine overlaps all steps that do not touch the same bytes.
+/// The blocks that go to a peer or come from it. With no blocks, nothing does.
+struct Leg {
+  [[nodiscard]] int count() const { return blocks.count + wrapped.count; }
+
+  int peer = 0;
+  BlockRange blocks;
+  /// The rest of a range that runs past the last block and goes on at the first.
+  BlockRange wrapped;
+  /// Here the blocks hold an unfinished reduction, and not an input or a result.
+  bool is_partial = false;
+};
+
+/// A send and a receive at once. The send takes its blocks before the receive changes any.
+struct Round {
+  Leg send;
+  Leg receive;
+  /// What arrives is combined with the blocks, the lower rank's operand first. Otherwise it overwrites them.
+  bool reduces = false;
+  /// This reduction is the blocks' last.
+  bool completes = false;
+};
+
+/// Rounds on a buffer that is cut into `blocks`. The result is as if they ran one by one, but the engine
+/// overlaps all that do not touch the same bytes.
 ///
-/// A send may wait for its receive. So that no cycle of waits can form, a send and the receive that it meets
-/// belong to the same round of the algorithm, and no round overwrites a block that it sends.
+/// A send may wait for its receive. So that no cycle of waits can form, the rounds of all ranks can be
+/// numbered so that each send has the number of the receive that it meets.
 struct Schedule {
   int blocks = 1;
-  std::vector<Step> steps;
+  std::vector<Round> rounds;
 };
 
-/// Leaves the reduction of block `rank` on each rank.
-Schedule ring_reduce_scatter(int rank, int size);
+/// The same messages backwards, as copies. That makes a broadcast of a reduce, an allgather of a
+/// reduce-scatter, and a scatter of a gather.
+Schedule reversed(Schedule schedule);
 
-/// Spreads block `rank` of each rank to all.
-Schedule ring_allgather(int rank, int size);
+/// A reduce or reduce-scatter and then its reverse, which is an allreduce.
+Schedule there_and_back(Schedule schedule);
 
-/// The two above, in turn. No allreduce sends fewer bytes, but it takes 2 (size - 1) rounds.
-Schedule ring_allreduce(int rank, int size);
+/// Appends a schedule among `members`, which numbers them by their places there, on the blocks from
+/// `first_block` on.
+void append(Schedule& whole, const Schedule& part, std::span<const int> members, int first_block = 0);
 
-/// Recursive doubling: about log2(size) rounds, in each of which the whole buffer travels. On an empty buffer
-/// it is a barrier.
-Schedule doubling_allreduce(int rank, int size);
-
-/// A binomial tree: log2(size) rounds, but the root sends the buffer in each.
-Schedule tree_broadcast(int rank, int size, int root);
-
-/// Each rank passes the buffer to the next. Pipelined, it takes hardly longer than one transfer.
-Schedule chain_broadcast(int rank, int size, int root);
+/// Sets `is_partial` and `completes` in a whole schedule that leaves this rank the reduction of `results`.
+Schedule with_stages(Schedule schedule, BlockRange results);
 
 }  // namespace gradwire

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <cstdint>
 
 #include "cluster/session.hpp"
@@ -22,8 +24,13 @@ class SessionLinks final : public Engine::Peers {
   }
 
   void report_mismatch(int peer, const Signature& own, const Signature& theirs) override {
-    session_.raise(
-        different_calls(session_.config().identity.rank, own.text(), group_.job_rank(peer), theirs.text()));
+    const int self = session_.config().identity.rank;
+    const int other = group_.job_rank(peer);
+    if (own.text() != theirs.text())
+      return session_.raise(different_calls(self, own.text(), other, theirs.text()));
+    session_.raise({.kind = Fault::Kind::mismatch,
+                    .message = fmt::format("in {}, rank {} sends {} elements to rank {}, which expects {}",
+                                           own.text(), other, theirs.count, self, own.count)});
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <functional>
 #include <numeric>
 
+#include "base/dtype.hpp"
 #include "base/placement.hpp"
 #include "base/settings.hpp"
 #include "kernels/backend.hpp"
@@ -30,6 +31,7 @@ Tensor make_tensor(Device device, const Shape& shape, Layout layout, DType dtype
 }
 
 Tensor make_tensor_at(Storage storage, const Shape& shape, DType dtype) {
+  if (is_half(dtype)) refuse_dtype(dtype);
   return Tensor(std::make_shared<Tensor::Impl>(
       Tensor::Impl{shape, dtype, Layout::row_major, std::make_shared<Storage>(std::move(storage))}));
 }

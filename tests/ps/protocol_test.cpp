@@ -119,7 +119,7 @@ class Job {
 
   std::pair<Connection, Connection> link() {
     auto [near, far] = testing::SimulatedLink::make_pair(random_);
-    const Capabilities capabilities{.combines = draw(2) == 0, .bypasses_kernel = draw(2) == 0};
+    const Capabilities capabilities{.shows_in_place = draw(2) == 0, .bypasses_kernel = draw(2) == 0};
     return {Connection{.link = std::move(near), .capabilities = capabilities},
             Connection{.link = std::move(far), .capabilities = capabilities}};
   }

@@ -266,24 +266,8 @@ TEST_CASE("messages that wait for their receives do not hold up the other direct
   }
 }
 
-TEST_CASE("a transport that says it combines does so, with the operands in order") {
-  if (!open_candidate(0)->capabilities().combines) return;
-  const auto subtract = [](std::byte* out, const std::byte* left, const std::byte* right, std::size_t bytes) {
-    for (std::size_t i = 0; i < bytes; ++i) out[i] = std::byte(int(left[i]) - int(right[i]));
-  };
-  Bytes sent(100'000, std::byte{9});
-  Bytes own(100'000, std::byte{2});
-  Transfer send{.bytes = sent};
-  Transfer receive{.bytes = own, .combiner = {subtract, true}};
-  const OpenLink pair;
-  pair.dialler->send(send);
-  pair.acceptor->receive(receive);
-  pair.finish({&send, &receive});
-  CHECK(std::ranges::count(own, std::byte{7}) == 100'000);
-}
-
-TEST_CASE("a transport that says it combines shows a reader each byte once, and writes none") {
-  if (!open_candidate(0)->capabilities().combines) return;
+TEST_CASE("a transport that says so shows a reader each byte once, and writes none") {
+  if (!open_candidate(0)->capabilities().shows_in_place) return;
   struct Collector final : Reader {
     void read(std::size_t offset, std::span<const std::byte> piece) override {
       if (offset == seen.size()) seen.insert(seen.end(), piece.begin(), piece.end());

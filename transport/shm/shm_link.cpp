@@ -244,8 +244,6 @@ class ShmLink final : public Link {
   static void absorb(Transfer& transfer, std::span<const std::byte> piece) {
     if (transfer.reader != nullptr) {
       transfer.reader->read(transfer.cursor, piece);
-    } else if (transfer.combiner.function != nullptr) {
-      transfer.combiner(transfer.bytes.data() + transfer.cursor, piece.data(), piece.size());
     } else {
       std::ranges::copy(piece, transfer.bytes.data() + transfer.cursor);
     }

@@ -33,7 +33,7 @@ class ShmTransport final : public Transport {
  public:
   [[nodiscard]] std::string_view name() const override { return "shm"; }
   [[nodiscard]] Capabilities capabilities() const override {
-    return {.same_host_only = true, .combines = true};
+    return {.same_host_only = true, .shows_in_place = true};
   }
 
   std::unique_ptr<Listener> listen() override {

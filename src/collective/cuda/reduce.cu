@@ -2,64 +2,87 @@
 
 #include "base/cuda/launch.cuh"
 #include "base/dtype.hpp"
-#include "collective/combine.hpp"
 #include "collective/cuda/reduce.hpp"
 
 namespace gradwire::cuda {
 
-/// Each thread takes 16 bytes at once, or one of the elements that are left over.
-template <class T>
-struct CombineSlices {
+/// Each thread takes 16 bytes of elements at once, or one of those that are left over.
+template <ReduceOp Op, class T>
+struct MergeSlices {
+  using Wide = Partial<Op, T>;
   static constexpr int threads = 256;
-  static constexpr std::size_t width = 16 / sizeof(T);
-  struct alignas(16) Pack {
-    T values[width];  // NOLINT(*-avoid-c-arrays)
+  static constexpr std::size_t alignment = 16;
+  static constexpr std::size_t width = alignment / sizeof(T);
+
+  template <class Item, std::size_t Count>
+  struct alignas(Count == 1 ? sizeof(Item) : alignment) Pack {
+    Item values[Count];  // NOLINT(*-avoid-c-arrays)
   };
 
   __device__ void operator()() const {
     const std::size_t thread = std::size_t{blockIdx.x} * threads + threadIdx.x;
     if (thread < packs) {
-      Pack result = reinterpret_cast<const Pack*>(own)[thread];
-      const Pack other = reinterpret_cast<const Pack*>(incoming)[thread];
-      for (std::size_t lane = 0; lane < width; ++lane)
-        result.values[lane] = merge(result.values[lane], other.values[lane]);
-      reinterpret_cast<Pack*>(own)[thread] = result;
-    } else if (const std::size_t index = packs * width + (thread - packs); index < count) {
-      own[index] = merge(own[index], incoming[index]);
+      merge_pack<width>(thread);
+    } else if (const std::size_t index = packs * width + (thread - packs); index < merge.count) {
+      merge_pack<1>(index);
     }
   }
 
-  // Memory is the limit, so a branch that all threads take alike costs less than a kernel for each op.
-  __device__ T merge(T mine, T theirs) const {
-    const T left = incoming_first ? theirs : mine;
-    const T right = incoming_first ? mine : theirs;
-    if (op == ReduceOp::sum) return combine<ReduceOp::sum>(left, right);
-    if (op == ReduceOp::product) return combine<ReduceOp::product>(left, right);
-    return op == ReduceOp::min ? combine<ReduceOp::min>(left, right) : combine<ReduceOp::max>(left, right);
+  // Memory is the limit, so branches that all threads take alike cost less than a kernel for each case.
+  template <std::size_t Count>
+  __device__ void merge_pack(std::size_t index) const {
+    Pack<Wide, Count> partial = load<Count>(merge.left, merge.left_is_partial, index);
+    const Pack<Wide, Count> right = load<Count>(merge.right, merge.right_is_partial, index);
+    for (std::size_t lane = 0; lane < Count; ++lane)
+      partial.values[lane] = combine<Op>(partial.values[lane], right.values[lane]);
+    if (!merge.completes) {
+      reinterpret_cast<Pack<Wide, Count>*>(merge.out)[index] = partial;
+      return;
+    }
+    Pack<T, Count> result;
+    for (std::size_t lane = 0; lane < Count; ++lane)
+      result.values[lane] = complete<Op, T>(partial.values[lane], merge.ranks);
+    reinterpret_cast<Pack<T, Count>*>(merge.out)[index] = result;
   }
 
-  T* own;
-  const T* incoming;
-  std::size_t count;
+  template <std::size_t Count>
+  __device__ static Pack<Wide, Count> load(const std::byte* from, bool is_partial, std::size_t index) {
+    if (is_partial) return reinterpret_cast<const Pack<Wide, Count>*>(from)[index];
+    const Pack<T, Count> inputs = reinterpret_cast<const Pack<T, Count>*>(from)[index];
+    Pack<Wide, Count> widened;
+    for (std::size_t lane = 0; lane < Count; ++lane)
+      widened.values[lane] = static_cast<Wide>(inputs.values[lane]);
+    return widened;
+  }
+
+  Merge merge;
   std::size_t packs;
-  ReduceOp op;
-  bool incoming_first;
 };
 
 namespace {
 
-struct Launcher {
+template <class T>
+struct LaunchOp {
+  template <ReduceOp Op>
+  void operator()() const {
+    using Kernel = MergeSlices<Op, T>;
+    const auto addresses = reinterpret_cast<std::uintptr_t>(merge.out) |
+                           reinterpret_cast<std::uintptr_t>(merge.left) |
+                           reinterpret_cast<std::uintptr_t>(merge.right);
+    const std::size_t packs = addresses % Kernel::alignment == 0 ? merge.count / Kernel::width : 0;
+    const std::size_t threads = packs + (merge.count - packs * Kernel::width);
+    launch(Kernel{merge, packs},
+           dim3(static_cast<unsigned>((threads + Kernel::threads - 1) / Kernel::threads)), stream);
+  }
+
+  const Merge& merge;
+  Stream stream;
+};
+
+struct LaunchType {
   template <class T>
   void operator()() const {
-    using Kernel = CombineSlices<T>;
-    const auto addresses = reinterpret_cast<std::uintptr_t>(reduction.own) |
-                           reinterpret_cast<std::uintptr_t>(reduction.incoming);
-    const std::size_t count = reduction.bytes / sizeof(T);
-    const std::size_t packs = addresses % sizeof(typename Kernel::Pack) == 0 ? count / Kernel::width : 0;
-    const std::size_t threads = packs + (count - packs * Kernel::width);
-    launch(Kernel{reinterpret_cast<T*>(reduction.own), reinterpret_cast<const T*>(reduction.incoming), count,
-                  packs, reduction.op, reduction.incoming_first},
-           dim3(static_cast<unsigned>((threads + Kernel::threads - 1) / Kernel::threads)), stream);
+    visit_op(reduction.op, LaunchOp<T>{reduction.merge, stream});
   }
 
   const GpuReduction& reduction;
@@ -70,5 +93,5 @@ struct Launcher {
 }  // namespace gradwire::cuda
 
 void gradwire::gradwire_gpu_reduce(const GpuReduction& reduction, Stream stream) {
-  visit_dtype(reduction.dtype, cuda::Launcher{reduction, stream});
+  visit_any_dtype(reduction.dtype, cuda::LaunchType{reduction, stream});
 }

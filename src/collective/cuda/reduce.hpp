@@ -1,19 +1,14 @@
 #pragma once
 
-#include <cstddef>
-
-#include <gradwire/communicator.hpp>
+#include "collective/combine.hpp"
 
 namespace gradwire {
 
-/// Combines `incoming`, which may be pinned memory, into `own`.
+/// An operand may be pinned memory.
 struct GpuReduction {
-  std::byte* own;
-  const std::byte* incoming;
-  std::size_t bytes;
+  Merge merge;
   DType dtype;
   ReduceOp op;
-  bool incoming_first;
 };
 
 /// The CUDA module's entry. It queues the kernel on the current GPU.

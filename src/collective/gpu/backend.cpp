@@ -111,7 +111,7 @@ bool GpuBackend::choose_carrier() {
 }
 
 void GpuBackend::hand_over() {
-  if (newest_->bytes.empty()) {
+  if (newest_->signature.count == 0 && newest_->signature.cut != Signature::pairwise) {
     stage_ = Stage::done;
   } else if (nccl_) {
     nccl_->push(*newest_);
@@ -151,7 +151,7 @@ bool GpuBackend::finish_oldest() {
 void GpuBackend::count_nccl(const Call& call) {
   const int rank = group_.rank;
   const int size = group_.size();
-  const std::size_t bytes = call.bytes.size();
+  const std::size_t bytes = call.values.bytes.size();
   if (call.signature.collective == Collective::broadcast) {
     nccl_sent_bytes_ += (rank + 1) % size == call.signature.root ? 0 : bytes;
     nccl_received_bytes_ += rank == call.signature.root ? 0 : bytes;

@@ -1,5 +1,6 @@
 #include "collective/gpu/ferry.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/module.hpp"
@@ -8,7 +9,7 @@
 namespace gradwire {
 namespace {
 
-using enum Step::Action;
+using Action = Message::Action;
 
 constexpr std::size_t pinned_bytes = window_size * max_slice_bytes;
 
@@ -24,29 +25,28 @@ Ferry::Ferry(Gpu& gpu, Stream stream)
 
 void Ferry::begin(const Call& call) {
   call_ = &call;
-  has_scratch_ = call.allocation && !call.allocation->scratch_is_taken.exchange(true);
+  has_scratch_ = call.values.allocation && !call.values.allocation->scratch_is_taken.exchange(true);
 }
 
 void Ferry::end() {
-  if (std::exchange(has_scratch_, false)) call_->allocation->scratch_is_taken = false;
+  if (std::exchange(has_scratch_, false)) call_->values.allocation->scratch_is_taken = false;
 }
 
-bool Ferry::load(std::size_t slot, Step::Action action, const Connection& connection, Transfer& transfer) {
+bool Ferry::load(std::size_t slot, Action action, const Connection& connection, Transfer& transfer) {
   Slot& own = slots_.at(slot);
-  own.action = action;
   own.place = transfer.bytes;
   own.dock = own.place.data();
-  own.is_pinned = transfer.registration == nullptr || (action == reduce && !has_scratch_);
+  own.is_pinned = transfer.registration == nullptr || (action == Action::reduce && !has_scratch_);
   (own.is_pinned ? went_pinned_ : went_direct_).store(true, std::memory_order_relaxed);
   if (own.is_pinned) {
     own.dock = pinned_.get() + slot * max_slice_bytes;
     transfer.registration = pinned_registration(connection);
-  } else if (action == reduce) {
-    own.dock = &call_->allocation->scratch[slot * max_slice_bytes];
+  } else if (action == Action::reduce) {
+    own.dock = &call_->values.allocation->scratch[slot * max_slice_bytes];
   }
   transfer.bytes = {own.dock, own.place.size()};
   transfer.may_be_on_device = true;  // also where it is not, since at the peer it may be
-  if (own.is_pinned && action == send) {
+  if (own.is_pinned && action == Action::send) {
     gpu_.copy(own.dock, own.place.data(), own.place.size(), stream_);
     mark_busy(own);
   }
@@ -57,19 +57,31 @@ bool Ferry::needs_fence(std::size_t slot) const {
   return !slots_.at(slot).is_pinned && !gpu_.info().orders_adapter_writes;
 }
 
-// The kernel reads a pinned buffer where it lies, which saves a copy and a wait for it.
-void Ferry::unload(std::size_t slot, bool incoming_first) {
+void Ferry::unload(std::size_t slot) {
   Slot& own = slots_.at(slot);
-  if (own.dock == own.place.data()) return;
-  if (own.action == reduce) {
-    const Gpu::Current current(gpu_);
-    const Signature& signature = call_->signature;
-    reduce_({own.place.data(), own.dock, own.place.size(), signature.dtype, signature.op, incoming_first},
-            stream_);
-  } else {
-    gpu_.copy(own.place.data(), own.dock, own.place.size(), stream_);
-  }
+  if (!own.is_pinned) return;
+  gpu_.copy(own.place.data(), own.dock, own.place.size(), stream_);
   mark_busy(own);
+}
+
+// The kernel reads a pinned buffer where it lies, which saves a copy and a wait for it.
+void Ferry::reduce(std::size_t slot, const Merge& merge) {
+  const Gpu::Current current(gpu_);
+  reduce_({merge, call_->signature.dtype, call_->signature.op}, stream_);
+  mark_busy(slots_.at(slot));
+}
+
+void Ferry::copy(std::byte* to, std::span<const std::byte> from) {
+  gpu_.copy(to, from.data(), from.size(), stream_);
+  mark_busy(slots_.back());
+}
+
+std::byte* Ferry::reserve(std::size_t bytes) {
+  if (bytes > partial_bytes_) {
+    partial_bytes_ = std::max(bytes, 2 * partial_bytes_);
+    partials_ = gpu_.allocate(partial_bytes_, stream_);
+  }
+  return partials_.get();
 }
 
 bool Ferry::is_busy(std::size_t slot) {

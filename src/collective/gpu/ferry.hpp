@@ -12,7 +12,7 @@
 #include "cluster/session.hpp"
 #include "collective/call.hpp"
 #include "collective/cuda/reduce.hpp"
-#include "collective/planner.hpp"
+#include "collective/itinerary.hpp"
 
 namespace gradwire {
 
@@ -31,13 +31,21 @@ class Ferry {
 
   /// Takes a transfer of a part of the call's buffer, and points it at memory that the link reaches. Returns
   /// whether that is a pinned buffer. The link may have the transfer once the slot is not busy.
-  bool load(std::size_t slot, Step::Action action, const Connection& connection, Transfer& transfer);
+  bool load(std::size_t slot, Message::Action action, const Connection& connection, Transfer& transfer);
 
   /// Whether the GPU may not yet see what a finished receive has written.
   [[nodiscard]] bool needs_fence(std::size_t slot) const;
 
-  /// Puts or reduces what has arrived into its place. That is done once the slot is not busy.
-  void unload(std::size_t slot, bool incoming_first);
+  /// These two put what has arrived into its place. That is done once the slot is not busy.
+  void unload(std::size_t slot);
+  void reduce(std::size_t slot, const Merge& merge);
+
+  /// A copy within the GPU, beside the slots.
+  void copy(std::byte* to, std::span<const std::byte> from);
+  [[nodiscard]] bool is_copying() { return is_busy(window_size); }
+
+  /// The GPU's memory for partial reductions. It only grows, and what it held is then lost.
+  std::byte* reserve(std::size_t bytes);
 
   [[nodiscard]] bool is_busy(std::size_t slot);
 
@@ -46,7 +54,6 @@ class Ferry {
 
  private:
   struct Slot {
-    Step::Action action{};
     std::span<std::byte> place;
     /// Where the link finds or leaves the bytes: `place`, the allocation's scratch, or a pinned buffer.
     std::byte* dock = nullptr;
@@ -61,7 +68,9 @@ class Ferry {
   Gpu& gpu_;
   Stream stream_;
   decltype(&gradwire_gpu_reduce) reduce_;
-  std::array<Slot, window_size> slots_;
+  std::array<Slot, window_size + 1> slots_;  // the last is for copy()
+  std::shared_ptr<std::byte> partials_;
+  std::size_t partial_bytes_ = 0;
   std::shared_ptr<std::byte> pinned_;
   std::map<std::size_t, std::unique_ptr<Registration>> pinned_registrations_;  // by carrier
   const Call* call_ = nullptr;

@@ -27,7 +27,7 @@ void Launcher::push(const Call& call) {
   const std::scoped_lock lock(mutex_);
   Job& job = jobs_.at(pushed_++ % capacity);
   job.signature = call.signature;
-  job.bytes = call.bytes;
+  job.bytes = call.values.bytes;
   changed_.notify_all();
 }
 

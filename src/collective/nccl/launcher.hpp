@@ -50,7 +50,7 @@ class Launcher : public std::enable_shared_from_this<Launcher> {
 
  private:
   struct Job {
-    Signature signature;
+    Signature signature{};
     std::span<std::byte> bytes;
   };
 

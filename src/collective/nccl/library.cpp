@@ -37,13 +37,15 @@ ncclDataType_t native(DType dtype) {
     case DType::uint64: return ncclUint64;
     case DType::float32: return ncclFloat32;
     case DType::float64: return ncclFloat64;
+    case DType::float16: return ncclFloat16;
+    case DType::bfloat16: return ncclBfloat16;
   }
   // clang-format on
   refuse_dtype(dtype);
 }
 
 ncclRedOp_t native(ReduceOp op) {
-  constexpr std::array ops{ncclSum, ncclProd, ncclMin, ncclMax};
+  constexpr std::array ops{ncclSum, ncclProd, ncclMin, ncclMax, ncclAvg};
   return ops.at(static_cast<std::size_t>(op));
 }
 

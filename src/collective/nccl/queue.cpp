@@ -22,7 +22,7 @@ Queue::Queue(const Library& library, Session& session, std::uint64_t context, co
       stream_(std::move(stream)),
       launcher_(std::make_shared<Launcher>(library.make_comm(), gpu, stream_)),
       side_links_(session, Session::side_of(context), group),
-      side_(group.rank, group.size(), group.all_share_memory(session.roster()), side_links_) {}
+      side_(Topology::of(group, session.roster()), side_links_) {}
 
 void Queue::push(Call& call) {
   calls_.at(pushed_++ % calls_.size()) = &call;

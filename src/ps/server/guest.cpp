@@ -60,7 +60,7 @@ bool Guest::fetch_next() {
   if (fetched_ == tasks_.size()) return false;
   Task& task = tasks_[fetched_];
   const Header& order = task.order;
-  if (worker_ && connection_.capabilities.combines && ledger_.can_open_in_place(order)) {
+  if (worker_ && connection_.capabilities.shows_in_place && ledger_.can_open_in_place(order)) {
     if (performed_ < fetched_ || !has_turn(task)) return false;
     task.in_place = ledger_.open_in_place(order);
   }

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "cluster/group.hpp"
+#include "collective/algorithms.hpp"
+
+namespace gradwire {
+
+/// What the choice of an algorithm may know of a communicator's ranks. But for `rank`, all have the same.
+struct Topology {
+  static Topology of(const Group& group, const Roster& roster);
+
+  int rank = 0;
+  int size = 1;
+  Hosts hosts{{0}};
+  bool shares_memory = false;
+  /// They share memory, and outnumber their cores.
+  bool is_crowded = false;
+};
+
+}  // namespace gradwire

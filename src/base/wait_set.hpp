@@ -18,6 +18,9 @@ class GRADWIRE_API WaitSet {
   void wake_at(Instant instant) { deadline_ = std::min(deadline_, instant); }
   void wake_now() { deadline_ = Instant{}; }
 
+  /// The earliest of the instants, for an owner that keeps time itself.
+  [[nodiscard]] Instant deadline() const { return deadline_; }
+
   /// Sleeps until one of the reasons holds or a signal arrives, and then forgets them all.
   void sleep();
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "cluster/handshake.hpp"
 #include "cluster/roster.hpp"
@@ -27,7 +28,8 @@ class Applicant {
   void watch(WaitSet& reasons);
 
   [[nodiscard]] bool has_roster() const { return roster_.size() >= config_.identity.size; }
-  [[nodiscard]] const Roster& roster() const { return roster_; }
+  /// Nothing may be asked of it afterwards.
+  Roster take_roster() { return std::move(roster_); }
   [[nodiscard]] const std::optional<Fault>& fault() const { return fault_; }
 
   /// What this rank is waiting for, such as "ranks 2, 5-7".

@@ -48,7 +48,7 @@ class Meeting {
       if (registrar_ && applicant_.fault()) registrar_->give_up(*applicant_.fault(), now);
       if (!registrar_ || registrar_->finished()) {
         if (applicant_.fault()) applicant_.fault()->raise("connect");
-        if (applicant_.has_roster()) return {applicant_.roster(), std::move(carriers_), local_};
+        if (applicant_.has_roster()) return {applicant_.take_roster(), std::move(carriers_), local_};
       }
       check_patience(now);
       if (registrar_) registrar_->watch(reasons);

@@ -1,9 +1,9 @@
 """The guest's RDMA network: rxe0 and rxe1 on the two ends of a veth pair, and rxe2, which is down."""
 
 import contextlib
+import ipaddress
 import itertools
 import re
-import socket
 import subprocess
 from pathlib import Path
 
@@ -37,9 +37,8 @@ def run(command):
 
 def ipv4_gids(adapter):
     gids = (Path(f"/sys/class/infiniband/{adapter}/ports/1/gids/{index}").read_text() for index in range(8))
-    return [
-        socket.inet_ntoa(bytes.fromhex(gid[30:].replace(":", ""))) for gid in gids if ":ffff:" in gid[24:30]
-    ]
+    mapped = (ipaddress.IPv6Address(gid.strip()).ipv4_mapped for gid in gids)
+    return [str(address) for address in mapped if address]
 
 
 def is_active(adapter):

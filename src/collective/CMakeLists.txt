@@ -15,6 +15,7 @@ gradwire_add_layer(gradwire_collective INTO gradwire_comm
     itinerary.cpp
     method.cpp
     nccl/environment.cpp
+    nccl/job.cpp
     nccl/launcher.cpp
     nccl/queue.cpp
     planner.cpp

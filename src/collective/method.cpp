@@ -19,9 +19,13 @@ bool fills_a_ring(std::size_t bytes, std::size_t ranks) {
   return ranks <= 3 || bytes / ranks >= 256 * kibibyte;
 }
 
-bool fits_one_step(const Signature& call, std::size_t bytes, const Topology& topology) {
-  return call.memory == Device::Kind::cpu && topology.size > 2 &&
-         bytes <= max_one_step_bytes / static_cast<std::size_t>(topology.size);
+bool fits_one_step(std::size_t bytes, const Topology& topology) {
+  return topology.size > 2 && bytes <= max_one_step_bytes / static_cast<std::size_t>(topology.size);
+}
+
+/// A GPU has no inbox for one step. A star combines the ranks in the same order, and so gives the same bits.
+Method::Shape in_rank_order(const Signature& call) {
+  return call.memory == Device::Kind::cpu ? one_step : star;
 }
 
 bool gains_from_two_levels(const Topology& topology) {
@@ -45,7 +49,7 @@ Method for_allreduce(const Signature& call, std::size_t bytes, const Topology& t
     case Algorithm::tree:
       return {tree};
     case Algorithm::direct:
-      return {fits_one_step(call, bytes, topology) ? one_step : direct};
+      return {fits_one_step(bytes, topology) ? in_rank_order(call) : direct};
     case Algorithm::two_level:
       return two_levels;
     case Algorithm::automatic:
@@ -54,9 +58,8 @@ Method for_allreduce(const Signature& call, std::size_t bytes, const Topology& t
   if (gains_from_two_levels(topology)) return two_levels;
   // Ranks that take turns on a core pay for each message and each wait, and a star has the fewest of both.
   if (topology.is_crowded && topology.size > 2 && is_small(bytes, topology)) return {star};
-  if (topology.shares_memory && topology.size <= 8 && bytes <= kibibyte &&
-      fits_one_step(call, bytes, topology))
-    return {one_step};
+  if (topology.shares_memory && topology.size <= 8 && bytes <= kibibyte && fits_one_step(bytes, topology))
+    return {in_rank_order(call)};
   return {allreduce_among(static_cast<std::size_t>(topology.size), bytes, topology)};
 }
 

@@ -62,19 +62,19 @@ bool GpuBackend::progress() {
 
 bool GpuBackend::advance_newest() {
   if (stage_ == Stage::idle || stage_ == Stage::done) return false;
-  if (stage_ == Stage::input) return await_input();
+  if (stage_ == Stage::input || stage_ == Stage::copy) return await_mark();
   const bool moved = engine_.progress();
   if (!engine_.finished()) return moved;
   if (stage_ == Stage::payload) {
     ferry_->end();
     stage_ = Stage::done;
-  } else if (!ballot_ || choose_carrier()) {
-    hand_over();
+  } else {
+    end_agreement();
   }
   return true;
 }
 
-bool GpuBackend::await_input() {
+bool GpuBackend::await_mark() {
   const bool alone = group_.size() == 1;
   if (!newest_->mark->is_reached()) {
     // With several ranks, the session watches all waits.
@@ -85,14 +85,39 @@ bool GpuBackend::await_input() {
         fmt::format("{} has not finished the work that was queued before the call after {:g} s. If "
                     "that is to be expected, raise {}",
                     to_string(device()), to_seconds(limit), name_of(Setting::stall_timeout)));
-  } else if (alone) {
-    stage_ = Stage::done;
+  } else if (!alone) {
+    begin_agreement();
+  } else if (stage_ == Stage::input && !newest_->input.bytes.empty()) {
+    copy_to_self();
   } else {
-    stage_ = Stage::agreement;
-    if (carrier_ == Carrier::unchosen) ballot_.emplace(session_, group_, gpu_.info());
-    engine_.begin_exchange(newest_->signature, ballot_ ? ballot_->cards() : std::span<std::byte>{});
+    stage_ = Stage::done;
   }
   return true;
+}
+
+void GpuBackend::copy_to_self() {
+  const std::span<const std::byte> from = newest_->input.bytes;
+  std::byte* to = newest_->values.bytes.data();
+  stage_ = Stage::copy;
+  if (to != from.data()) gpu_.copy(to, from.data(), from.size(), *stream_);
+  newest_->mark->record(*stream_);
+}
+
+// The engine compares counts as it goes. NCCL would hang, or write past a block.
+bool GpuBackend::needs_rehearsal() const {
+  return carrier_ == Carrier::nccl && newest_->signature.cut == Signature::pairwise;
+}
+
+void GpuBackend::begin_agreement() {
+  stage_ = Stage::agreement;
+  if (needs_rehearsal()) return engine_.begin_rehearsal(*newest_);
+  if (carrier_ == Carrier::unchosen) ballot_.emplace(session_, group_, gpu_.info());
+  engine_.begin_exchange(newest_->signature, ballot_ ? ballot_->cards() : std::span<std::byte>{});
+}
+
+void GpuBackend::end_agreement() {
+  if (!ballot_) return hand_over();
+  if (choose_carrier()) needs_rehearsal() ? begin_agreement() : hand_over();
 }
 
 bool GpuBackend::choose_carrier() {
@@ -136,7 +161,6 @@ bool GpuBackend::finish_oldest() {
   if (nccl_ && !nccl_->empty()) {
     finished = nccl_->pop_finished();
     if (finished == nullptr) return false;
-    count_nccl(*finished);
     --calls_with_nccl_;
   } else if (stage_ == Stage::done) {
     finished = newest_;
@@ -148,23 +172,8 @@ bool GpuBackend::finish_oldest() {
   return true;
 }
 
-void GpuBackend::count_nccl(const Call& call) {
-  const int rank = group_.rank;
-  const int size = group_.size();
-  const std::size_t bytes = call.values.bytes.size();
-  if (call.signature.collective == Collective::broadcast) {
-    nccl_sent_bytes_ += (rank + 1) % size == call.signature.root ? 0 : bytes;
-    nccl_received_bytes_ += rank == call.signature.root ? 0 : bytes;
-    return;
-  }
-  const std::size_t laps = call.signature.collective == Collective::allreduce ? 2 : 1;
-  const std::size_t moved = laps * (bytes - bytes / static_cast<std::size_t>(size));
-  nccl_sent_bytes_ += moved;
-  nccl_received_bytes_ += moved;
-}
-
 void GpuBackend::cancel() noexcept {
-  const bool may_have_work = stage_ == Stage::payload || (nccl_ && !nccl_->empty());
+  const bool may_have_work = stage_ == Stage::payload || stage_ == Stage::copy || (nccl_ && !nccl_->empty());
   stage_ = Stage::idle;
   try {
     if (nccl_) nccl_->cancel();

@@ -40,8 +40,9 @@ class GpuBackend {
   [[nodiscard]] bool uses_engine() const { return carrier_ == Carrier::engine; }
   /// As Communicator::transport has it.
   [[nodiscard]] std::string way() const;
-  /// NCCL does not tell, so this is what a ring would have moved in its calls.
-  [[nodiscard]] TrafficStats nccl_traffic() const { return {nccl_sent_bytes_, nccl_received_bytes_}; }
+  [[nodiscard]] TrafficStats nccl_traffic() const {
+    return carrier_ == Carrier::nccl ? nccl_->traffic() : TrafficStats{};
+  }
 
   // For the thread that drives.
 
@@ -57,15 +58,18 @@ class GpuBackend {
   void cancel() noexcept;
 
  private:
-  /// Of the newest call.
-  enum class Stage : std::uint8_t { idle, input, agreement, payload, done };
+  /// Of the newest call. A single rank has at most a copy to make.
+  enum class Stage : std::uint8_t { idle, input, agreement, payload, copy, done };
   enum class Carrier : std::uint8_t { unchosen, nccl, engine };
 
   bool advance_newest();
-  bool await_input();
+  bool await_mark();
+  void copy_to_self();
+  [[nodiscard]] bool needs_rehearsal() const;
+  void begin_agreement();
+  void end_agreement();
   bool choose_carrier();
   void hand_over();
-  void count_nccl(const Call& call);
   void drain();
 
   Session& session_;
@@ -86,8 +90,6 @@ class GpuBackend {
   std::optional<Ballot> ballot_;  // during the first call
   std::atomic<Carrier> carrier_{Carrier::unchosen};
   std::optional<nccl::Queue> nccl_;
-  std::atomic<std::uint64_t> nccl_sent_bytes_{0};
-  std::atomic<std::uint64_t> nccl_received_bytes_{0};
   std::unique_ptr<Ferry> ferry_;
 };
 

@@ -1,9 +1,10 @@
 #include "collective/gpu/ferry.hpp"
 
-#include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "base/module.hpp"
+#include "base/placement.hpp"
 #include "collective/allocator.hpp"
 
 namespace gradwire {
@@ -36,6 +37,9 @@ bool Ferry::load(std::size_t slot, Action action, const Connection& connection, 
   Slot& own = slots_.at(slot);
   own.place = transfer.bytes;
   own.dock = own.place.data();
+  transfer.may_be_on_device = true;  // also where it is not, since at the peer it may be
+  own.is_pinned = false;
+  if (own.place.empty()) return false;  // only the envelope travels
   own.is_pinned = transfer.registration == nullptr || (action == Action::reduce && !has_scratch_);
   (own.is_pinned ? went_pinned_ : went_direct_).store(true, std::memory_order_relaxed);
   if (own.is_pinned) {
@@ -45,7 +49,6 @@ bool Ferry::load(std::size_t slot, Action action, const Connection& connection, 
     own.dock = &call_->values.allocation->scratch[slot * max_slice_bytes];
   }
   transfer.bytes = {own.dock, own.place.size()};
-  transfer.may_be_on_device = true;  // also where it is not, since at the peer it may be
   if (own.is_pinned && action == Action::send) {
     gpu_.copy(own.dock, own.place.data(), own.place.size(), stream_);
     mark_busy(own);
@@ -54,7 +57,8 @@ bool Ferry::load(std::size_t slot, Action action, const Connection& connection, 
 }
 
 bool Ferry::needs_fence(std::size_t slot) const {
-  return !slots_.at(slot).is_pinned && !gpu_.info().orders_adapter_writes;
+  const Slot& own = slots_.at(slot);
+  return !own.is_pinned && !own.place.empty() && !gpu_.info().orders_adapter_writes;
 }
 
 void Ferry::unload(std::size_t slot) {
@@ -66,6 +70,7 @@ void Ferry::unload(std::size_t slot) {
 
 // The kernel reads a pinned buffer where it lies, which saves a copy and a wait for it.
 void Ferry::reduce(std::size_t slot, const Merge& merge) {
+  if (merge.count == 0) return;
   const Gpu::Current current(gpu_);
   reduce_({merge, call_->signature.dtype, call_->signature.op}, stream_);
   mark_busy(slots_.at(slot));
@@ -78,10 +83,17 @@ void Ferry::copy(std::byte* to, std::span<const std::byte> from) {
 
 std::byte* Ferry::reserve(std::size_t bytes) {
   if (bytes > partial_bytes_) {
-    partial_bytes_ = std::max(bytes, 2 * partial_bytes_);
+    drop_partials();
+    partial_bytes_ = std::bit_ceil(bytes);
     partials_ = gpu_.allocate(partial_bytes_, stream_);
   }
   return partials_.get();
+}
+
+// If it were let go on this thread's stream, ours would wait for that one at its next allocation.
+void Ferry::drop_partials() {
+  const Placement own(gpu_.info().device, stream_);
+  partials_.reset();
 }
 
 bool Ferry::is_busy(std::size_t slot) {

@@ -24,6 +24,9 @@ namespace gradwire {
 class Ferry {
  public:
   Ferry(Gpu& gpu, Stream stream);
+  Ferry(const Ferry&) = delete;
+  Ferry& operator=(const Ferry&) = delete;
+  ~Ferry() { drop_partials(); }
 
   /// The call's memory is in use until end(), which must wait until the stream and the links are idle.
   void begin(const Call& call);
@@ -64,6 +67,7 @@ class Ferry {
 
   const Registration* pinned_registration(const Connection& connection);
   void mark_busy(Slot& slot);
+  void drop_partials();
 
   Gpu& gpu_;
   Stream stream_;

@@ -23,11 +23,10 @@ void Launcher::start(const Team& team) {
   thread_ = start_thread("gradwire-nccl", [self = shared_from_this(), team] { self->serve(team); });
 }
 
-void Launcher::push(const Call& call) {
+void Launcher::push(const Job& job) {
   const std::scoped_lock lock(mutex_);
-  Job& job = jobs_.at(pushed_++ % capacity);
-  job.signature = call.signature;
-  job.bytes = call.values.bytes;
+  jobs_.at(pushed_ % capacity) = job;
+  ++pushed_;
   changed_.notify_all();
 }
 
@@ -86,8 +85,7 @@ void Launcher::launch_all(const Team& team) {
   if (!await_nccl()) return;
   while (await_job()) {
     const std::scoped_lock lock(comm_mutex_);
-    const Job& job = jobs_.at(launched_ % capacity);
-    comm_->enqueue(job.signature, job.bytes, *stream_);
+    comm_->enqueue(jobs_.at(launched_ % capacity), *stream_);
     // NCCL launches from yet another thread, so the kernel is not on the stream before this.
     if (!await_nccl()) return;
     ++launched_;

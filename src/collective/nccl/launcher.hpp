@@ -7,7 +7,6 @@
 #include <exception>
 #include <memory>
 #include <mutex>
-#include <span>
 #include <thread>
 
 #include "base/gpu.hpp"
@@ -31,7 +30,7 @@ class Launcher : public std::enable_shared_from_this<Launcher> {
   /// The thread shares in the launcher until it has ended.
   void start(const Team& team);
 
-  void push(const Call& call);
+  void push(const Job& job);
 
   /// How many calls have their kernels on the stream. Throws if NCCL has refused one, or could not join.
   [[nodiscard]] std::size_t launched();
@@ -49,11 +48,6 @@ class Launcher : public std::enable_shared_from_this<Launcher> {
   bool stop();
 
  private:
-  struct Job {
-    Signature signature{};
-    std::span<std::byte> bytes;
-  };
-
   void serve(const Team& team);
   void launch_all(const Team& team);
   bool await_job();
@@ -61,7 +55,7 @@ class Launcher : public std::enable_shared_from_this<Launcher> {
 
   Gpu& gpu_;
   std::shared_ptr<const Stream> stream_;
-  std::array<Job, capacity> jobs_;
+  std::array<Job, capacity> jobs_;  // copies, since the thread may outlive a call that has failed
   std::atomic<std::size_t> launched_{0};
 
   std::mutex comm_mutex_;  // held from the start of an operation until NCCL is through with it

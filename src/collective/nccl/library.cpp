@@ -17,8 +17,10 @@ namespace {
 
 constexpr int oldest_version = NCCL_VERSION(2, 26, 0);
 
+bool is_error(ncclResult_t result) { return result != ncclSuccess && result != ncclInProgress; }
+
 void check(ncclResult_t result, std::string_view action) {
-  if (result == ncclSuccess || result == ncclInProgress) return;
+  if (!is_error(result)) return;
   const std::string_view detail = ncclGetLastError(nullptr);
   throw Failure(fmt::format("NCCL cannot {}: {}. {}", action, ncclGetErrorString(result),
                             detail.empty() ? "NCCL_DEBUG=WARN shows why"
@@ -71,9 +73,22 @@ class NativeComm final : public Comm {
           action_);
   }
 
-  void enqueue(const Signature& call, std::span<std::byte> bytes, Stream stream) override {
+  // Outside a group, a send would wait for its receive before the next step could begin. A group must be
+  // ended even after an error.
+  void enqueue(const Job& job, Stream stream) override {
     action_ = "carry out a call";
-    check(enqueue_in_place(call, bytes, static_cast<cudaStream_t>(stream.handle)), action_);
+    const ncclDataType_t type = native(job.dtype);
+    const ncclRedOp_t op = native(job.op);
+    check(ncclGroupStart(), action_);
+    ncclResult_t result = ncclSuccess;
+    for (const Step& step : job.steps) {
+      result = add(step, step.bytes.size() / size_of(job.dtype), type, op,
+                   static_cast<cudaStream_t>(stream.handle));
+      if (is_error(result)) break;
+    }
+    const ncclResult_t ended = ncclGroupEnd();
+    check(result, action_);
+    check(ended, action_);
   }
 
   bool is_ready() override {
@@ -84,22 +99,27 @@ class NativeComm final : public Comm {
   }
 
  private:
-  ncclResult_t enqueue_in_place(const Signature& call, std::span<std::byte> bytes, cudaStream_t stream) {
-    std::byte* all = bytes.data();
-    std::byte* own_block = all + rank_ * (bytes.size() / size_);
-    const ncclDataType_t type = native(call.dtype);
-    switch (call.collective) {
-      case Collective::allreduce:
-        return ncclAllReduce(all, all, call.count, type, native(call.op), comm_, stream);
-      case Collective::reduce_scatter:
-        return ncclReduceScatter(all, own_block, call.count / size_, type, native(call.op), comm_, stream);
-      case Collective::allgather:
-        return ncclAllGather(own_block, all, call.count / size_, type, comm_, stream);
-      case Collective::broadcast:
-        return ncclBroadcast(all, all, call.count, type, call.root, comm_, stream);
-      default:
-        return ncclInvalidArgument;  // the others have no payload
+  ncclResult_t add(const Step& step, std::size_t count, ncclDataType_t type, ncclRedOp_t op,
+                   cudaStream_t stream) {
+    std::byte* all = step.bytes.data();
+    std::byte* own_block = all + rank_ * (step.bytes.size() / size_);
+    switch (step.kind) {
+      case Step::Kind::all_reduce:
+        return ncclAllReduce(all, all, count, type, op, comm_, stream);
+      case Step::Kind::reduce_scatter:
+        return ncclReduceScatter(all, own_block, count / size_, type, op, comm_, stream);
+      case Step::Kind::all_gather:
+        return ncclAllGather(own_block, all, count / size_, type, comm_, stream);
+      case Step::Kind::reduce:  // only the root's buffer is written
+        return ncclReduce(all, all, count, type, op, step.peer, comm_, stream);
+      case Step::Kind::broadcast:
+        return ncclBroadcast(all, all, count, type, step.peer, comm_, stream);
+      case Step::Kind::send:
+        return ncclSend(all, count, type, step.peer, comm_, stream);
+      case Step::Kind::receive:
+        return ncclRecv(all, count, type, step.peer, comm_, stream);
     }
+    return ncclInvalidArgument;
   }
 
   ncclComm_t comm_ = nullptr;

@@ -5,10 +5,9 @@
 #include <array>
 #include <cstddef>
 #include <memory>
-#include <span>
 #include <string>
 
-#include "collective/call.hpp"
+#include "collective/nccl/job.hpp"
 
 namespace gradwire::nccl {
 
@@ -42,8 +41,8 @@ class Comm {
 
   virtual void join(const Team& team) = 0;
 
-  /// The call's kernel is on the stream once is_ready() holds again.
-  virtual void enqueue(const Signature& call, std::span<std::byte> bytes, Stream stream) = 0;
+  /// The job's kernels are on the stream once is_ready() holds again.
+  virtual void enqueue(const Job& job, Stream stream) = 0;
 
   /// Whether the last of these two is through. Throws Failure, also for a call that is already running.
   [[nodiscard]] virtual bool is_ready() = 0;

@@ -25,8 +25,9 @@ Queue::Queue(const Library& library, Session& session, std::uint64_t context, co
       side_(Topology::of(group, session.roster()), side_links_) {}
 
 void Queue::push(Call& call) {
-  calls_.at(pushed_++ % calls_.size()) = &call;
-  launcher_->push(call);
+  job_.plan(call, group_.rank, group_.size());
+  launcher_->push(job_);
+  entries_.at(pushed_++ % entries_.size()) = {&call, job_.traffic(group_.rank, group_.size())};
 }
 
 bool Queue::progress() {
@@ -76,7 +77,13 @@ bool Queue::confirm() {
   return true;
 }
 
-Call* Queue::pop_finished() { return completed_ > oldest_ && side_.finished() ? &at(oldest_++) : nullptr; }
+Call* Queue::pop_finished() {
+  if (completed_ == oldest_ || !side_.finished()) return nullptr;
+  const auto& [call, traffic] = entries_.at(oldest_++ % entries_.size());
+  sent_bytes_ += traffic.sent_bytes;
+  received_bytes_ += traffic.received_bytes;
+  return call;
+}
 
 // If a rank is lost, NCCL often notices first, but cannot name it. The session gets the time to do so.
 void Queue::postpone(const Failure& failure) {

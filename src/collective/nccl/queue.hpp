@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -26,7 +27,7 @@ class Queue {
         std::shared_ptr<const Stream> stream);
 
   [[nodiscard]] bool empty() const { return oldest_ == pushed_; }
-  [[nodiscard]] bool has_room() const { return pushed_ - oldest_ < calls_.size(); }
+  [[nodiscard]] bool has_room() const { return pushed_ - oldest_ < entries_.size(); }
   void push(Call& call);
 
   /// Returns whether anything happened.
@@ -37,7 +38,8 @@ class Queue {
   /// The oldest call if it has succeeded, or null.
   Call* pop_finished();
 
-  /// These two are safe from any thread, and never block. The second aborts NCCL, ahead of cancel().
+  /// These three are safe from any thread, and never block. The last aborts NCCL, ahead of cancel().
+  [[nodiscard]] TrafficStats traffic() const { return {sent_bytes_, received_bytes_}; }
   [[nodiscard]] bool is_joining() const { return !launcher_->has_launched(); }
   void interrupt() { launcher_->interrupt(); }
 
@@ -45,12 +47,17 @@ class Queue {
   void cancel();
 
  private:
+  struct Entry {
+    Call* call = nullptr;
+    TrafficStats traffic;
+  };
+
   bool join();
   bool mark_launched();
   bool confirm();
   void postpone(const Failure& failure);
 
-  Call& at(std::size_t index) { return *calls_.at(index % calls_.size()); }
+  Call& at(std::size_t index) { return *entries_.at(index % entries_.size()).call; }
 
   const Library& library_;
   Session& session_;
@@ -62,9 +69,12 @@ class Queue {
   std::shared_ptr<Launcher> launcher_;
   SessionLinks side_links_;
   Engine side_;
+  Job job_;  // kept for its room
+  std::atomic<std::uint64_t> sent_bytes_{0};
+  std::atomic<std::uint64_t> received_bytes_{0};
 
   // A call passes these marks from the last to the first.
-  std::array<Call*, Launcher::capacity> calls_{};
+  std::array<Entry, Launcher::capacity> entries_;
   std::size_t oldest_ = 0;
   std::size_t completed_ = 0;  // on this GPU; at most one such call is not yet confirmed
   std::size_t marked_ = 0;

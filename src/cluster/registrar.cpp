@@ -38,10 +38,11 @@ void Registrar::progress(Instant now) {
   }
   if (lobby_ && enrolled_.size() == size_) announce_assembly();
   if (lobby_ && has_news_ && now >= next_news_) announce_missing(now);
-  if (cards_ == size_ && !std::exchange(roster_sent_, true)) send_roster();
+  if (cards_ < size_) return;
+  if (roster_pages_.empty()) write_roster();
   // Each rank hangs up once it has the roster.
-  finished_ =
-      roster_sent_ && std::ranges::all_of(entrants_, [](Entrant& each) { return each.channel->flush(); });
+  finished_ = true;
+  for (Entrant& entrant : entrants_) finished_ &= send_roster(entrant);
 }
 
 void Registrar::watch(WaitSet& reasons) {
@@ -78,7 +79,7 @@ bool Registrar::serve(Entrant& entrant, Instant now) {
   const int rank = entrant.hello.rank();
   enrolled_.erase(rank);
   has_news_ = true;
-  if (!lobby_ && !roster_sent_) {
+  if (!lobby_ && roster_pages_.empty()) {
     const std::string name = name_of_rank(rank, config_.identity.workers());
     give_up(lost_rank(rank, fmt::format("{} ({})", name, entrant.join->process()), "it left while joining"),
             now);
@@ -120,7 +121,7 @@ std::optional<Fault> Registrar::objection_to(const Entrant& entrant) const {
 }
 
 void Registrar::give_up(const Fault& fault, Instant now) {
-  if (fault_ || roster_sent_) return;
+  if (fault_ || !roster_pages_.empty()) return;
   fault_ = fault;
   linger_until_ = now;
   for (Entrant& entrant : entrants_) {
@@ -180,16 +181,25 @@ void Registrar::announce_assembly() {
   send_to_all(message);
 }
 
-void Registrar::send_roster() {
+void Registrar::write_roster() {
   wire::Message message;
   wire::RosterPage& page = *message.mutable_roster_page();
   page.set_session(make_nonce());
   for (const auto& [rank, entrant] : enrolled_) {
     *page.add_cards() = *entrant->card;
     if (page.ByteSizeLong() < max_control_bytes / 2 && std::cmp_less(rank + 1, size_)) continue;
-    send_to_all(message);
+    roster_pages_.push_back(message.SerializeAsString());
     page.clear_cards();
   }
+}
+
+// A page at a time, or a whole roster would wait here for each rank. Returns whether all have gone.
+bool Registrar::send_roster(Entrant& entrant) {
+  while (entrant.channel->flush()) {
+    if (entrant.pages_sent == roster_pages_.size()) return true;
+    entrant.channel->send_bytes(roster_pages_[entrant.pages_sent++]);
+  }
+  return false;
 }
 
 void Registrar::send_to_all(const wire::Message& message) {

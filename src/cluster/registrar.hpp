@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "cluster/handshake.hpp"
 
@@ -37,6 +38,7 @@ class Registrar {
     std::unique_ptr<Channel> channel;
     std::optional<wire::Join> join;
     std::optional<wire::Card> card;
+    std::size_t pages_sent = 0;
   };
 
   bool serve(Entrant& entrant, Instant now);
@@ -45,7 +47,8 @@ class Registrar {
   [[nodiscard]] std::string missing_among(int begin, int end, std::string_view noun) const;
   void announce_missing(Instant now);
   void announce_assembly();
-  void send_roster();
+  void write_roster();
+  bool send_roster(Entrant& entrant);
   void send_to_all(const wire::Message& message);
 
   const JobConfig& config_;
@@ -58,7 +61,8 @@ class Registrar {
   Instant next_news_;
   std::optional<Fault> fault_;
   Instant linger_until_;
-  bool roster_sent_ = false;
+  /// Empty until all cards are here.
+  std::vector<std::string> roster_pages_;
   bool finished_ = false;
 };
 

@@ -31,6 +31,7 @@ function(gradwire_add_test name)
 endfunction()
 
 # The network wing.
+add_subdirectory(simulator)
 gradwire_add_test(network_parts
   SOURCES
     base/settings_test.cpp

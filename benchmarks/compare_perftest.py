@@ -12,8 +12,6 @@ import json
 import os
 import re
 import shlex
-import shutil
-import signal
 import socket
 import statistics
 import subprocess
@@ -23,6 +21,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from comparing import exit_on_signals, require, spread
 
 PATIENCE_SECONDS = 300
 PERFTEST_ATTEMPTS = 3
@@ -201,8 +201,8 @@ def steady_speed(samples: list[tuple[float, int]]) -> float | None:
     return (rising[-1][1] - rising[0][1]) / (rising[-1][0] - rising[0][0]) if len(rising) > 2 else None
 
 
-def spread(speeds: list[float]) -> str:
-    return f"{statistics.median(speeds) / 1e6:,.1f} ({min(speeds) / 1e6:,.1f} to {max(speeds) / 1e6:,.1f})"
+def megabytes(speeds: list[float]) -> str:
+    return spread([speed / 1e6 for speed in speeds], 1)
 
 
 def compare(rank: int, args: argparse.Namespace) -> None:
@@ -237,7 +237,7 @@ def compare(rank: int, args: argparse.Namespace) -> None:
     counted = steady_speed(samples)
     print(f"{messages:,} messages of {args.bytes:,} bytes from {route}.\n")
     print(f"| | MB/s, median and range of {args.rounds} rounds |\n| --- | ---: |")
-    print(f"| `ib_write_bw` | {spread(theirs)} |\n| gradwire | {spread(ours)} |")
+    print(f"| `ib_write_bw` | {megabytes(theirs)} |\n| gradwire | {megabytes(ours)} |")
     ratio = statistics.median(ours) / statistics.median(theirs)
     print(f"| **gradwire against `ib_write_bw`** | **{ratio:.0%}** |\n")
     check = f"{counted / 1e6:,.1f} MB/s with headers" if counted else "too little to tell; raise --seconds"
@@ -260,11 +260,9 @@ def main() -> None:
         parser.error("--bytes must be 1 to 2^30, --seconds above 0 and at most 60, and --rounds at least 1")
     if os.environ.get("WORLD_SIZE") != "2" or not {"RANK", "MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():
         parser.error("start it on two ranks, with RANK, WORLD_SIZE=2, MASTER_ADDR and MASTER_PORT set")
-    for program, source in ((args.bench, "build it, or give --bench"), ("ib_write_bw", "install perftest")):
-        if not shutil.which(program):
-            sys.exit(f"{program} is missing: {source}")
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: sys.exit("interrupted"))  # so that a running contender is ended
+    require(args.bench, "build it, or give --bench")
+    require("ib_write_bw", "install perftest")
+    exit_on_signals()
     try:
         compare(int(os.environ["RANK"]), args)
     except (OSError, subprocess.TimeoutExpired) as error:

@@ -10,8 +10,6 @@ import argparse
 import json
 import os
 import shlex
-import shutil
-import signal
 import statistics
 import subprocess
 import sys
@@ -19,6 +17,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from comparing import exit_on_signals, positive, require, spread, table_head, table_row
 
 DENSE_OPERATIONS = ("push", "pull", "push_pull")
 SPARSE_OPERATIONS = ("fill", "pull", "push")
@@ -48,18 +48,6 @@ def run(args: argparse.Namespace, transport: str, roles: str, arguments: str) ->
     return Outcome([json.loads(line) for line in output.splitlines()], usage.ru_maxrss * 1024)
 
 
-def spread(values: list[float]) -> str:
-    return f"{statistics.median(values):.2f} ({min(values):.2f} to {max(values):.2f})"
-
-
-def table_row(*cells: object) -> str:
-    return f"| {' | '.join(map(str, cells))} |"
-
-
-def table_head(*cells: str) -> str:
-    return table_row(*cells) + "\n" + table_row("---", *["---:"] * (len(cells) - 1))
-
-
 def compare_dense(args: argparse.Namespace) -> None:
     print(f"GB/s from and into {args.memory} memory: median and range of {args.rounds} rounds.\n")
     print(table_head("Transport", "Bytes", "p2p", *DENSE_OPERATIONS))
@@ -75,10 +63,10 @@ def compare_dense(args: argparse.Namespace) -> None:
                     speeds[line.get("operation", "p2p")].append(line["gigabytes_per_s"])
             bare = statistics.median(speeds["p2p"])
             shares = [
-                f"{spread(speeds[name])}, **{statistics.median(speeds[name]) / bare:.0%}**"
+                f"{spread(speeds[name], 2)}, **{statistics.median(speeds[name]) / bare:.0%}**"
                 for name in DENSE_OPERATIONS
             ]
-            print(table_row(transport, f"{size:,}", spread(speeds["p2p"]), *shares), flush=True)
+            print(table_row(transport, f"{size:,}", spread(speeds["p2p"], 2), *shares), flush=True)
 
 
 def measure_sparse(args: argparse.Namespace) -> None:
@@ -93,7 +81,7 @@ def measure_sparse(args: argparse.Namespace) -> None:
             outcomes.append(run(args, transport, "-n 1 --servers 1", f"pushpull {flags}"))
         lines = [line for outcome in outcomes for line in outcome.lines]
         rates = [
-            spread([line["keys_per_s"] / 1e6 for line in lines if line["operation"] == name])
+            spread([line["keys_per_s"] / 1e6 for line in lines if line["operation"] == name], 2)
             for name in SPARSE_OPERATIONS
         ]
         payload, peak = lines[0]["payload_bytes"], max(outcome.peak_bytes for outcome in outcomes)
@@ -122,15 +110,11 @@ def main() -> None:
         default=[(16, "adagrad"), (1, "ftrl")],
         metavar="WIDTH:OPTIMIZER",
     )
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=positive, default=3)
     args = parser.parse_args()
-    if args.rounds < 1:
-        parser.error("--rounds must be at least 1")
     for program in (args.gradwire, args.bench):
-        if not shutil.which(program):
-            sys.exit(f"{program} is missing: build it, or give its path")
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: sys.exit("interrupted"))  # so that a running job is ended
+        require(program, "build it, or give its path")
+    exit_on_signals()
     compare_dense(args)
     if args.rows != 0:
         measure_sparse(args)

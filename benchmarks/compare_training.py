@@ -6,42 +6,35 @@ Progress goes to standard error, and a Markdown table of medians to standard out
 """
 
 import argparse
-import json
-import os
-import shlex
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+
+from comparing import (
+    PEERS,
+    Line,
+    add_bin,
+    exit_on_signals,
+    last_line_of,
+    positive,
+    processor,
+    spread,
+    table_of_columns,
+)
 
 RANKS = 2
 GLOBAL_BATCH = 64 * RANKS
 MODELS = ("mlp", "cnn")
-PEER = Path(__file__).parent / "peers" / "torch_train.py"
+PEER = PEERS / "torch_train.py"
 
-Result = dict[str, Any]
-Rounds = dict[str, list[Result]]  # by contender
-
-
-def run(command: list[object], limit_seconds: float) -> Result:
-    """The JSON on the last line of a command's output."""
-    words = [str(word) for word in command]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    # Unlike subprocess's own timeout, this one sends SIGTERM, so that a launcher ends its workers.
-    limited = ["timeout", "--foreground", "--verbose", "--kill-after=60", str(limit_seconds), *words]
-    done = subprocess.run(limited, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    if done.returncode != 0:
-        sys.exit(f"{shlex.join(words)} ended with status {done.returncode}:\n{done.stderr}")
-    result: Result = json.loads(done.stdout.splitlines()[-1])
-    return result
+Rounds = dict[str, list[Line]]  # by contender
 
 
 def run_round(model: str, args: argparse.Namespace, rounds: Rounds) -> None:
     def measure(name: str, command: list[object]) -> float:
-        result = run(command, limit_seconds=900 + 10 * args.seconds)
+        result = last_line_of(command, 900 + 10 * args.seconds, GLOO_SOCKET_IFNAME="lo")
         rounds[name].append(result)
         print(f"  {model}, {name}: {result['samples_per_s']:,.0f} samples/s", file=sys.stderr)
         return float(result["samples_per_s"])
@@ -90,8 +83,7 @@ def summarize(rounds: Rounds) -> dict[str, str]:
         return float(statistics.median(result[field] for result in rounds[name]))
 
     def speed(name: str) -> str:
-        speeds = [result["samples_per_s"] for result in rounds[name]]
-        return f"{median(name):,.0f} ({min(speeds):,.0f} to {max(speeds):,.0f})"
+        return spread([result["samples_per_s"] for result in rounds[name]], 0)
 
     their_speed = max(median("eager"), median("compiled"))
     our_memory = median("gradwire", "peak_rss_mib")
@@ -109,31 +101,15 @@ def summarize(rounds: Rounds) -> dict[str, str]:
     }
 
 
-def markdown(columns: dict[str, dict[str, str]]) -> str:
-    labels = next(iter(columns.values()))
-    rows = [["", *columns], ["---", *("---:" for _ in columns)]]
-    rows += [[label, *(column[label] for column in columns.values())] for label in labels]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-
-
-def processor() -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    return next(
-        (line.partition(":")[2].strip() for line in lines if line.startswith("model name")),
-        os.uname().machine,
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--bin", type=Path, required=True, help="the folder of gradwire and gradwire-bench")
+    add_bin(parser)
     parser.add_argument("--data", type=Path, required=True, help="the folder of Fashion-MNIST")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
-    parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
+    parser.add_argument("--rounds", type=positive, default=3, help="default: %(default)s")
     parser.add_argument("--seconds", type=float, default=4, help="of each measurement; default: %(default)s")
     args = parser.parse_args()
-    if args.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    exit_on_signals()
 
     results: dict[str, Rounds] = {model: defaultdict(list) for model in args.models}
     for number in range(1, args.rounds + 1):
@@ -146,7 +122,7 @@ def main() -> None:
         f"\n{RANKS} ranks of one thread, fp32, batch {GLOBAL_BATCH}; {processor()}; PyTorch {torch_version}."
     )
     print(f"Medians over rounds ({args.rounds} of {args.seconds:g} s), with the range.\n")
-    print(markdown({model: summarize(rounds) for model, rounds in results.items()}))
+    print(table_of_columns({model: summarize(rounds) for model, rounds in results.items()}))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,9 @@ readonly build_packages=(
   libibverbs-dev librdmacm-dev libucx-dev
 )
 readonly test_build_packages=(catch2 libeigen3-dev)
-readonly test_run_packages=(dataset-fashion-mnist iproute2 nftables)
+readonly mpi_packages=(libopenmpi-dev openmpi-bin)
+readonly link_packages=(iperf3 iproute2)
+readonly test_run_packages=(dataset-fashion-mnist nftables "${link_packages[@]}")
 readonly guest_packages=(busybox-static cpio ibverbs-providers iproute2 kmod nftables perftest qemu-system-x86 xz-utils)
 readonly lint_packages=(clang-format clang-tidy git libomp-dev shellcheck)
 

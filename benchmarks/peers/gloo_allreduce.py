@@ -1,19 +1,32 @@
 #!/usr/bin/env python3
 """Median time of an in-place float32 sum through torch.distributed: `bytes microseconds` a line.
 
-torchrun --standalone --nproc-per-node 2 gloo_allreduce.py [BACKEND]
+torchrun --standalone --nproc-per-node 2 gloo_allreduce.py 8 4096 1048576
 """
 
+import argparse
+import os
 import statistics
-import sys
 import time
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
 
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("sizes", type=int, nargs="+", metavar="BYTES")
+parser.add_argument("--backend", default="gloo")
+parser.add_argument("--store", type=Path, help="meet through this new file, not at a port of all interfaces")
+args = parser.parse_args()
+
 torch.set_num_threads(1)
-dist.init_process_group(sys.argv[1] if len(sys.argv) > 1 else "gloo")
-for size in (8, 4 << 10, 64 << 10, 1 << 20, 16 << 20, 128 << 20):
+dist.init_process_group(
+    args.backend,
+    args.store.resolve().as_uri() if args.store else "env://",
+    rank=int(os.environ["RANK"]),
+    world_size=int(os.environ["WORLD_SIZE"]),
+)
+for size in args.sizes:
     source = torch.rand(size // 4)
     data = source.clone()
     times = []
@@ -24,5 +37,5 @@ for size in (8, 4 << 10, 64 << 10, 1 << 20, 16 << 20, 128 << 20):
         dist.all_reduce(data)
         times.append(time.perf_counter() - start)
     if dist.get_rank() == 0:
-        print(size, round(statistics.median(times) * 1e6, 2), flush=True)
+        print(size, round(statistics.median_high(times) * 1e6, 3), flush=True)
 dist.destroy_process_group()

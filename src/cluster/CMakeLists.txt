@@ -6,6 +6,7 @@ gradwire_add_layer(gradwire_cluster INTO gradwire_comm
     call_watch.cpp
     carriers.cpp
     channel.cpp
+    correspondence.cpp
     fault.cpp
     group.cpp
     handshake.cpp
@@ -22,6 +23,7 @@ gradwire_add_layer(gradwire_cluster INTO gradwire_comm
     roster.cpp
     session.cpp
     spinner.cpp
+    stall.cpp
     switchboard.cpp
   LINK OpenSSL::Crypto)
 gradwire_add_proto(gradwire_cluster ${PROJECT_SOURCE_DIR}/src wire.proto)

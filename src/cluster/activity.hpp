@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "cluster/fault.hpp"
+
 namespace gradwire {
 
 /// How far this rank is in one communicator's calls, which run one after another.
@@ -33,6 +35,13 @@ class Participant {
 
   /// A link is ready, a server is retired, the workers have left, or the job has failed.
   virtual void wake() = 0;
+};
+
+/// This rank's end of a communicator's messages to one peer, or from it.
+class MessageEnd : public Participant {
+ public:
+  /// The peer will make no more calls, and `fault` says why. Called at most once.
+  virtual void note_departure(const Fault& fault) = 0;
 };
 
 }  // namespace gradwire

@@ -5,32 +5,12 @@
 #include <algorithm>
 #include <bit>
 #include <tuple>
-#include <utility>
-
-#include "base/settings.hpp"
 
 namespace gradwire {
-namespace {
-
-std::string explain_nccl(Activity::Awaited awaited, const std::string& call_elsewhere) {
-  const bool is_joining = awaited == Activity::Awaited::nccl_joining;
-  const std::string advice =
-      !call_elsewhere.empty()
-          ? fmt::format(
-                "This rank also waits in {} on another communicator; finish one's calls before making "
-                "the other's",
-                call_elsewhere)
-      : is_joining ? "It chooses its own interface, unless NCCL_SOCKET_IFNAME names one"
-                   : "NCCL_DEBUG=INFO shows what it is doing";
-  return fmt::format(", which all ranks have made, for NCCL to {}. {}",
-                     is_joining ? "connect them" : "finish it", advice);
-}
-
-}  // namespace
 
 CallWatch::CallWatch(const JobConfig& config, const Roster& roster, const Participant& participant,
                      const Group& group)
-    : config_(config), roster_(roster), participant_(participant), group_(group) {}
+    : config_(config), roster_(roster), participant_(participant), group_(group), stall_(config) {}
 
 bool CallWatch::involves(int rank) const { return std::ranges::count(group_.members, rank) > 0; }
 
@@ -50,26 +30,10 @@ void CallWatch::hear(int neighbour, const wire::Closed& closed) {
 
 std::optional<Fault> CallWatch::judge(Instant now, const wire::Elsewhere& elsewhere,
                                       std::vector<std::string>& warnings) {
-  const Activity before = std::exchange(activity_, participant_.activity());
-  if (activity_.started != before.started || activity_.steps != before.steps) {
-    unchanged_since_ = now;
-    next_warning_ = config_.peer_timeout;
-  }
-  const bool in_call = activity_.started != activity_.finished;
-  waited_ = in_call ? now - unchanged_since_ : Duration{};
-  if (!in_call) return std::nullopt;
+  activity_ = participant_.activity();
+  if (!stall_.note(activity_, now)) return std::nullopt;
   if (std::optional<Fault> conflict = find_conflict()) return conflict;
-
-  if (waited_ >= config_.stall_timeout) {
-    return Fault{.kind = Fault::Kind::timeout,
-                 .message = fmt::format("{}. If that is to be expected, raise {}", explain_wait(elsewhere),
-                                        name_of(Setting::stall_timeout))};
-  }
-  if (waited_ >= next_warning_) {
-    next_warning_ = 2 * waited_;
-    warnings.push_back(explain_wait(elsewhere));
-  }
-  return std::nullopt;
+  return stall_.judge([&] { return explain_wait(elsewhere); }, warnings);
 }
 
 // The neighbours form a connected graph, so if any two ranks differ, two neighbours do.
@@ -85,7 +49,7 @@ std::optional<Fault> CallWatch::find_conflict() const {
                        fmt::format("it closed the communicator without finishing {}", activity_.last_call));
     }
     // It finished, so no rank is late. The wait is long enough for a silent rank to be found first.
-    if (waited_ >= 2 * config_.peer_timeout && finished == activity_.started) {
+    if (waited() >= 2 * config_.peer_timeout && finished == activity_.started) {
       return lost_rank(
           neighbour, roster_.describe(neighbour),
           fmt::format("it finished {} and left, but its data has not arrived", activity_.last_call));
@@ -133,11 +97,11 @@ wire::Position CallWatch::hindmost() const {
 
 std::string CallWatch::explain_wait(const wire::Elsewhere& elsewhere) const {
   const std::string wait = fmt::format("rank {} has waited {:.1f} s in {}", config_.identity.rank,
-                                       to_seconds(waited_), activity_.last_call);
+                                       to_seconds(waited()), activity_.last_call);
   // NCCL gets a call only when all ranks have made it.
   if (activity_.awaited == Activity::Awaited::nccl_joining ||
       activity_.awaited == Activity::Awaited::nccl_running) {
-    return wait + explain_nccl(activity_.awaited, elsewhere.call());
+    return wait + explain_nccl(activity_.awaited, elsewhere.is_message() ? "" : elsewhere.call());
   }
   const wire::Position late = hindmost();
   if (late.awaits_gpu() && late.started() <= activity_.started) {
@@ -146,6 +110,10 @@ std::string CallWatch::explain_wait(const wire::Elsewhere& elsewhere) const {
   }
   if (late.started() >= activity_.started) {
     return wait + ". No rank is known to be late, yet no data arrives: look for a firewall between the hosts";
+  }
+  if (late.elsewhere().is_message()) {
+    return fmt::format("{} for {}, which has not finished {}", wait, roster_.describe(late.rank()),
+                       late.elsewhere().call());
   }
   if (const wire::Elsewhere& other = late.elsewhere(); other.among_other_ranks()) {
     return fmt::format("{} for {}, which waits in {} on a communicator of other ranks{}", wait,

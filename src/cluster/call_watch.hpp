@@ -11,6 +11,7 @@
 #include "cluster/group.hpp"
 #include "cluster/job_config.hpp"
 #include "cluster/roster.hpp"
+#include "cluster/stall.hpp"
 #include "cluster/wire.pb.h"
 
 namespace gradwire {
@@ -31,10 +32,10 @@ class CallWatch {
                              std::vector<std::string>& warnings);
 
   /// How long the call has gone without progress, as of the last judge(); zero if there is none.
-  [[nodiscard]] Duration waited() const { return waited_; }
+  [[nodiscard]] Duration waited() const { return stall_.waited(); }
 
   /// Takes time in which this process was stopped off the wait.
-  void excuse(Duration pause) { unchanged_since_ += pause; }
+  void excuse(Duration pause) { stall_.excuse(pause); }
 
   [[nodiscard]] bool involves(int rank) const;
 
@@ -60,9 +61,7 @@ class CallWatch {
   std::map<int, wire::Report> reports_;
   std::map<int, std::uint64_t> closed_after_;
   Activity activity_;
-  Instant unchanged_since_;
-  Duration waited_{};
-  Duration next_warning_{};
+  Stall stall_;
 };
 
 }  // namespace gradwire

@@ -7,12 +7,10 @@
 #include <vector>
 
 #include "cluster/channel.hpp"
+#include "cluster/contexts.hpp"
 #include "cluster/job_config.hpp"
 
 namespace gradwire {
-
-/// The context of a link that carries control messages.
-inline constexpr std::uint64_t control_context = 0;
 
 /// Unpredictable bytes.
 std::string make_nonce();

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/settings.hpp"
+#include "cluster/contexts.hpp"
 
 namespace gradwire {
 namespace {
@@ -51,6 +52,7 @@ Membership::Membership(const JobConfig& config, const Roster& roster, Instant no
 void Membership::attach(int neighbour, std::unique_ptr<Channel> channel, Instant now) {
   for (const wire::Message& message : proclaimed_) channel->send(message);
   neighbours_.attach(neighbour, std::move(channel), now);
+  correspondence_.note_channel(neighbour);
 }
 
 void Membership::open(std::uint64_t context, const Participant& participant, const Group& group,
@@ -64,6 +66,7 @@ void Membership::open(std::uint64_t context, const Participant& participant, con
 void Membership::close(std::uint64_t context) {
   const auto watch = watches_.extract(context);
   if (!watch) return;
+  correspondence_.close(context);
   wire::Message message;
   message.mutable_closed()->set_context(context);
   message.mutable_closed()->set_finished(watch.mapped().participant().activity().finished);
@@ -74,6 +77,7 @@ void Membership::progress(Instant now) {
   // If this process was itself stopped, its neighbours may have been too, and their silence proves nothing.
   if (const Duration overslept = now - next_beat_; overslept > beat_interval_) {
     neighbours_.excuse(overslept);
+    correspondence_.excuse(overslept);
     for (auto& entry : watches_) entry.second.excuse(overslept);
   }
   for (const int rank : neighbours_.remaining()) listen_to(rank, now);
@@ -89,6 +93,9 @@ void Membership::progress(Instant now) {
   if (is_server()) retirements_.add_unanimous(neighbours_.remaining());
   judge_calls(now, beat_is_due);
   judge_vanished(now);
+  if (beat_is_due && !fault_) {
+    if (const std::optional<Fault> fault = correspondence_.judge(now, warnings_)) raise(*fault);
+  }
   judge_unreachable(now);
   judge_silence(now);
 }
@@ -135,6 +142,10 @@ void Membership::read_as_worker(int rank, const wire::Message& message, Instant 
   };
   if (message.has_report()) pass_to_watch(message.report());
   if (message.has_closed()) pass_to_watch(message.closed());
+  if (message.has_closed()) correspondence_.note_closed(message.closed().context(), rank);
+  if (message.has_goodbye()) correspondence_.note_departure(rank, "it has left the job");
+  if (message.has_inquiry()) answer(rank, message.inquiry().context());
+  if (message.has_answer()) correspondence_.hear(rank, message.answer());
   if (message.has_vanished()) note_vanished(message.vanished().rank(), message.vanished().cause(), now);
   if (message.has_accusation()) lose(message.accusation().rank(), message.accusation().cause());
   if (message.has_verdict()) lose(message.verdict().rank(), message.verdict().cause());
@@ -154,8 +165,21 @@ void Membership::read_as_server(int worker, const wire::Message& message) {
                         roster_.describe(self_), loss.epoch(), loss.cause())};
 }
 
+// All ranks open a communicator before any can use it, so one that is unknown has been closed.
+void Membership::answer(int rank, std::uint64_t context) {
+  const auto stuck =
+      std::ranges::find_if(watches_, [](const auto& entry) { return entry.second.waited() > Duration{}; });
+  const std::string collective =
+      stuck == watches_.end() ? "" : stuck->second.participant().activity().last_call;
+  wire::Message message;
+  *message.mutable_answer() = correspondence_.answer(rank, context, collective);
+  message.mutable_answer()->set_is_closed(!watches_.contains(owner_of(context)));
+  neighbours_.send_to(rank, message);
+}
+
 void Membership::note_vanished(int rank, const std::string& cause, Instant now) {
   if (!vanished_.try_emplace(rank, Suspicion{cause, now + grace_after_exit}).second) return;
+  correspondence_.note_departure(rank, cause);
   wire::Message message;
   message.mutable_vanished()->set_rank(rank);
   message.mutable_vanished()->set_cause(cause);
@@ -178,7 +202,10 @@ wire::Elsewhere Membership::call_outside(std::uint64_t context) const {
   for (const auto& [other, watch] : watches_) {
     if (other != context && watch.waited() > Duration{}) return watch.as_seen_from(watches_.at(context));
   }
-  return {};
+  wire::Elsewhere elsewhere;
+  elsewhere.set_call(correspondence_.stuck_call());
+  elsewhere.set_is_message(!elsewhere.call().empty());
+  return elsewhere;
 }
 
 // A rank that has vanished is a surer cause than one whose link broke, so this comes first.
@@ -197,7 +224,9 @@ void Membership::judge_unreachable(Instant now) {
     if (now < suspicion.due) continue;
     const bool heard_since =
         neighbours_.is_attached(rank) && neighbours_.last_heard(rank) > suspicion.due - grace_for_true_cause;
-    if (!is_server()) {
+    if (const std::string desertion = correspondence_.desertion_by(rank); !desertion.empty()) {
+      lose(rank, desertion);
+    } else if (!is_server()) {
       lose(rank,
            suspicion.cause + (heard_since ? ". It is alive, and its heartbeats still arrive over TCP" : ""));
     } else if (neighbours_.remains(rank) && !heard_since) {
@@ -276,6 +305,14 @@ void Membership::suspect(int rank, const std::string& symptom, Instant now) {
   const bool between_servers = is_server() && roster_.is_server(rank);
   const Duration grace = between_servers ? patience_with_silence() : grace_for_true_cause;
   unreachable_.try_emplace(rank, Suspicion{symptom, now + grace});
+}
+
+void Membership::note_unreachable(int rank, const std::string& symptom, Instant now) {
+  if (!neighbours_.knows(rank)) {
+    correspondence_.note_departure(rank, "it has left the job, or " + symptom);
+  } else if (neighbours_.remains(rank) && !neighbours_.is_attached(rank)) {
+    suspect(rank, symptom, now);
+  }
 }
 
 void Membership::leave() {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cluster/call_watch.hpp"
+#include "cluster/correspondence.hpp"
 #include "cluster/neighbours.hpp"
 #include "cluster/retirements.hpp"
 
@@ -35,6 +36,9 @@ class Membership {
   void open(std::uint64_t context, const Participant& participant, const Group& group, Instant now);
   void close(std::uint64_t context);
 
+  /// The watch over sends and receives.
+  Correspondence& correspondence() { return correspondence_; }
+
   void progress(Instant now);
   void watch(WaitSet& reasons);
 
@@ -47,6 +51,9 @@ class Membership {
   /// A payload link to `rank` has failed. The rank may only have reacted to another's fault, so it is blamed
   /// only if no other cause is heard of soon.
   void suspect(int rank, const std::string& symptom, Instant now);
+
+  /// No control channel could be made. That is a suspicion only if `rank` is awaited.
+  void note_unreachable(int rank, const std::string& symptom, Instant now);
 
   /// Tells the neighbours that the silence that follows is no failure.
   void leave();
@@ -70,6 +77,7 @@ class Membership {
   void listen_to(int rank, Instant now);
   void read_as_worker(int rank, const wire::Message& message, Instant now);
   void read_as_server(int worker, const wire::Message& message);
+  void answer(int rank, std::uint64_t context);
   void note_vanished(int rank, const std::string& cause, Instant now);
   void judge_calls(Instant now, bool reports);
   [[nodiscard]] wire::Elsewhere call_outside(std::uint64_t context) const;
@@ -87,6 +95,7 @@ class Membership {
   Duration beat_interval_;
   Instant next_beat_;
   Neighbours neighbours_;
+  Correspondence correspondence_{config_, roster_, neighbours_};
   Retirements retirements_;
   std::map<int, Suspicion> vanished_;
   std::map<int, Suspicion> unreachable_;

@@ -61,6 +61,10 @@ std::string Neighbours::failure(int rank) const {
   return channel == nullptr ? "" : channel->failure();
 }
 
+void Neighbours::send_to(int rank, const wire::Message& message) {
+  if (Channel* channel = channel_of(rank)) channel->send(message);
+}
+
 void Neighbours::send_below(int end_rank, const wire::Message& message) {
   for (auto& [rank, neighbour] : neighbours_) {
     if (rank < end_rank && neighbour.channel) neighbour.channel->send(message);

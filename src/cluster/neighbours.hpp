@@ -32,6 +32,8 @@ class Neighbours {
   /// The awaited and the attached, in order.
   [[nodiscard]] std::vector<int> remaining() const;
   [[nodiscard]] bool remains(int rank) const;
+  /// Whether it is awaited, attached or gone.
+  [[nodiscard]] bool knows(int rank) const { return neighbours_.contains(rank); }
   [[nodiscard]] bool is_attached(int rank) const { return channel_of(rank) != nullptr; }
   [[nodiscard]] bool all_attached() const;
 
@@ -39,6 +41,8 @@ class Neighbours {
   /// Why its channel has ended by itself; empty if it has not.
   [[nodiscard]] std::string failure(int rank) const;
 
+  /// Does nothing unless it is attached.
+  void send_to(int rank, const wire::Message& message);
   /// To the attached ranks before `end_rank`.
   void send_below(int end_rank, const wire::Message& message);
 

@@ -40,6 +40,10 @@ class GRADWIRE_API Pump {
   /// Makes sure that the background thread exists. Not after `stop`, nor beside it.
   void start_background();
   void wake_background() const noexcept { background_doorbell_.ring(); }
+  /// For work that was added before the call, if another thread waits and so has the job of doing it.
+  void wake_waiter() const noexcept {
+    if (has_waiter_) waiter_doorbell_.ring();
+  }
 
   /// Something has happened that no reason of the load's covers. Safe from any thread.
   void wake() const noexcept;

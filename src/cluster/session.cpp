@@ -62,12 +62,20 @@ void Session::open(std::uint64_t context, Participant& participant, const Group*
   doorbell_.ring();
 }
 
+void Session::open_messages(std::uint64_t context, int peer, MessageEnd& end) {
+  const std::scoped_lock lock(mutex_);
+  if (!participants_.contains(owner_of(context))) return;
+  membership_->correspondence().open(context, peer, end);
+  doorbell_.ring();
+}
+
 void Session::close(std::uint64_t context) {
   std::unique_lock lock(mutex_);
   if (participants_.erase(context) == 0) return;
   membership_->close(context);
   std::erase_if(connections_, [&](const auto& entry) {
-    return entry.first.first == context || entry.first.first == side_of(context);
+    const std::uint64_t owner = owner_of(entry.first.first);
+    return owner == context || owner == side_of(context);
   });
   doorbell_.ring();
   if (!participants_.empty()) return;
@@ -84,7 +92,8 @@ std::optional<Connection> Session::take_connection(std::uint64_t context, int pe
   const std::scoped_lock lock(mutex_);
   if (is_retired(peer)) return std::nullopt;
   const auto [entry, is_new] = connections_.try_emplace({context, peer});
-  if (entry->second.link) return std::move(connections_.extract(entry).mapped());
+  if (entry->second.link && !membership_->correspondence().holds_back(context, peer))
+    return std::move(connections_.extract(entry).mapped());
   if (is_new && switchboard_) {
     switchboard_->request(context, peer);
     doorbell_.ring();
@@ -167,11 +176,16 @@ std::vector<std::string> Session::serve_once(WaitSet& reasons) {
   std::string detour;
   for (const int neighbour : membership_->take_newcomers()) switchboard_->request(control_context, neighbour);
   for (auto& [context, peer, carrier, channel, obstacles] : switchboard_->progress(now)) {
-    if (context != control_context && !wants_link(context, peer)) continue;
+    const bool is_control = owner_of(context) == control_context;
+    if (!is_control && !wants_link(context, peer)) continue;
     if (!channel) {
-      membership_->suspect(peer, fmt::format("{} cannot reach it ({})", self.name(), obstacles), now);
+      const std::string symptom = fmt::format("{} cannot reach it ({})", self.name(), obstacles);
+      is_control ? membership_->note_unreachable(peer, symptom, now)
+                 : membership_->suspect(peer, symptom, now);
     } else if (context == control_context) {
       membership_->attach(peer, std::move(channel), now);
+    } else if (context == knock_context) {
+      if (peer < self.rank) membership_->correspondence().seek(peer);
     } else {
       Transport& transport = *carriers()[carrier].transport;
       used_transports_.insert(transport.name());
@@ -183,6 +197,7 @@ std::vector<std::string> Session::serve_once(WaitSet& reasons) {
     }
   }
   membership_->progress(now);
+  for (const int peer : membership_->correspondence().take_sought()) switchboard_->seek(peer);
   publish_news();
   switchboard_->watch(reasons);
   membership_->watch(reasons);
@@ -194,8 +209,8 @@ std::vector<std::string> Session::serve_once(WaitSet& reasons) {
 // Workers open a context together, but a server learns of one only from the links that arrive.
 bool Session::wants_link(std::uint64_t context, int peer) const {
   if (is_retired(peer)) return false;
-  return config_.identity.is_server() || participants_.contains(context) ||
-         participants_.contains(side_of(context));
+  return config_.identity.is_server() || participants_.contains(owner_of(context)) ||
+         participants_.contains(side_of(owner_of(context)));
 }
 
 void Session::deliver(std::uint64_t context, int peer, Connection connection) {
@@ -204,7 +219,9 @@ void Session::deliver(std::uint64_t context, int peer, Connection connection) {
     return wake_all();
   }
   connections_[{context, peer}] = std::move(connection);
-  for (const std::uint64_t owner : {context, side_of(context)}) {
+  if (owner_of(context) != context && participants_.contains(owner_of(context)))
+    membership_->correspondence().note_link(context, peer);
+  for (const std::uint64_t owner : {owner_of(context), side_of(owner_of(context))}) {
     if (const auto found = participants_.find(owner); found != participants_.end()) found->second->wake();
   }
 }

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "cluster/activity.hpp"
+#include "cluster/contexts.hpp"
 #include "cluster/fault.hpp"
 #include "cluster/group.hpp"
 #include "cluster/rendezvous.hpp"
@@ -74,6 +75,10 @@ class GRADWIRE_API Session {
   /// Closing the last context leaves the job.
   void open(std::uint64_t context, Participant& participant, const Group* group = nullptr);
   void close(std::uint64_t context);
+
+  /// Watches one direction of the messages with `peer`, under a message_context(). `end` must last until the
+  /// owner is closed, and is ignored if it has been.
+  void open_messages(std::uint64_t context, int peer, MessageEnd& end);
 
   /// Names a context's second set of links, for messages that cannot keep their order with the others.
   static constexpr std::uint64_t side_of(std::uint64_t context) { return context ^ std::uint64_t{1} << 62; }

@@ -1,5 +1,6 @@
 #include "cluster/switchboard.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/fail.hpp"
@@ -14,10 +15,17 @@ Switchboard::Switchboard(std::vector<Carrier>& carriers, const Roster& roster, I
 }
 
 void Switchboard::request(std::uint64_t context, int peer) {
-  if (!dials(self_.rank, peer)) return;
+  const auto is_the_same = [&](const Attempt& attempt) {
+    return attempt.outcome.context == context && attempt.outcome.peer == peer;
+  };
+  if (!dials(context, self_.rank, peer) || std::ranges::any_of(attempts_, is_the_same)) return;
   // Finding that a fabric drops packets takes seconds, so it is done once.
   const auto detour = detours_.find(peer);
   attempts_.emplace_back().outcome = {context, peer, detour == detours_.end() ? 0 : detour->second};
+}
+
+void Switchboard::seek(int peer) {
+  request(dials(control_context, self_.rank, peer) ? control_context : knock_context, peer);
 }
 
 std::vector<Switchboard::Outcome> Switchboard::progress(Instant now) {
@@ -25,7 +33,7 @@ std::vector<Switchboard::Outcome> Switchboard::progress(Instant now) {
   for (std::size_t carrier = 0; carrier < lobbies_.size(); ++carrier) {
     for (auto& [hello, channel] : lobbies_[carrier].progress(now)) {
       if (hello.size() != self_.size || hello.rank() < 0 || hello.rank() >= self_.size) continue;
-      if (!dials(hello.rank(), self_.rank)) continue;
+      if (!dials(hello.context(), hello.rank(), self_.rank)) continue;
       outcomes.push_back({hello.context(), hello.rank(), carrier, std::move(channel)});
     }
   }
@@ -49,7 +57,8 @@ void Switchboard::watch(WaitSet& reasons) {
   }
 }
 
-bool Switchboard::dials(int rank, int peer) const {
+bool Switchboard::dials(std::uint64_t context, int rank, int peer) const {
+  if (owner_of(context) != context) return is_sender(context, rank, peer);
   return roster_.is_server(rank) == roster_.is_server(peer) ? rank > peer : roster_.is_server(peer);
 }
 
@@ -79,7 +88,7 @@ bool Switchboard::advance(Attempt& attempt, Instant now) {
 
 const Handle* Switchboard::handle_for(const Outcome& wanted) const {
   const Member& peer = roster_[wanted.peer];
-  if (wanted.context == control_context) {
+  if (owner_of(wanted.context) == control_context) {
     return wanted.carrier + 1 == carriers_.size() ? &peer.control_handle : nullptr;
   }
   return roster_.handle_between(self_.rank, wanted.peer, carriers_[wanted.carrier].transport->name());

@@ -13,8 +13,8 @@
 
 namespace gradwire {
 
-/// Makes authenticated links between ranks. A worker dials a server, and of any other pair the higher rank
-/// dials.
+/// Makes authenticated links between ranks. A worker dials a server, the sender of messages their receiver,
+/// and of any other pair the higher rank dials.
 class Switchboard {
  public:
   struct Outcome {
@@ -34,6 +34,10 @@ class Switchboard {
   /// Asks for a link. Each end gets an outcome, whether the dialled one has asked yet or not.
   void request(std::uint64_t context, int peer);
 
+  /// Asks for a control link that `peer` knows nothing of. If it is the one to dial, it gets an outcome of
+  /// `knock_context`.
+  void seek(int peer);
+
   std::vector<Outcome> progress(Instant now);
   void watch(WaitSet& reasons);
 
@@ -43,7 +47,7 @@ class Switchboard {
     std::optional<Handshake> handshake;
   };
 
-  [[nodiscard]] bool dials(int rank, int peer) const;
+  [[nodiscard]] bool dials(std::uint64_t context, int rank, int peer) const;
   bool advance(Attempt& attempt, Instant now);
   [[nodiscard]] const Handle* handle_for(const Outcome& wanted) const;
 

@@ -13,6 +13,7 @@ gradwire_add_layer(gradwire_collective INTO gradwire_comm
     gpu/ballot.cpp
     gpu/ferry.cpp
     itinerary.cpp
+    lane.cpp
     method.cpp
     nccl/environment.cpp
     nccl/job.cpp

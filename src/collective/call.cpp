@@ -5,6 +5,8 @@
 #include <array>
 #include <string_view>
 
+#include "cluster/group.hpp"
+
 namespace gradwire {
 namespace {
 
@@ -15,9 +17,9 @@ std::string_view name_in(const std::array<std::string_view, Count>& names, Enum 
   return index < Count ? names.at(index) : "unknown";
 }
 
-constexpr std::array<std::string_view, 13> collective_names{
-    "barrier", "allreduce", "reduce_scatter", "allgather", "reduce",    "broadcast", "gather",
-    "scatter", "alltoall",  "message",        "allocate",  "duplicate", "split"};
+constexpr std::array<std::string_view, 15> collective_names{
+    "barrier",  "allreduce", "reduce_scatter", "allgather", "reduce", "broadcast", "gather", "scatter",
+    "alltoall", "message",   "allocate",       "duplicate", "split",  "send",      "receive"};
 constexpr std::array<std::string_view, 5> op_names{"sum", "product", "min", "max", "average"};
 
 std::string elements_of(const Signature& call) {
@@ -45,6 +47,8 @@ std::string arguments_of(const Signature& call) {
     case Collective::allgather:
     case Collective::alltoall:
     case Collective::message:
+    case Collective::send:
+    case Collective::receive:
       return fmt::format(" ({})", elements);
     default:
       return call.memory == Device::Kind::cpu ? "" : " on a GPU";
@@ -54,7 +58,17 @@ std::string arguments_of(const Signature& call) {
 }  // namespace
 
 std::string Signature::name() const {
-  return fmt::format("{} #{}", name_in(collective_names, collective), sequence);
+  std::string call = fmt::format("{} #{}", name_in(collective_names, collective), sequence);
+  if (collective != Collective::send && collective != Collective::receive) return call;
+  return fmt::format("{} {} rank {}", call, collective == Collective::send ? "to" : "from", root);
+}
+
+Signature Signature::as_made_by(int rank, const Group& group) const {
+  if (collective != Collective::message) return *this;
+  Signature end = *this;
+  end.collective = rank == root ? Collective::send : Collective::receive;
+  end.root = static_cast<std::uint16_t>(group.job_rank(1 - rank));
+  return end;
 }
 
 std::string Signature::text() const {

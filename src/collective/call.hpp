@@ -16,6 +16,7 @@
 namespace gradwire {
 
 struct Allocation;
+struct Group;
 
 /// Up to this size a call on the host ignores registration: a copy is quicker than the round trip that tells
 /// when a peer has read the original.
@@ -35,6 +36,9 @@ enum class Collective : std::uint8_t {
   allocate,
   duplicate,
   split,
+  send,  ///< This and the next only name the ends of a message. The root is then the peer, as the job numbers
+         ///< it.
+  receive,
 };
 
 /// All that must be the same on every rank. It is the envelope of each message of the call.
@@ -43,11 +47,14 @@ struct Signature {
   /// message's envelope it is the count of that block.
   static constexpr std::uint32_t pairwise = 1;
 
-  /// "allreduce #812"
+  /// "allreduce #812", or "send #3 to rank 2"
   [[nodiscard]] std::string name() const;
 
   /// "allreduce #812 (sum of 10 float32)". Different signatures read differently.
   [[nodiscard]] std::string text() const;
+
+  /// The call as the program made it, on the member `rank` of `group`. Only a message reads differently.
+  [[nodiscard]] Signature as_made_by(int rank, const Group& group) const;
 
   bool operator==(const Signature&) const = default;
 
@@ -73,7 +80,7 @@ struct Operand {
   std::shared_ptr<const Allocation> allocation;
 };
 
-/// One collective on its way through a Driver. It stays where it is until it has ended.
+/// One call on its way through a Lane. It stays where it is until it has ended.
 struct Call {
   enum class Outcome : std::uint8_t { succeeded, job_failed, closed };
 

@@ -1,4 +1,4 @@
-// The communicator's collectives, each as a Request.
+// The communicator's collectives and messages, each as a Request.
 
 #include <gradwire/communicator.hpp>
 
@@ -74,5 +74,21 @@ Work Communicator::alltoall_async(Blocks<ConstBuffer> input, Blocks<Buffer> outp
 void Communicator::barrier() { Backstage::run(*this, {Collective::barrier}); }
 
 Work Communicator::barrier_async() { return Backstage::start(*this, {Collective::barrier}); }
+
+void Communicator::send(ConstBuffer values, int peer, Stream stream) {
+  Backstage::run(*this, {Collective::send, {}, stream, {}, peer, values});
+}
+
+Work Communicator::send_async(ConstBuffer values, int peer, Stream stream) {
+  return Backstage::start(*this, {Collective::send, {}, stream, {}, peer, values});
+}
+
+void Communicator::receive(Buffer values, int peer, Stream stream) {
+  Backstage::run(*this, {Collective::receive, values, stream, {}, peer});
+}
+
+Work Communicator::receive_async(Buffer values, int peer, Stream stream) {
+  return Backstage::start(*this, {Collective::receive, values, stream, {}, peer});
+}
 
 }  // namespace gradwire

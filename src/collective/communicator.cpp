@@ -24,7 +24,7 @@ constexpr std::uint64_t first_context = 1;
 
 // The same on all ranks, and as good as unique. The top bit avoids the fixed contexts.
 std::uint64_t derive_context(std::uint64_t parent, std::uint64_t sequence) {
-  return random_word(parent, sequence) | std::uint64_t{1} << 63;
+  return owner_of(random_word(parent, sequence)) | std::uint64_t{1} << 63;
 }
 
 [[noreturn]] void refuse_on_server(const Session& session, std::string_view what) {
@@ -52,14 +52,15 @@ Group same_color(const Group& parent, std::span<const Choice> choices) {
 
 struct AsyncCall final : Backstage::Pending {
   [[nodiscard]] bool done() const override { return call.ended; }
-  void wait() override { driver->wait(call); }
+  void wait() override { driver->wait(*lane, call); }
   void abandon() override {
     session->abandon(Fault::Kind::cancelled,
-                     fmt::format("an exception was thrown during {}", call.signature.name()));
+                     fmt::format("an exception was thrown during {}", lane->name_of(call)));
   }
 
-  /// The driver keeps it alive.
+  /// The driver keeps these two alive.
   Session* session = nullptr;
+  Lane* lane = nullptr;
   std::shared_ptr<Driver> driver;
   Call call;
   std::vector<std::size_t> value_counts;
@@ -98,8 +99,7 @@ class Communicator::Impl {
 
   void run(const Request& request) {
     Call call;
-    prepare(call, request);
-    driver_->run(call);
+    driver_->run(prepare(call, request), call);
   }
 
   Work start(Request request) {
@@ -109,8 +109,8 @@ class Communicator::Impl {
     request.input.counts = state->input_counts = {request.input.counts.begin(), request.input.counts.end()};
     state->session = session_.get();
     state->driver = driver_;
-    prepare(state->call, request);
-    driver_->start(state->call);
+    state->lane = &prepare(state->call, request);
+    driver_->start(*state->lane, state->call);
     return Backstage::work_for(std::move(state));
   }
 
@@ -119,15 +119,16 @@ class Communicator::Impl {
     if (bytes == 0) return {nullptr, 0, device};
     const std::shared_ptr<const Allocation> allocation =
         device.is_cpu() ? allocator_->allocate(bytes, *session_)
-                        : allocator_->allocate(bytes, *session_, gpu_of(device),
-                                               gpu_->uses_engine() || session_->roster().servers > 0);
+                        : allocator_->allocate(
+                              bytes, *session_, gpu_of(device),
+                              driver_->collectives().gpu()->uses_engine() || session_->roster().servers > 0);
     return {{allocation, allocation->bytes.data()}, bytes, device};
   }
 
   // The copy is open before the call, so no rank can hear of it before it knows it.
   std::shared_ptr<Impl> duplicate() {
     origin_.check();
-    auto copy = std::make_shared<Impl>(session_, allocator_, derive_context(context_, sequence_), group());
+    auto copy = std::make_shared<Impl>(session_, allocator_, derive_context(context_, sequence()), group());
     run({Collective::duplicate});
     return copy;
   }
@@ -139,7 +140,7 @@ class Communicator::Impl {
     choices[group().rank] = own;
     run({Collective::split, {choices.data(), std::span(choices).size_bytes(), DType::uint8}});
     const std::uint64_t context =
-        derive_context(derive_context(context_, sequence_ - 1), static_cast<std::uint32_t>(own.color));
+        derive_context(derive_context(context_, sequence() - 1), static_cast<std::uint32_t>(own.color));
     auto part = std::make_shared<Impl>(session_, allocator_, context, same_color(group(), choices));
     session_->await_neighbours("split");
     run({Collective::split});
@@ -147,7 +148,7 @@ class Communicator::Impl {
   }
 
   std::uint64_t new_context() {
-    const std::uint64_t context = derive_context(context_, sequence_);
+    const std::uint64_t context = derive_context(context_, sequence());
     run({Collective::duplicate});
     return context;
   }
@@ -164,19 +165,56 @@ class Communicator::Impl {
  private:
   friend struct Backstage;
 
+  [[nodiscard]] std::uint64_t sequence() const { return driver_->collectives().sequence(); }
+
   // A call that is refused still takes its number. If the other ranks made it, this rank's next call then
   // cannot be mistaken for it.
-  void prepare(Call& call, const Request& request) {
+  Lane& prepare(Call& call, const Request& request) {
     origin_.check();
-    call.signature.sequence = ++sequence_;
+    if (request.is_message()) return prepare_message(call, request);
+    Lane& lane = driver_->collectives();
+    call.signature.sequence = lane.next_sequence();
     call.signature.collective = request.collective;
     call.signature.algorithm = session_->config().algorithm;
     if (is_server()) refuse_on_server(*session_, call.signature.name());
     translate(request, group().rank, group().size(), call);
+    admit(call, request, lane);
+    return lane;
+  }
+
+  Lane& prepare_message(Call& call, Request request) {
+    const bool sends = request.collective == Collective::send;
+    const int self = group().rank;
+    const int peer = request.root;
+    check_peer(peer, sends ? "send" : "receive");
+    Lane& lane = sends ? driver_->messages(self, peer) : driver_->messages(peer, self);
+    // Until its arguments are accepted, the call bears the name that the program knows.
+    request.root = group().job_rank(peer);
+    call.signature.sequence = lane.next_sequence();
+    call.signature.collective = request.collective;
+    call.signature.root = static_cast<std::uint16_t>(request.root);
+    translate(request, group().job_rank(self), session_->roster().workers(), call);
+    admit(call, request, lane);
+    call.signature.collective = Collective::message;
+    call.signature.root = 0;
+    if (sends) driver_->require_receiver(lane);
+    return lane;
+  }
+
+  void check_peer(int peer, std::string_view what) const {
+    if (is_server()) refuse_on_server(*session_, what);
+    if (peer < 0 || peer >= group().size())
+      fail("{}: the peer is {}, but the ranks are 0 to {}", what, peer, group().size() - 1);
+    if (peer == group().rank)
+      fail("{}: the peer is {}, which is this rank. A rank has no messages to itself; copy the values", what,
+           peer);
+  }
+
+  void admit(Call& call, const Request& request, Lane& lane) {
     const Device device = request.lead().device;
     locate(call.values, device, call.signature);
     locate(call.input, device, call.signature);
-    if (call.is_on_gpu()) backend_for(device, call.signature).admit(call, request.stream);
+    if (call.is_on_gpu()) backend_for(device, call.signature, lane).admit(call, request.stream);
   }
 
   void locate(Operand& operand, Device device, const Signature& call) {
@@ -191,13 +229,13 @@ class Communicator::Impl {
     }
   }
 
-  GpuBackend& backend_for(Device device, const Signature& call) {
-    if (gpu_ == nullptr) gpu_ = &driver_->serve(gpu_of(device));
-    if (gpu_->device() != device) {
+  GpuBackend& backend_for(Device device, const Signature& call, Lane& lane) {
+    if (gpu_ == nullptr) gpu_ = &gpu_of(device);
+    if (gpu_->info().device != device) {
       fail("{}: this communicator serves {}, and cannot also serve {}. Use a duplicate() for each GPU",
-           call.name(), to_string(gpu_->device()), to_string(device));
+           call.name(), to_string(gpu_->info().device), to_string(device));
     }
-    return *gpu_;
+    return lane.gpu() != nullptr ? *lane.gpu() : lane.serve(*gpu_);
   }
 
   Origin origin_;
@@ -206,8 +244,7 @@ class Communicator::Impl {
   Allocator::Snapshot allocations_{*allocator_};
   std::uint64_t context_;
   std::shared_ptr<Driver> driver_;
-  GpuBackend* gpu_ = nullptr;
-  std::uint64_t sequence_ = 0;
+  Gpu* gpu_ = nullptr;
 };
 
 Communicator Communicator::connect(const ConnectOptions& options) {

@@ -5,18 +5,16 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <vector>
 
-#include "base/intrusive_queue.hpp"
 #include "cluster/pump.hpp"
 #include "cluster/session.hpp"
-#include "collective/engine.hpp"
-#include "collective/gpu/backend.hpp"
-#include "collective/session_links.hpp"
-#include "collective/tally.hpp"
+#include "collective/lane.hpp"
 
 namespace gradwire {
 
-/// A communicator's order of calls: it queues them, and drives the engine or the GPU's back end through them.
+/// Drives a communicator's lanes: one for its collectives, and one for each peer and direction that has had
+/// a message. One pump serves them all, and looks only at those that have calls.
 class Driver final : private Participant, private Pump::Load {
  public:
   Driver(std::shared_ptr<Session> session, std::uint64_t context, Group group);
@@ -24,64 +22,64 @@ class Driver final : private Participant, private Pump::Load {
   Driver& operator=(const Driver&) = delete;
   ~Driver() override;
 
-  /// Once, before the first call on that GPU's memory.
-  GpuBackend& serve(Gpu& gpu);
+  Lane& collectives() { return collectives_; }
+
+  /// The messages from one member of the group to another, of which this rank is one.
+  Lane& messages(int sender, int receiver);
+
+  /// Fails the job if the receiver is known to be gone. The link might still take a small message.
+  void require_receiver(const Lane& lane);
 
   /// Carries the call on in the background.
-  void start(Call& call);
+  void start(Lane& lane, Call& call);
 
   /// Blocks until a started call has ended, and throws its error.
-  void wait(Call& call);
+  void wait(const Lane& lane, Call& call);
 
   /// Does what start() and wait() do, without a hand-over to another thread. If no other call is under
   /// way, it takes no lock unless it has to sleep.
-  void run(Call& call);
+  void run(Lane& lane, Call& call);
 
   /// Ends all calls, now and from now on, without waiting for a peer. Safe from any thread.
   void close();
 
-  [[nodiscard]] const Group& group() const { return group_; }
+  [[nodiscard]] const Group& group() const { return collectives_.group(); }
   [[nodiscard]] TrafficStats stats() const;
 
   /// As Communicator::transport has it.
   [[nodiscard]] std::string way_to(Device device) const;
 
  private:
-  [[nodiscard]] Activity activity() const override;
+  [[nodiscard]] Activity activity() const override { return collectives_.activity(); }
   void wake() override;
   bool advance(WaitSet* reasons_if_idle) override;
-  [[nodiscard]] bool is_busy() const override;
+  [[nodiscard]] bool is_busy() const override { return has_stirred_ || has_busy_; }
 
-  bool take_engine(const Call& call);
-  bool run_unaided(Call& call) noexcept;
-  void enqueue(Call& call, bool in_background);
-  bool advance_calls();
-  bool begin_next();
-  [[nodiscard]] bool runs_on_gpu() const { return newest_ != nullptr && newest_->is_on_gpu(); }
+  [[nodiscard]] bool is_over() const { return closed_ || session_->has_failed(); }
+  [[nodiscard]] std::vector<Lane*> all_lanes() const;
+  void enqueue(Lane& lane, Call& call, bool in_background);
+  void stir(Lane& lane);
+  void take_stirred();
   bool end_all(Call::Outcome outcome);
 
   std::shared_ptr<Session> session_;
   std::uint64_t context_;
-  Group group_;
   std::atomic<bool> closed_{false};
   std::once_flag close_once_;
 
-  // Locks are taken in this order: the pump's, which guards the engine, the session's, the queue's.
-  SessionLinks links_;
-  std::unique_ptr<GpuBackend>
-      gpu_;  // set under both locks, and gone only after the links that use its buffers
-  Engine engine_;
-  /// The calls from the front of the queue up to this one have begun.
-  Call* newest_ = nullptr;
+  Lane collectives_;
+  /// Two for each member, once there has been a message. Only for the thread that makes calls.
+  std::vector<std::unique_ptr<Lane>> messages_;
 
-  mutable std::mutex queue_mutex_;
-  IntrusiveQueue<Call> queue_;  // a call stays there while it runs
-  std::atomic<bool> has_queue_{false};
-  Tally tally_;
+  // Locks are taken in this order: the pump's, which guards the engines, the session's, this one, a lane's.
+  mutable std::mutex mutex_;
+  std::vector<Lane*> lanes_{&collectives_};
+  /// Those whose queues have filled since the pump last looked.
+  std::vector<Lane*> stirred_;
+  std::atomic<bool> has_stirred_{false};
 
-  /// With an empty queue, the pump wants the engine only to cancel it, and then keeps it.
-  std::atomic<bool> engine_is_taken_{false};
-  bool is_cancelled_ = false;
+  std::vector<Lane*> busy_;  // under the pump's lock
+  std::atomic<bool> has_busy_{false};
   Spinner spinner_;
   Pump pump_;
 };

@@ -8,13 +8,19 @@ namespace gradwire {
 struct Request {
   /// The buffer that says of what type and on which device the call is.
   [[nodiscard]] ConstBuffer lead() const {
-    return collective == Collective::gather ? ConstBuffer(input) : ConstBuffer(values);
+    const bool is_input = collective == Collective::gather || collective == Collective::send;
+    return is_input ? ConstBuffer(input) : ConstBuffer(values);
+  }
+
+  [[nodiscard]] bool is_message() const {
+    return collective == Collective::send || collective == Collective::receive;
   }
 
   Collective collective;
   Blocks<Buffer> values;
   Stream stream;
   ReduceOp op = ReduceOp::sum;
+  /// Of a send or a receive, the peer.
   int root = 0;
   Blocks<ConstBuffer> input;
 };

@@ -67,7 +67,7 @@ def cores_in_order() -> list[int]:
 
 
 class Contenders:
-    """Starts the jobs. No launcher binds ranks to cores itself: one wrapper does that for all."""
+    """Starts the jobs. No launcher binds ranks to cores: one wrapper does that for MPI and gradwire."""
 
     def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
         self._args, self._scratch = args, scratch
@@ -101,12 +101,13 @@ class Contenders:
         return ["bash", "-c", script, "bind"]
 
     def _launcher(self) -> list[object]:
-        return [self._args.bin / "gradwire", "run", "-n", self._args.ranks, "--", *self._binding("RANK")]
+        return [self._args.bin / "gradwire", "run", "-n", self._args.ranks, "--"]
 
     def _gradwire(self, transport: str, memory: str, size: int) -> float:
         """With no warm-up and with buffers of this size, as the peers have it."""
         flags = ["-b", size, "-e", size, "-w", 0, "--memory", memory, "--json"]
-        command = [*self._launcher(), self._args.bin / "gradwire-bench", "allreduce", *flags]
+        bench = [self._args.bin / "gradwire-bench", "allreduce", *flags]
+        command = [*self._launcher(), *self._binding("RANK"), *bench]
         return float(last_line_of(command, LIMIT_SECONDS, GRADWIRE_TRANSPORT=transport)["time_us"])
 
     def _mpi(self, transport: str) -> Times:
@@ -124,6 +125,7 @@ class Contenders:
         return self._peer([*command, *self._binding("OMPI_COMM_WORLD_RANK"), self._scratch / "mpi"])
 
     def _gloo(self) -> Times:
+        """Never bound: a call passes through several threads, which on one core wait for one another."""
         with tempfile.TemporaryDirectory() as folder:
             peer = [sys.executable, PEERS / "gloo_allreduce.py", "--store", Path(folder, "store")]
             return self._peer([*self._launcher(), *peer], GLOO_SOCKET_IFNAME="lo")
@@ -159,7 +161,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=positive, default=7, help="default: %(default)s")
     parser.add_argument("--contenders", nargs="+", choices=TITLES, default=list(TITLES))
     parser.add_argument(
-        "--bind", choices=["core", "none"], help="of all ranks; default: core, if each can have its own"
+        "--bind", choices=["core", "none"], help="not for Gloo; default: core, if each rank can have its own"
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="gets every round's times")
     parser.add_argument(
@@ -200,7 +202,7 @@ def main() -> None:
         name: [statistics.median(of_size) for of_size in zip(*times, strict=True)]
         for name, times in rounds.items()
     }
-    ranks = f"{args.ranks} ranks, {'bound to cores' if args.bind == 'core' else 'unbound'}"
+    ranks = f"{args.ranks} ranks, " + ("bound to cores but for Gloo's" if args.bind == "core" else "unbound")
     setting = "; ".join([ranks, processor(), *contenders.versions])
     print(f"\n{setting}. Medians of {args.rounds} rounds.\n\n{tables(args.sizes, medians)}")
     if args.json:

@@ -14,15 +14,18 @@ gradwire_add_layer(gradwire_collective INTO gradwire_comm
     gpu/ferry.cpp
     itinerary.cpp
     lane.cpp
+    links.cpp
     method.cpp
     nccl/environment.cpp
     nccl/job.cpp
     nccl/launcher.cpp
     nccl/queue.cpp
+    pipeline.cpp
     planner.cpp
     reduce.cpp
     request.cpp
     schedule.cpp
+    sprint.cpp
     topology.cpp
     work.cpp
   LINK hwy::hwy)

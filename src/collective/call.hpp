@@ -20,7 +20,7 @@ struct Group;
 
 /// Up to this size a call on the host ignores registration: a copy is quicker than the round trip that tells
 /// when a peer has read the original.
-inline constexpr std::size_t always_copied_bytes = 1024;
+inline constexpr std::size_t always_copied_bytes = std::size_t{16} << 10;
 
 enum class Collective : std::uint8_t {
   barrier,

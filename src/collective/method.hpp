@@ -20,6 +20,8 @@ struct Method {
     one_step,  ///< Each rank sends its whole buffer to all, and reduces what it gets.
   };
 
+  bool operator==(const Method&) const = default;
+
   Shape shape;
   /// Each host works by itself first, and the shape is the way between hosts.
   bool has_two_levels = false;

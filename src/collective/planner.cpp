@@ -16,19 +16,27 @@ Layout in_whole_lines(const Operand& operand, std::size_t blocks) {
 
 }  // namespace
 
-Planner::Planner(Topology topology) : topology_(std::move(topology)) {
+Planner::Planner(Topology topology)
+    : topology_(std::move(topology)), barrier_method_(choose_method({}, 0, topology_)) {
   // One step would link all pairs of ranks, also in a job that needs no more than a ring.
-  Method method = choose_method({}, 0, topology_);
-  if (method.shape == Method::Shape::one_step) method.shape = Method::Shape::doubling;
-  barrier_.schedule = &schedule_for(Collective::barrier, method, 0);
+  if (barrier_method_.shape == Method::Shape::one_step) barrier_method_.shape = Method::Shape::doubling;
+  barrier_.schedule = &schedule_for(Collective::barrier, barrier_method_, 0);
+}
+
+const Schedule* Planner::sprint_for(const Call& call, const Arithmetic& arithmetic) const {
+  const Signature& signature = call.signature;
+  if (signature.collective == Collective::barrier) return barrier_.schedule;
+  const std::size_t bytes = call.values.bytes.size();
+  const bool is_plain = signature.collective == Collective::allreduce && !call.is_on_gpu() &&
+                        bytes <= always_copied_bytes && (arithmetic.widening == 1 || topology_.size <= 2);
+  return is_plain && choose_method(signature, bytes, topology_) == barrier_method_ ? barrier_.schedule
+                                                                                   : nullptr;
 }
 
 Plan Planner::plan(const Call& call, const Arithmetic& arithmetic) {
   const Signature& signature = call.signature;
   const Collective collective = signature.collective;
-  if (collective == Collective::barrier || collective == Collective::allocate ||
-      collective == Collective::duplicate)
-    return {&barrier_};
+  if (collective == Collective::allocate || collective == Collective::duplicate) return {&barrier_};
   if (collective == Collective::split) return exchange(call.values.bytes);
 
   const Method method = choose_method(signature, call.values.bytes.size(), topology_);

@@ -26,6 +26,9 @@ class Planner {
  public:
   explicit Planner(Topology topology);
 
+  /// The schedule of a call that a Sprint can run, or null.
+  [[nodiscard]] const Schedule* sprint_for(const Call& call, const Arithmetic& arithmetic) const;
+
   // Each plan is valid until the next.
 
   Plan plan(const Call& call, const Arithmetic& arithmetic);
@@ -45,6 +48,7 @@ class Planner {
 
   Topology topology_;
   std::unordered_map<std::uint32_t, Schedule> schedules_;
+  Method barrier_method_;
   Pass barrier_;
   Pass main_;
   std::vector<std::size_t> source_starts_;

@@ -156,9 +156,9 @@ TEST_CASE("registered memory is reduced without a staging copy") {
     const std::span<float> arena = memory.as<float>();
     EXPECT(std::ranges::count(arena, 0.0F) == count);
     fill(arena, world.rank());
-    std::array buckets{world.allreduce_async(arena.first(1000)),
-                       world.allreduce_async(arena.subspan(1000, 300'001)),
-                       world.allreduce_async(arena.subspan(301'001))};
+    std::array buckets{world.allreduce_async(arena.first(4097)),
+                       world.allreduce_async(arena.subspan(4097, 300'001)),
+                       world.allreduce_async(arena.subspan(304'098))};
     for (Work& bucket : buckets) bucket.wait();
     EXPECT(holds(arena, [&](std::size_t i) { return sum_of_inputs(size, i); }));
     registered[world.rank()] = world.stats();

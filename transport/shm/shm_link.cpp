@@ -13,6 +13,15 @@
 namespace gradwire::shm {
 namespace {
 
+// The builtin asks x86 for a line only to read it, unless the build is for newer processors alone.
+void prefetch_for_writing(const void* address) {
+#if defined(__x86_64__)
+  asm volatile("prefetchw (%0)" ::"r"(address));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 // No wake-up is lost because of the order of two pairs of sequentially consistent operations: a sleeper sets
 // `asleep` and then looks for news, and its peer publishes news and then looks at `asleep`.
 class ShmLink final : public Link {
@@ -196,6 +205,8 @@ class ShmLink final : public Link {
       any = true;
       if (consume(*slot)) own_->consumed.store(++consumed_);
     }
+    // An answer is likely, and the peer has probably not begun to poll the slot that will hold it.
+    if (any) prefetch_for_writing(&own_->slots[produced_ % slot_count]);
     return any;
   }
 
@@ -245,7 +256,8 @@ class ShmLink final : public Link {
     if (transfer.reader != nullptr) {
       transfer.reader->read(transfer.cursor, piece);
     } else {
-      std::ranges::copy(piece, transfer.bytes.data() + transfer.cursor);
+      // GCC 12 makes a slow loop of ranges::copy from const bytes.
+      std::copy_n(piece.data(), piece.size(), transfer.bytes.data() + transfer.cursor);
     }
     transfer.cursor += piece.size();
   }

@@ -77,7 +77,7 @@ bool Receiver::read_header(Transfer& transfer) {
     queue_.finish_front(Transfer::State::too_long);
     refuse("a message was longer than expected");
   }
-  std::ranges::copy(payload, transfer.bytes.data());
+  std::copy_n(payload.data(), payload.size(), transfer.bytes.data());
   transfer.staged = !payload.empty();
   rail.release_front(rail.data());
   ++transfer.cursor;
@@ -100,7 +100,7 @@ bool Receiver::read_pieces(Transfer& transfer) {
         frame.bytes.size() != place.size()) {
       refuse(broken_protocol);
     }
-    std::ranges::copy(frame.bytes, place.data());
+    std::copy_n(frame.bytes.data(), frame.bytes.size(), place.data());
     rail.release_front(rail.data());
   }
   return true;

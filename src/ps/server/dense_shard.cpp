@@ -70,7 +70,7 @@ void DenseShard::take(const Header& order, std::size_t offset, std::span<const s
   const std::span values = elements_of<const float>(piece);
   const std::size_t first = order.offset + offset / sizeof(float);
   if (order.op == Op::write) {
-    std::ranges::copy(values, array(order.array).data() + first);
+    std::copy_n(values.data(), values.size(), array(order.array).data() + first);
   } else if (order.op == Op::push) {
     step(first, values, order.update);
   } else {

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "collective/links.hpp"
+#include "collective/reduce.hpp"
+#include "collective/workspace.hpp"
+
+namespace gradwire {
+
+/// Runs a schedule of one block, a round at a time. That is all a small allreduce needs, and setting up a
+/// Pipeline would take longer than the message takes to reach another core.
+class Sprint final : private Reader {
+ public:
+  Sprint(Links& links, int rank, int size) : links_(links), rank_(rank), size_(size) {}
+
+  /// Partial results must fit in `values`.
+  void begin(const Schedule& schedule, const Signature& signature, std::span<std::byte> values,
+             const Arithmetic& arithmetic);
+
+  /// Returns whether anything happened.
+  bool progress();
+  void watch(WaitSet& reasons);
+  [[nodiscard]] bool finished() const { return rounds_.empty(); }
+
+ private:
+  bool post(const Round& round);
+  bool land(const Round& round);
+  void read(std::size_t offset, std::span<const std::byte> piece) override;
+
+  Links& links_;
+  int rank_;
+  int size_;
+  const Schedule* linked_ = nullptr;
+
+  /// Those that are left.
+  std::span<const Round> rounds_;
+  std::span<std::byte> values_;
+  const Arithmetic* arithmetic_ = nullptr;
+
+  // Of the first of them. A link is null if the round has no such leg.
+  bool is_posted_ = false;
+  Link* out_ = nullptr;
+  Link* in_ = nullptr;
+  Transfer send_;
+  Transfer receive_;
+  Workspace scratch_;
+};
+
+}  // namespace gradwire

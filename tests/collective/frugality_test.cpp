@@ -95,6 +95,9 @@ TEST_CASE("over shared memory, a call takes no memory, no lock and no system cal
     EXPECT(can_be_free(world, [&] { world.reduce(registered, 1); }));
     EXPECT(can_be_free(world, [&] { world.allgather({registered, counts}); }));
     EXPECT(can_be_free(world, [&] { world.alltoall(std::span{floats}, registered); }));
+    EXPECT(can_be_free(
+        world, [&] { world.rank() == 0 ? world.send(registered, 1) : world.receive(std::span{floats}, 0); }));
+    EXPECT(can_be_free(world, [&] { world.barrier(); }));  // idle messages cost nothing
   };
   REQUIRE_NOTHROW(run_ranks(2, body, {.transport = "shm"}));
 }

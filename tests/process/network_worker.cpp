@@ -124,6 +124,19 @@ void loop(gw::Communicator& world, const Words& words) {
   }
 }
 
+// Both take the peer and the count.
+void send(gw::Communicator& world, const Words& words) {
+  const std::vector<int> values(std::stoull(words.at(2)), world.rank() + 1);
+  world.send(std::span{values}, std::stoi(words.at(1)));
+}
+
+void receive(gw::Communicator& world, const Words& words) {
+  const int peer = std::stoi(words.at(1));
+  std::vector<int> values(std::stoull(words.at(2)));
+  world.receive(std::span{values}, peer);
+  require(std::ranges::all_of(values, [&](int value) { return value == peer + 1; }));
+}
+
 void close_with_work_in_flight(gw::Communicator& world, const Words& /*words*/) {
   std::vector<float> values(4'000'000);
   gw::Work work = world.allreduce_async(std::span{values});
@@ -181,8 +194,10 @@ const std::map<std::string, Action> actions{
     {"fork_and_linger", fork_and_linger},
     {"huge", allreduce_over_2_gib},
     {"loop", loop},
+    {"receive", receive},
     {"remap", allreduce_remapped},
     {"say", [](gw::Communicator&, const Words& words) { say(words.at(1)); }},
+    {"send", send},
     {"sleep", [](gw::Communicator&, const Words& words) { std::this_thread::sleep_for(gw::Seconds(std::stod(words.at(1)))); }},
     {"stats", [](gw::Communicator& world, const Words&) { say(fmt::format("size {} over {}, staged {}", world.size(), world.transport(), world.stats().staged_bytes)); }},
 };

@@ -26,7 +26,9 @@ Ferry::Ferry(Gpu& gpu, Stream stream)
 
 void Ferry::begin(const Call& call) {
   call_ = &call;
-  has_scratch_ = call.values.allocation && !call.values.allocation->scratch_is_taken.exchange(true);
+  // A message reduces nothing, and must not keep the scratch from a collective that runs beside it.
+  has_scratch_ = call.signature.collective != Collective::message && call.values.allocation &&
+                 !call.values.allocation->scratch_is_taken.exchange(true);
 }
 
 void Ferry::end() {

@@ -224,11 +224,13 @@ TEST_CASE("a peer that has closed the communicator or left is named") {
   const bool leaves = GENERATE(false, true);
   const bool sends = GENERATE(false, true);
   CAPTURE(deserter, leaves, sends);
+  std::latch duplicated(6);
   std::latch gone(1);
   std::latch told(1);
   std::string outcome;
   run_ranks(6, [&](Communicator& world) {
     Communicator copy = world.duplicate();
+    duplicated.arrive_and_wait();
     if (world.rank() == deserter) {
       copy.close();
       if (leaves) world.close();

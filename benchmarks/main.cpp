@@ -9,6 +9,7 @@
 #include "benchmarks/pushpull.hpp"
 #include "benchmarks/train.hpp"
 #include "cli/command.hpp"
+#include "cli/compress_flag.hpp"
 
 namespace gradwire::bench {
 namespace {
@@ -113,6 +114,7 @@ cli::Command add_train_command(CLI::App& app) {
   parser.add_option("--device", options->device, "auto, cpu, cuda or cuda:N");
   parser.add_option("--strategy", options->strategy, "Who updates the weights")
       ->check(CLI::IsMember({"allreduce", "ps"}));
+  cli::add_compress_flag(parser, options->compression);
   parser.add_flag("--tf32", options->tf32, "Let a GPU's products and convolutions use TF32");
   parser.add_flag("--json", options->json, "Print the result as JSON");
   return {&parser, [options, longest] {

@@ -12,6 +12,7 @@
 
 #include "base/fail.hpp"
 #include "benchmarks/timing.hpp"
+#include "cli/compress_flag.hpp"
 
 namespace gradwire::bench {
 namespace {
@@ -63,7 +64,8 @@ void run_train(const TrainOptions& options) {
                   {.threads = options.threads,
                    .device = device,
                    .tf32 = options.tf32,
-                   .strategy = options.strategy == "ps" ? Strategy::ps : Strategy::allreduce}};
+                   .strategy = options.strategy == "ps" ? Strategy::ps : Strategy::allreduce,
+                   .compression = options.compression}};
 
   const auto time_steps = [&](std::int64_t count) {
     std::vector<double> times;
@@ -78,7 +80,10 @@ void run_train(const TrainOptions& options) {
   std::int64_t steps =
       std::max(least_steps, static_cast<std::int64_t>(options.seconds / time_steps(warmup_steps).back()));
   world.broadcast(std::span(&steps, 1));
+  const std::uint64_t sent_before = trainer.traffic().sent_bytes;
   const double step_seconds = median(time_steps(steps));
+  const std::uint64_t step_bytes =
+      (trainer.traffic().sent_bytes - sent_before) / static_cast<std::uint64_t>(steps);
   if (world.rank() != 0) return;
 
   const std::int64_t batch = rank_batch * world.size();
@@ -86,11 +91,14 @@ void run_train(const TrainOptions& options) {
   if (options.json) {
     fmt::print(
         R"({{"model": "{}", "ranks": {}, "threads": {}, "batch": {}, "precision": "{}", "transport": "{}", )"
-        R"("device": "{}", "steps": {}, "step_ms": {:.3f}, "samples_per_s": {:.1f}, "peak_rss_mib": {:.1f}}})"
+        R"("device": "{}", "compress": "{}", "sent_bytes_per_step": {}, )"
+        R"("steps": {}, "step_ms": {:.3f}, "samples_per_s": {:.1f}, "peak_rss_mib": {:.1f}}})"
         "\n",
         options.model, world.size(), trainer.threads(), batch,
         options.tf32 && !device.is_cpu() ? "tf32" : "fp32", trainer.transport(),
-        device.is_cpu() ? "cpu" : "cuda", steps, step_seconds * 1e3, samples_per_s, peak_rss_mib());
+        device.is_cpu() ? "cpu" : "cuda",
+        cli::compression_names.at(static_cast<std::size_t>(options.compression)), step_bytes, steps,
+        step_seconds * 1e3, samples_per_s, peak_rss_mib());
   } else {
     fmt::print(
         "{}: {:.0f} samples/s, {:.2f} ms a step of {}, peak {:.0f} MiB (ranks {}, threads {}, device {}, "

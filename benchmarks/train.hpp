@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include <gradwire/trainer.hpp>
+
 namespace gradwire::bench {
 
 struct TrainOptions {
@@ -10,6 +12,7 @@ struct TrainOptions {
   int threads = 1;
   std::string device = "cpu";
   std::string strategy = "allreduce";
+  Compression compression = Compression::none;
   bool tf32 = false;
   bool json = false;
 };

@@ -9,6 +9,7 @@ gradwire_add_layer(gradwire_kernels INTO gradwire SOURCES
   backend.cpp
   cpu/backend.cpp
   cpu/check.cpp
+  cpu/codec.cpp
   cpu/conv.cpp
   cpu/conv_direct.cpp
   cpu/conv_onednn.cpp

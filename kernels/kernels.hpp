@@ -12,6 +12,7 @@
 #include <gradwire/dtype.hpp>
 #include <gradwire/shape.hpp>
 
+#include "kernels/codec.hpp"
 #include "kernels/elementwise.hpp"
 #include "kernels/requirement.hpp"
 
@@ -345,9 +346,45 @@ struct AdamWUpdate {
   float eps;
 };
 
+// Gradients for slow links. Arrays hold whole groups; see codec.hpp.
+
+/// Codes the sum of x, the residual and the addends, which is made in that order.
+struct Encode {
+  /// Arrays of coded groups, `stride` groups apart, of which number `skipped` is left out.
+  struct Addends {
+    const void* first = nullptr;
+    Index count = 0;
+    Index stride = 0;
+    Index skipped = -1;
+  };
+
+  /// For int8 alone. The sum takes `before` times `scale`, and `after` gets what the codes leave out of the
+  /// sum, times `inverse_scale`.
+  struct Residual {
+    const float* before = nullptr;
+    float* after = nullptr;
+    float scale = 1;
+    float inverse_scale = 1;
+  };
+
+  Codec codec;
+  Index groups;
+  const float* x;
+  Residual residual;
+  Addends addends;
+  void* coded;
+};
+
+struct Decode {
+  Codec codec;
+  Index groups;
+  const void* coded;
+  float* y;
+};
+
 using Kernel = std::variant<Fill, Copy, Cast, Gather, GatherBackward, Unary, UnaryBackward, Binary, Compare,
                             Dropout, Check, Sum, SumsOfSquares, ArgMax, Softmax, CrossEntropy,
                             CrossEntropyBackward, MatMul, PairwiseDots, PairwiseDotsBackward, Conv,
-                            ConvBackward, Pool, PoolBackward, SgdUpdate, AdamWUpdate>;
+                            ConvBackward, Pool, PoolBackward, SgdUpdate, AdamWUpdate, Encode, Decode>;
 
 }  // namespace gradwire::kernels

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <type_traits>
 #include <vector>
 
 #include "base/dtype.hpp"
@@ -34,6 +35,19 @@ class Arrays {
   template <class T = Index>
   T* below(std::uint64_t limit, Index count) {
     return add<T>(count, [&](std::uint64_t word) { return static_cast<T>(word % limit); });
+  }
+
+  template <class Group>
+  Group* coded(Index count) {
+    return add<Group>(count, [](std::uint64_t word) {
+      Group group{};
+      if constexpr (std::is_same_v<Group, Int8Group>) group.step = 1.0F / 64;
+      for (auto& code : group.codes) {
+        word = random_word(word, 0);
+        code = static_cast<std::remove_reference_t<decltype(code)>>(static_cast<float>(word % 255) - 127);
+      }
+      return group;
+    });
   }
 
   /// NaN or the largest integer, until the kernel writes it.
@@ -122,6 +136,20 @@ Kernel conv_backward(Arrays& a) {
                       a.result(16)};
 }
 
+// The sums are exact, so that the codes must be equal.
+template <Codec codec, class Group>
+Kernel encode(Arrays& a) {
+  constexpr Index count = 2 * group_size;
+  Encode::Residual residual;
+  if (codec == Codec::int8) residual = {a.any(count), a.result(count), 0.25F, 2};
+  return Encode{codec,
+                2,
+                a.any(count),
+                residual,
+                {a.coded<Group>(6), 3, 2, 1},
+                a.result<std::uint8_t>(2 * sizeof(Group))};
+}
+
 constexpr PoolShape pool_shape{2, 4, {5, 3, 2, 1}, {6, 2, 2, 0}};
 constexpr std::array<Segment, 3> segments{{{1, 9000}, {0, 0}, {9001, 7}}};
 
@@ -174,6 +202,10 @@ constexpr Case cases[] = {
     return SgdUpdate{301, a.updated(301), a.any(301), a.updated(301), 0.5F, 0.3F, 0.9F, 0.1F, true}; }},
   {"AdamW", [](Arrays& a) -> Kernel {
     return AdamWUpdate{301, a.updated(301), a.any(301), a.updated(301), a.updated(301), 0.5F, 0.1F, 0.2F, 0.9F, 0.3F, 0.1F}; }},
+  {"coding in bf16", encode<Codec::bf16, Bf16Group>},
+  {"coding in int8", encode<Codec::int8, Int8Group>},
+  {"decoding bf16", [](Arrays& a) -> Kernel { return Decode{Codec::bf16, 2, a.coded<Bf16Group>(2), a.result(512)}; }},
+  {"decoding int8", [](Arrays& a) -> Kernel { return Decode{Codec::int8, 2, a.coded<Int8Group>(2), a.result(512)}; }},
 };
 // clang-format on
 

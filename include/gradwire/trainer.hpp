@@ -65,6 +65,15 @@ enum class Strategy : std::uint8_t {
   ps,
 };
 
+/// How dense gradients travel between workers. Sums are made in fp32, and all ranks get the same bits.
+enum class Compression : std::uint8_t {
+  none,
+  /// Half the bytes.
+  bf16,
+  /// A quarter. What rounding leaves out of one step's gradient is added to the next one's.
+  int8,
+};
+
 /// The `staleness` at which ranks do not wait for each other.
 inline constexpr std::int64_t unbounded_staleness = std::numeric_limits<std::int64_t>::max();
 
@@ -102,6 +111,8 @@ struct TrainerOptions {
   /// With `Strategy::ps`, how many steps a rank may run ahead of the slowest. Above zero, each rank's
   /// gradient is an update of its own, and the weights of step t hold all those up to step t - staleness - 1.
   std::int64_t staleness = 0;
+  /// For slow links, with `Strategy::allreduce`. A worker that is alone sends nothing, and so rounds nothing.
+  Compression compression = Compression::none;
 };
 
 /// A rank's device.

@@ -34,5 +34,7 @@ void run(const Pool& pool);
 void run(const PoolBackward& pool);
 void run(const SgdUpdate& update);
 void run(const AdamWUpdate& update);
+void run(const Encode& encode);
+void run(const Decode& decode);
 
 }  // namespace gradwire::kernels::cpu

@@ -6,6 +6,7 @@ gradwire_add_module(gradwire_cuda_kernels
   SOURCES
     backend.cpp
     check.cu
+    codec.cu
     conv.cpp
     conv_cudnn.cpp
     conv_pooled.cu

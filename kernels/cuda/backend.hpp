@@ -69,6 +69,8 @@ void run(const Pool& pool, const Site& site);
 void run(const PoolBackward& pool, const Site& site);
 void run(const SgdUpdate& update, const Site& site);
 void run(const AdamWUpdate& update, const Site& site);
+void run(const Encode& encode, const Site& site);
+void run(const Decode& decode, const Site& site);
 
 // Their parts.
 

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <gradwire/trainer.hpp>
+
 namespace gradwire::cli {
 
 /// The flags of `gradwire train`. What is unset has a default that depends on the others.
@@ -34,6 +36,7 @@ struct TrainArguments {
   std::string device = "auto";
   std::optional<bool> tf32;
 
+  Compression compression = Compression::none;
   std::optional<std::string> strategy;
   std::optional<std::int64_t> staleness;
   std::optional<int> replicas;

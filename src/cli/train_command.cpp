@@ -12,6 +12,7 @@
 
 #include "base/fail.hpp"
 #include "cli/command.hpp"
+#include "cli/compress_flag.hpp"
 #include "cli/train_job.hpp"
 
 namespace gradwire::cli {
@@ -125,10 +126,13 @@ void add_machine_flags(CLI::App& parser, TrainArguments& to) {
       ->type_name("TEXT")
       ->default_str("fp32")
       ->check(one_of({"fp32"}));
+  add_compress_flag(parser, to.compression);
 }
 
 void add_server_flags(CLI::App& parser, TrainArguments& to) {
-  parser.add_option("--strategy", to.strategy, "Who updates the dense weights [ps if the job has servers]")
+  parser
+      .add_option("--strategy", to.strategy,
+                  "Who updates the dense weights [ps if the job has servers and no --compress]")
       ->check(one_of({"allreduce", "ps"}));
   CLI::Option* staleness =
       parser.add_option("--staleness", to.staleness, "How far a worker may run ahead of the slowest [0]")
@@ -177,6 +181,8 @@ TaskLoader plan(const CLI::App& parser, const TrainArguments& arguments) {
   if (arguments.momentum && arguments.optimizer != "sgd") fail("--momentum applies to --optimizer sgd alone");
   if (arguments.staleness && arguments.strategy == "allreduce")
     fail("--staleness and --async apply to --strategy ps alone");
+  if (arguments.compression != Compression::none && (arguments.staleness || arguments.strategy == "ps"))
+    fail("--compress applies to --strategy allreduce alone");
   if (std::ranges::count(click_model_names(), arguments.model) > 0) return plan_click_model(arguments);
   for (const CLI::Option* flag : parser.get_options()) {
     if (flag->get_group() == click_group && flag->count() > 0)

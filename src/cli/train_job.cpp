@@ -45,6 +45,7 @@ Task load_task(Communicator& world, const TrainArguments& arguments, const TaskL
 
 Strategy strategy_of(const TrainArguments& arguments, const Communicator& world) {
   if (arguments.strategy) return arguments.strategy == "ps" ? Strategy::ps : Strategy::allreduce;
+  if (arguments.compression != Compression::none) return Strategy::allreduce;
   return world.servers() > 0 || arguments.staleness ? Strategy::ps : Strategy::allreduce;
 }
 
@@ -62,7 +63,8 @@ TrainerOptions options_of(const TrainArguments& arguments, const Communicator& w
           .device = device,
           .tf32 = arguments.tf32,
           .strategy = strategy_of(arguments, world),
-          .staleness = arguments.staleness.value_or(0)};
+          .staleness = arguments.staleness.value_or(0),
+          .compression = arguments.compression};
 }
 
 std::string means_of(const Communicator& world, const Trainer& trainer) {

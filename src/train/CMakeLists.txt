@@ -7,7 +7,9 @@ gradwire_add_layer(gradwire_train INTO gradwire LINK nlohmann_json::nlohmann_jso
   auc.cpp
   buckets.cpp
   checkpoint.cpp
+  compressed_sum.cpp
   core_share.cpp
+  courier.cpp
   device_choice.cpp
   evaluation.cpp
   feed.cpp
@@ -17,6 +19,7 @@ gradwire_add_layer(gradwire_train INTO gradwire LINK nlohmann_json::nlohmann_jso
   metrics_log.cpp
   records.cpp
   replica.cpp
+  residuals.cpp
   run.cpp
   run_folder.cpp
   schedule.cpp

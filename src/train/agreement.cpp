@@ -13,6 +13,11 @@ std::string describe(const Schedule& schedule) {
                      schedule.total_steps ? std::to_string(*schedule.total_steps) : "unset");
 }
 
+const char* describe(Compression compression) {
+  if (compression == Compression::none) return "no compression";
+  return compression == Compression::bf16 ? "the compression bf16" : "the compression int8";
+}
+
 }  // namespace
 
 Facts facts_of(std::span<const NamedTensor> parameters) {
@@ -38,6 +43,7 @@ Facts facts_of(const Optimizer& optimizer, const TrainerOptions& options) {
       options.strategy == Strategy::ps ? "the strategy ps" : "the strategy allreduce",
       options.staleness == unbounded_staleness ? "unbounded staleness"
                                                : fmt::format("staleness {}", options.staleness),
+      describe(options.compression),
       options.device.value_or(Device::cpu()).is_cpu() ? "the CPU as its device" : "a GPU as its device",
   };
 }

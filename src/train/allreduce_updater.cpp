@@ -1,9 +1,12 @@
 #include <fmt/core.h>
 
 #include <cstdint>
+#include <optional>
 
 #include "base/placement.hpp"
 #include "nn/optimizer.hpp"
+#include "train/compressed_sum.hpp"
+#include "train/residuals.hpp"
 #include "train/updater.hpp"
 #include "train/works.hpp"
 
@@ -12,15 +15,32 @@ namespace {
 
 class AllreduceUpdater final : public Updater {
  public:
-  AllreduceUpdater(Communicator& world, Arenas& arenas, const Optimizer& optimizer)
-      : world_(world), arenas_(arenas), optimizer_(optimizer), updates_(arenas.size()) {
+  AllreduceUpdater(Communicator& world, FailureRelay& failures, Arenas& arenas, const Optimizer& optimizer,
+                   Compression compression)
+      : world_(world),
+        failures_(failures),
+        arenas_(arenas),
+        optimizer_(optimizer),
+        updates_(arenas.size()),
+        leftovers_(arenas) {
+    if (compression != Compression::none)
+      residuals_ = compressed_.emplace(world, arenas, compression).residuals();
     for (const std::string_view name : state_names(optimizer)) {
       state_.push_back(
           {std::string{name}, Tensor::zeros(arenas.weights().shape(), DType::float32, arenas.device())});
     }
   }
 
+  void begin() override {
+    if (compressed_) compressed_->begin();
+  }
+
+  void add_weight(double weight) override {
+    if (compressed_) compressed_->add_weight(weight);
+  }
+
   void send(const Bucket& bucket, const std::vector<bool>& /*used*/) override {
+    if (compressed_) return compressed_->send(bucket);
     if (world_.size() == 1) return;
     const Device device = arenas_.device();
     const Buffer gradients(bucket.extent.of(arenas_.gradients()), device);
@@ -33,7 +53,7 @@ class AllreduceUpdater final : public Updater {
   }
 
   std::uint64_t wait() override {
-    in_flight_.wait();
+    compressed_ ? compressed_->wait() : in_flight_.wait();
     return 0;
   }
 
@@ -48,6 +68,7 @@ class AllreduceUpdater final : public Updater {
   }
 
   void update(const Update& update) override {
+    residuals_ != nullptr ? residuals_->commit(update) : leftovers_.spend(update);
     for (std::size_t index = 0; index < arenas_.size(); ++index)
       updates_[index] += update.used[index] ? 1 : 0;
     for_each_run(update.used, [&](std::size_t first, std::size_t end) { update_run(first, end, update); });
@@ -70,6 +91,15 @@ class AllreduceUpdater final : public Updater {
   void spread_state(std::span<const NamedTensor> /*state*/) override {
     world_.broadcast(std::span{updates_});
     for (const auto& [kind, arena] : state_) spread_arena(world_, arena);
+  }
+
+  std::vector<NamedTensor> gather_residuals() override {
+    return residuals_ != nullptr ? residuals_->gather(world_, failures_) : leftovers_.rows();
+  }
+
+  void spread_residuals(std::span<const NamedTensor> rows) override {
+    residuals_ != nullptr ? residuals_->scatter(world_, failures_, rows)
+                          : leftovers_.spread(world_, failures_, rows);
   }
 
  private:
@@ -99,6 +129,7 @@ class AllreduceUpdater final : public Updater {
   }
 
   Communicator& world_;
+  FailureRelay& failures_;
   Arenas& arenas_;
   Optimizer optimizer_;
   /// One arena for each array that the optimizer keeps.
@@ -106,13 +137,17 @@ class AllreduceUpdater final : public Updater {
   /// How often each parameter has been updated, which is less than the steps if it was unused or frozen.
   std::vector<std::int64_t> updates_;
   Works in_flight_;
+  std::optional<CompressedSum> compressed_;
+  /// The compressed sum's, if it has any. Otherwise a checkpoint's become leftovers.
+  Residuals* residuals_ = nullptr;
+  Leftovers leftovers_;
 };
 
 }  // namespace
 
-std::unique_ptr<Updater> make_allreduce_updater(Communicator& world, Arenas& arenas,
-                                                const Optimizer& optimizer) {
-  return std::make_unique<AllreduceUpdater>(world, arenas, optimizer);
+std::unique_ptr<Updater> make_allreduce_updater(Communicator& world, FailureRelay& failures, Arenas& arenas,
+                                                const Optimizer& optimizer, Compression compression) {
+  return std::make_unique<AllreduceUpdater>(world, failures, arenas, optimizer, compression);
 }
 
 }  // namespace gradwire::train

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <map>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "base/fail.hpp"
@@ -18,6 +19,9 @@ constexpr const char* version_key = "gradwire_checkpoint";
 constexpr const char* plain_version = "1";
 /// So that a reader which knows nothing of tables refuses it.
 constexpr const char* version_with_tables = "2";
+/// It may have tables too.
+constexpr const char* version_with_residuals = "3";
+constexpr const char* residual_prefix = "residual/";
 
 using Tensors = std::map<std::string, Tensor>;
 
@@ -26,6 +30,27 @@ Tensors by_stored_name(const ModelState& state) {
   for (const auto& [name, tensor] : state.weights) tensors["model/" + name] = tensor;
   for (const auto& [name, tensor] : state.optimizer) tensors["optimizer/" + name] = tensor;
   return tensors;
+}
+
+const char* version_for(const ModelState& state) {
+  if (!state.residuals.empty()) return version_with_residuals;
+  return state.tables.empty() ? plain_version : version_with_tables;
+}
+
+/// Takes out those that fit their parameters. Any others stay, as a difference.
+std::vector<NamedTensor> take_residuals(Tensors& stored, std::span<const NamedTensor> weights) {
+  std::vector<NamedTensor> residuals;
+  for (const auto& [name, parameter] : weights) {
+    const auto found = stored.find(residual_prefix + name);
+    if (found == stored.end()) continue;
+    const Tensor& rows = found->second;
+    if (rows.dtype() != DType::float32 || rows.shape().axes() != 2 ||
+        rows.shape()[1] != parameter.shape().elements())
+      continue;
+    residuals.push_back({name, rows});
+    stored.erase(found);
+  }
+  return residuals;
 }
 
 const std::string& entry(const Safetensors& content, const std::string& key) {
@@ -57,14 +82,14 @@ std::vector<std::string> names_of(std::span<const NamedTable> tables) {
 Metadata parse_metadata(const std::filesystem::path& file, const Safetensors& content) {
   try {
     const std::string& version = entry(content, version_key);
-    if (version != plain_version && version != version_with_tables) {
-      fail("it has format version {}, and this gradwire reads versions {} and {}", version, plain_version,
-           version_with_tables);
+    if (version != plain_version && version != version_with_tables && version != version_with_residuals) {
+      fail("it has format version {}, and this gradwire reads versions {} to {}", version, plain_version,
+           version_with_residuals);
     }
     Metadata metadata{
         {entry(content, "optimizer"), number_entry(content, "seed"), format_config(entry(content, "config"))},
         {progress_from_json(entry(content, "progress")), number_entry(content, "metrics_bytes")}};
-    if (version == version_with_tables) {
+    if (version == version_with_tables || content.metadata.contains("tables")) {
       metadata.tables = names_from_json(entry(content, "tables"));
       metadata.bookmark.table_folder = entry(content, "table_folder");
       if (!is_table_folder(metadata.bookmark.table_folder)) fail("its 'table_folder' names no such folder");
@@ -118,13 +143,14 @@ void write_checkpoint(const std::filesystem::path& file, const RunIdentity& iden
                       const Bookmark& bookmark) {
   Safetensors content{
       .tensors = by_stored_name(state),
-      .metadata = {{version_key, state.tables.empty() ? plain_version : version_with_tables},
+      .metadata = {{version_key, version_for(state)},
                    {"optimizer", identity.optimizer},
                    {"seed", std::to_string(identity.seed)},
                    {"config", identity.config},
                    {"progress", to_json(bookmark.progress)},
                    {"metrics_bytes", std::to_string(bookmark.metrics_bytes)}},
   };
+  for (const auto& [name, rows] : state.residuals) content.tensors[residual_prefix + name] = rows;
   if (!state.tables.empty()) {
     content.metadata["tables"] = to_json(names_of(state.tables));
     content.metadata["table_folder"] = bookmark.table_folder;
@@ -134,9 +160,10 @@ void write_checkpoint(const std::filesystem::path& file, const RunIdentity& iden
 
 Bookmark read_checkpoint(const std::filesystem::path& file, const RunIdentity& identity,
                          const ModelState& state) {
-  const Safetensors content = read_safetensors(file, Checksum::yes);
+  Safetensors content = read_safetensors(file, Checksum::yes);
   const Metadata metadata = parse_metadata(file, content);
   const Tensors live = by_stored_name(state);
+  std::vector<NamedTensor> residuals = take_residuals(content.tensors, state.weights);
 
   std::optional<std::string> change = difference(metadata.identity, identity);
   if (!change) change = difference(metadata.tables, names_of(state.tables));
@@ -146,6 +173,7 @@ Bookmark read_checkpoint(const std::filesystem::path& file, const RunIdentity& i
 
   load_tables(state.tables, file.parent_path() / metadata.bookmark.table_folder);
   for (const auto& [name, tensor] : live) overwrite(tensor, content.tensors.at(name));
+  state.residuals = std::move(residuals);
   return metadata.bookmark;
 }
 

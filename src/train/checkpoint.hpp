@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <vector>
 
 #include <gradwire/module.hpp>
 
@@ -26,6 +27,8 @@ struct ModelState {
   std::span<const NamedTensor> weights;
   std::span<const NamedTensor> optimizer;
   std::span<const NamedTable> tables;
+  /// See residuals.hpp. A run resumes with any or none, so reading makes the tensors.
+  std::vector<NamedTensor>& residuals;
 };
 
 /// Where a checkpoint stands in its run.

@@ -42,6 +42,7 @@ void GradientPass::run(const LossFunction& loss, const Batch& batch, std::int64_
     });
     const Loss result = loss(part);
     const double weight = open_tally_.add(result, range.size());
+    updater_.add_weight(weight);
     if (weight > 0) backward(result.mean, weight, range.end == batch.size());
   });
 }

@@ -42,6 +42,7 @@ Replica::Replica(Communicator& world, FailureRelay& failures, Trainable model, L
 void Replica::set_up(Trainable model, const Optimizer& optimizer) {
   const bool on_servers = options_.strategy == Strategy::ps;
   const bool is_stale = options_.staleness > 0;
+  const Compression compression = world_.size() > 1 ? options_.compression : Compression::none;
   if (on_servers || std::ranges::any_of(model.bags, [](const auto& named) { return !named.bag->table; }))
     client_ = ps::connect(world_);
   if (on_servers && !is_stale) host_ = ranks_of_this_host(world_);
@@ -52,14 +53,14 @@ void Replica::set_up(Trainable model, const Optimizer& optimizer) {
     failures_.guard("setting up", work);
     failures_.settle();
   };
-  by_all([&] {
-    arenas_.emplace(world_, std::move(model.parameters), *options_.device, host_ ? host_->size() : 1);
-  });
+  // No two parameters share a group, and with it a scale.
+  const int parts = compression != Compression::none ? kernels::group_size : host_ ? host_->size() : 1;
+  by_all([&] { arenas_.emplace(world_, std::move(model.parameters), *options_.device, parts); });
   if (on_servers) by_all([&] { arenas_->register_weights(world_); });
+  by_all([&] { tables_.emplace(world_, std::move(model.bags), arenas_->size(), client_); });
   by_all([&] {
-    tables_.emplace(world_, std::move(model.bags), arenas_->size(), client_);
     if (!on_servers) {
-      updater_ = make_allreduce_updater(world_, *arenas_, optimizer);
+      updater_ = make_allreduce_updater(world_, failures_, *arenas_, optimizer, compression);
       return;
     }
     auto servers = std::make_unique<ServerUpdater>(
@@ -168,7 +169,8 @@ StepOutcome Replica::finish_together(const GradientPass& pass, Status own, std::
 
 std::optional<double> Replica::update_together(const Status& all, double rate_share) {
   warn_if_unused(all.used);
-  Update update{.used = all.used, .gradient_scale = 1 / all.tally.loss.weight, .rate_share = rate_share};
+  const double weight = all.tally.loss.weight;
+  Update update{.used = all.used, .gradient_scale = 1 / weight, .rate_share = rate_share, .weight = weight};
   std::optional<double> norm;
   if (options_.clip_norm > 0) {
     const double dense_squares = updater_->gradient_squares(all.used);

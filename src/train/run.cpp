@@ -35,6 +35,10 @@ void validate(const TrainerOptions& options) {
     fail("Trainer: {} is not a Strategy", static_cast<int>(options.strategy));
   if (options.staleness > 0 && options.strategy != Strategy::ps)
     fail("Trainer: staleness needs the strategy ps");
+  if (options.compression > Compression::int8)
+    fail("Trainer: {} is not a Compression", static_cast<int>(options.compression));
+  if (options.compression != Compression::none && options.strategy != Strategy::allreduce)
+    fail("Trainer: compression needs the strategy allreduce, since servers take gradients in fp32 alone");
   format_config(options.config);
 }
 
@@ -108,6 +112,7 @@ Trainable Run::checked_model(const LossFunction& loss) {
 
 void Run::open_folder() {
   std::vector<NamedTensor> optimizer_state;
+  std::vector<NamedTensor> residuals;
   Texts resumed;
   failures_.guard("opening the run", [&] {
     if (world_.rank() != 0 || options_.out.empty()) return;
@@ -115,16 +120,24 @@ void Run::open_folder() {
                                               format_config(options_.config)});
     if (options_.resume) optimizer_state = replica_.updater().collect_state();
     if (const auto progress = folder_->open(
-            options_.resume, {replica_.weights(), optimizer_state, replica_.tables().named()})) {
+            options_.resume, {replica_.weights(), optimizer_state, replica_.tables().named(), residuals})) {
       resumed = {to_json(*progress)};
     }
   });
   failures_.settle();
 
+  struct {
+    bool has_folder;
+    bool has_residuals;
+  } first_rank{folder_.has_value(), !residuals.empty()};
+  world_.broadcast({&first_rank, sizeof first_rank, DType::uint8});
+  is_recorded_ = first_rank.has_folder;
+
   resumed = broadcast_texts(world_, resumed);
   if (resumed.empty()) return;
   progress_ = progress_from_json(resumed.front());
   replica_.updater().spread_state(optimizer_state);
+  if (first_rank.has_residuals) replica_.updater().spread_residuals(residuals);
 }
 
 StepResult Run::step(const Batch& batch, const SamplePosition& position, const Schedule& schedule,
@@ -166,10 +179,14 @@ void Run::synchronize() {
 
 void Run::save() {
   synchronize();
+  std::vector<NamedTensor> residuals;
+  if (is_recorded_) residuals = replica_.updater().gather_residuals();
   failures_.guard("saving", [&] {
     if (!folder_) return;
-    folder_->save(model_, {replica_.weights(), replica_.updater().collect_state(), replica_.tables().named()},
-                  progress_);
+    folder_->save(
+        model_,
+        {replica_.weights(), replica_.updater().collect_state(), replica_.tables().named(), residuals},
+        progress_);
   });
   failures_.settle();
   saved_step_ = progress_.steps;

@@ -82,6 +82,8 @@ class Run {
   Replica replica_;
   Progress progress_;
   std::optional<RunFolder> folder_;
+  /// Whether rank 0 has a folder.
+  bool is_recorded_ = false;
   std::optional<std::int64_t> saved_step_;
   std::deque<OpenStep> open_steps_;
 };

@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include <gradwire/communicator.hpp>
-#include <gradwire/optimizer.hpp>
+#include <gradwire/trainer.hpp>
 
+#include "accord/failure_relay.hpp"
 #include "train/arenas.hpp"
 #include "train/buckets.hpp"
 
@@ -20,6 +20,8 @@ struct Update {
   double gradient_scale = 1;
   /// Multiplies the optimizer's learning rate.
   double rate_share = 1;
+  /// The sum of the losses' weights, which `gradient_scale` undoes.
+  double weight = 1;
 };
 
 /// How the ranks' gradients become new weights, and where the optimizer's state lives.
@@ -32,6 +34,9 @@ class Updater {
   virtual ~Updater() = default;
 
   virtual void begin() {}
+
+  /// Tells the weight of each of this rank's micro-batches, all before the first `send`.
+  virtual void add_weight(double /*weight*/) {}
 
   /// Starts a bucket on its way while backward goes on. Where this rank has not used a parameter, it has
   /// zeros.
@@ -54,10 +59,17 @@ class Updater {
 
   /// Takes over what rank 0 wrote to the tensors of `collect_state`.
   virtual void spread_state(std::span<const NamedTensor> state) = 0;
+
+  /// Gives rank 0 all ranks' residuals; see residuals.hpp.
+  virtual std::vector<NamedTensor> gather_residuals() { return {}; }
+
+  /// Takes over those that rank 0 has from a checkpoint, of which there are some.
+  virtual void spread_residuals(std::span<const NamedTensor> /*rows*/) {}
 };
 
-/// Every rank gets the whole sum, keeps the whole state, and makes the same update.
-std::unique_ptr<Updater> make_allreduce_updater(Communicator& world, Arenas& arenas,
-                                                const Optimizer& optimizer);
+/// Every rank gets the whole sum, keeps the whole state, and makes the same update. All ranks call it
+/// together.
+std::unique_ptr<Updater> make_allreduce_updater(Communicator& world, FailureRelay& failures, Arenas& arenas,
+                                                const Optimizer& optimizer, Compression compression);
 
 }  // namespace gradwire::train

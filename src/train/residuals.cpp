@@ -4,6 +4,8 @@
 #include <functional>
 #include <utility>
 
+#include <gradwire/ops.hpp>
+
 #include "tensor/impl.hpp"
 #include "tensor/transfer.hpp"
 

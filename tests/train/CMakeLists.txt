@@ -8,6 +8,7 @@ target_link_libraries(gradwire_train_fixtures PRIVATE gradwire_internal)
 gradwire_add_test(train LINK gradwire gradwire_train_fixtures SOURCES
   bag_test.cpp
   click_models_test.cpp
+  compression_test.cpp
   failure_test.cpp
   fit_test.cpp
   parts_test.cpp
@@ -21,7 +22,7 @@ gradwire_add_test(train LINK gradwire gradwire_train_fixtures SOURCES
   $<TARGET_OBJECTS:gradwire_accord>
   "$<FILTER:$<TARGET_OBJECTS:gradwire_kernels>,INCLUDE,/cores[.]cpp>"
 )
-target_compile_definitions(test_train PRIVATE CHECKPOINT_V1="${CMAKE_CURRENT_SOURCE_DIR}/checkpoint-v1.safetensors")
+target_compile_definitions(test_train PRIVATE OLD_CHECKPOINTS="${CMAKE_CURRENT_SOURCE_DIR}")
 
 add_executable(train_worker worker.cpp)
 add_executable(bag_worker bag_worker.cpp)

@@ -274,6 +274,32 @@ TEST_CASE("a run with tables resumes on any numbers of workers and servers") {
              has_text("Give both the same options"));
 }
 
+TEST_CASE("dense gradients are compressed beside tables, and one checkpoint holds both") {
+  const Scratch scratch;
+  const auto go_on = [&](std::int64_t steps) {
+    const gw::TrainerOptions options{
+        .out = scratch.path(), .resume = true, .compression = gw::Compression::int8};
+    return results_of_workers({"aa", 1},
+                              [&](gw::Communicator& world) { return train(world, options, steps); });
+  };
+  go_on(5);
+  const auto results = go_on(12);
+  const double error = distance(results[0], train_alone());
+  CHECK(error > 1e-6);
+  CHECK(error < 5e-3);
+  CHECK(results[0] == results[1]);
+}
+
+// The folder is what `train_alone` left after three steps. It must never be made again: it stands for the
+// checkpoints that users have.
+TEST_CASE("a checkpoint of format version 2 resumes", "[source_tree]") {
+  const Scratch scratch;
+  fs::copy(OLD_CHECKPOINTS "/checkpoint-v2", scratch.path(), fs::copy_options::recursive);
+  const CapturedLog log;
+  CHECK(distance(train_alone({.out = scratch.path(), .resume = true}), train_alone()) < 1e-5);
+  CHECK_THAT(log.text(), has_text("metrics.jsonl lacks some rows"));  // so it did not start afresh
+}
+
 TEST_CASE("a checkpoint and a model must have the same tables") {
   struct Model : Pair {
     explicit Model(std::int64_t width) {

@@ -23,6 +23,7 @@ struct Recipe {
   std::uint64_t seed = 3;
   std::string config = R"({"model": "tiny"})";
   gw::Optimizer optimizer = gw::AdamW{.lr = 0.05};
+  gw::Compression compression = gw::Compression::none;
 };
 
 struct Ending {
@@ -41,7 +42,8 @@ void train_rank(gw::Communicator& world, const Recipe& recipe, Ending& ending) {
                        .schedule = {.warmup_steps = 2, .decay = gw::Schedule::Decay::cosine},
                        .seed = recipe.seed,
                        .checkpoint_every = 3,
-                       .config = recipe.config});
+                       .config = recipe.config,
+                       .compression = recipe.compression});
   ending.first_step = trainer.steps();
   const auto crash = [&](const gw::StepResult& step) {
     if (step.step == recipe.crash_at) throw gw::Error("crash");
@@ -72,7 +74,9 @@ std::map<std::string, std::string> files_in(const fs::path& folder) {
 
 TEST_CASE("a resumed run leaves the files of an unbroken one") {
   const Scratch scratch;
-  REQUIRE(train({.out = scratch / "unbroken", .workers = 2}).outcome == "no error");
+  const gw::Compression compression = GENERATE(gw::Compression::none, gw::Compression::int8);
+  REQUIRE(train({.out = scratch / "unbroken", .workers = 2, .compression = compression}).outcome ==
+          "no error");
   const auto expected = files_in(scratch / "unbroken");
   REQUIRE(expected.size() == 4);
 
@@ -80,9 +84,9 @@ TEST_CASE("a resumed run leaves the files of an unbroken one") {
   for (const auto& [crash_at, saved] : {std::pair{2, 0}, {4, 3}, {5, 4}, {8, 6}, {12, 9}, {-1, 12}}) {
     CAPTURE(crash_at);
     const fs::path out = scratch / std::to_string(crash_at);
-    train({.out = out, .workers = 2, .crash_at = crash_at});
+    train({.out = out, .workers = 2, .crash_at = crash_at, .compression = compression});
     std::ofstream(out / "metrics.jsonl", std::ios::app) << R"({"step": 99, "lo)";
-    const Ending resumed = train({.out = out, .resume = true, .workers = 2});
+    const Ending resumed = train({.out = out, .resume = true, .workers = 2, .compression = compression});
     CHECK(resumed.first_step == saved);
     CHECK(files_in(out) == expected);
   }
@@ -200,11 +204,21 @@ TEST_CASE("a loop of one's own saves at its interval and resumes") {
 // checkpoints that users have.
 TEST_CASE("a checkpoint of format version 1 resumes", "[source_tree]") {
   const Scratch scratch;
-  fs::copy_file(CHECKPOINT_V1, scratch / "checkpoint.safetensors");
+  fs::copy_file(OLD_CHECKPOINTS "/checkpoint-v1.safetensors", scratch / "checkpoint.safetensors");
   const CapturedLog log;
   const Ending resumed = train({.out = scratch.path(), .resume = true});
   CHECK(resumed.first_step == 6);
   CHECK(resumed.result.steps == 12);
   CHECK(resumed.result.test.value().loss == Approx(0.5287219).epsilon(1e-4));
   CHECK_THAT(log.text(), has_text("metrics.jsonl lacks some rows"));
+}
+
+// The same for two workers with int8. One worker goes on from it, and so rounds nothing more.
+TEST_CASE("a checkpoint of format version 3 resumes", "[source_tree]") {
+  const Scratch scratch;
+  fs::copy_file(OLD_CHECKPOINTS "/checkpoint-v3.safetensors", scratch / "checkpoint.safetensors");
+  const CapturedLog log;
+  const Ending resumed = train({.out = scratch.path(), .resume = true});
+  CHECK(resumed.first_step == 6);
+  CHECK(resumed.result.test.value().loss == Approx(0.524923).epsilon(1e-4));
 }

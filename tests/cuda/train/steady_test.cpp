@@ -33,6 +33,26 @@ TEST_CASE("a steady step allocates nothing, and waits only for the loss that it 
   CHECK(after.kernels - before.kernels <= most_kernels);
 }
 
+TEST_CASE("a steady compressed step allocates nothing") {
+  const auto allocations = results_of_ranks(2, [](gw::Communicator& world) {
+    Classifier model;
+    gw::Trainer trainer{world,
+                        model,
+                        loss_of(model),
+                        gw::AdamW{},
+                        {.clip_norm = 1e-3,
+                         .bucket_bytes = 1,
+                         .device = gw::Device::cuda(world.rank()),
+                         .compression = gw::Compression::int8}};
+    for (int step = 0; step < 3; ++step) trainer.step(samples(4));
+    world.barrier();
+    const std::uint64_t before = gw::stand_in::counters().allocations;
+    for (int step = 0; step < 3; ++step) trainer.step(samples(4));
+    return gw::stand_in::counters().allocations - before;
+  });
+  CHECK(allocations == std::vector<std::uint64_t>{0, 0});
+}
+
 TEST_CASE("fit's batches cost its thread no further wait") {
   gw::Communicator world = alone();
   Classifier model;

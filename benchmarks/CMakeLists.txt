@@ -1,6 +1,9 @@
 # Apart from main.cpp, which is not optimised because it includes CLI11.
 add_library(gradwire_measurements OBJECT
-  allreduce.cpp
+  collective_cases.cpp
+  collective_meter.cpp
+  collective_report.cpp
+  collectives.cpp
   p2p.cpp
   pattern.cpp
   pushpull.cpp

@@ -3,8 +3,9 @@
 #include <string>
 #include <vector>
 
+#include "base/algorithm.hpp"
 #include "base/fail.hpp"
-#include "benchmarks/allreduce.hpp"
+#include "benchmarks/collective_report.hpp"
 #include "benchmarks/p2p.hpp"
 #include "benchmarks/pushpull.hpp"
 #include "benchmarks/train.hpp"
@@ -48,21 +49,57 @@ void add_sweep(CLI::App& parser, SweepOptions& options) {
   parser.add_flag("--json", options.json, "Print a JSON line a size instead of the table");
 }
 
-cli::Command add_allreduce_command(CLI::App& app) {
-  auto options = std::make_shared<AllreduceOptions>();
-  CLI::App& parser = *app.add_subcommand("allreduce", "Time allreduce, with nccl-tests' flags and table");
+/// nccl-tests' flags that have one meaningful value here, or none.
+void add_foreign_flags(CLI::App& parser) {
+  struct Flag {
+    const char* names;
+    std::string only;
+    std::string reason;
+  };
+  const std::vector<Flag> flags{
+      {"-g,--ngpus", "1", "a process is one rank; start one for each GPU"},
+      {"-t,--nthreads", "1", "a process is one rank; start more processes"},
+      {"-m,--agg_iters", "1", "calls are not grouped"},
+      {"-z,--blocking", "1", "each call is waited for and timed by itself"},
+      {"-G,--cudagraph", "0", "a CUDA graph cannot capture a collective"},
+      {"-J,--output_file", "", "--json prints JSON to standard output"},
+  };
+  for (const Flag& flag : flags) {
+    const std::string refusal =
+        (flag.only.empty() ? "not supported" : "only " + flag.only) + ", since " + flag.reason;
+    parser.add_option(flag.names)
+        ->description(refusal)
+        ->check(
+            [only = flag.only, refusal](const std::string& value) { return value == only ? "" : refusal; })
+        ->group("Flags of nccl-tests that change nothing");
+  }
+}
+
+cli::Command add_collective_command(CLI::App& app, const CollectiveKind& kind) {
+  auto options = std::make_shared<CollectiveOptions>();
+  const std::string name(kind.name);
+  CLI::App& parser = *app.add_subcommand(name, "Time " + name + ", with nccl-tests' flags and table");
+  if (!kind.alias.empty()) parser.alias(std::string(kind.alias));
   add_sweep(parser, *options);
   parser.add_option("-d,--datatype", options->dtype, "The elements' type")->check(one_or_all(dtype_names));
-  parser.add_option("-o,--op", options->op, "The reduction")->check(one_or_all(op_names));
+  parser.add_option("-o,--op", options->op, "The reduction, if there is one")->check(one_or_all(op_names));
+  parser.add_option("-r,--root", options->root, "The root, if there is one: a rank, or all");
   parser
       .add_option("-a,--average", options->average,
                   "Whose time: 0 rank 0's, 1 the mean, 2 the least, 3 the greatest")
       ->check(CLI::Range(0, 3));
+  parser.add_option("-N,--run_cycles", options->cycles, "Times through all sizes")
+      ->check(CLI::Range(1, 1'000'000));
+  parser
+      .add_option("-T,--timeout", options->timeout_seconds,
+                  "Seconds that a call may stall; 0 is the setting's")
+      ->check(CLI::Range(0, 1'000'000));
   parser.add_option("--device", options->device, "Where the buffers lie: cpu, cuda, cuda:N or auto");
-  parser.add_option("-g,--ngpus", "Ranks in a process")->check(CLI::IsMember({"1"}));
-  parser.add_option("-t,--nthreads", "Calling threads in a process")->check(CLI::IsMember({"1"}));
-  return {&parser, [options] {
-            run_allreduce(*options);
+  parser.add_option("--algorithm", options->algorithm, "As GRADWIRE_ALGORITHM, which it overrides")
+      ->check(CLI::IsMember(std::vector<std::string>(algorithm_names.begin(), algorithm_names.end())));
+  add_foreign_flags(parser);
+  return {&parser, [options, &kind] {
+            report_collective(kind, *options);
             return EXIT_SUCCESS;
           }};
 }
@@ -132,8 +169,10 @@ int main(int argc, char** argv) {
   using namespace gradwire;
   CLI::App app{"Measures gradwire. Start it on every rank, for instance with gradwire run.",
                "gradwire-bench"};
-  return cli::dispatch(app,
-                       {bench::add_allreduce_command(app), bench::add_p2p_command(app),
-                        bench::add_pushpull_command(app), bench::add_train_command(app)},
-                       argc, argv);
+  std::vector<cli::Command> commands;
+  for (const bench::CollectiveKind& kind : bench::collective_kinds())
+    commands.push_back(bench::add_collective_command(app, kind));
+  for (const auto add : {bench::add_p2p_command, bench::add_pushpull_command, bench::add_train_command})
+    commands.push_back(add(app));
+  return cli::dispatch(app, commands, argc, argv);
 }

@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -34,10 +33,11 @@ class DenseMeter {
 
   std::vector<PushpullResult> measure(std::size_t count) {
     const std::size_t bytes = count * sizeof(float);
-    const Pattern once(DType::float32, ReduceOp::sum, world_.rank(), world_.size(), count);
-    const Pattern twice(DType::float32, ReduceOp::sum, world_.rank(), world_.size(), count, 2);
-    gradients_->load(once, bytes);
-    gradients_->refill(bytes);
+    const Recipe recipe{DType::float32, ReduceOp::sum, world_.size(), count};
+    const Pattern once = Pattern::reduction(recipe);
+    const Pattern twice = Pattern::reduction(recipe, 2);
+    gradients_->load(Pattern::input(recipe, world_.rank()), bytes);
+    gradients_->refill(0, bytes);
     const Buffer gradients{gradients_->data(), count, DType::float32, device_};
     const Buffer weights{weights_->data(), count, DType::float32, device_};
 
@@ -51,7 +51,7 @@ class DenseMeter {
     Series push{{"push", bytes}};
     Series pull{{"pull", bytes}};
     Series push_pull{{"push_pull", bytes}};
-    for (int i = -options_.warmup_iterations; i < iterations(bytes); ++i) {
+    for (int i = -options_.warmup_iterations; i < timed_calls(options_, bytes); ++i) {
       const auto time = [&](Series& series, const auto& start) {
         world_.barrier();
         const std::uint64_t staged_before = client.stats().staged_bytes;
@@ -78,11 +78,6 @@ class DenseMeter {
   }
 
  private:
-  [[nodiscard]] int iterations(std::size_t bytes) const {
-    if (options_.iterations > 0) return options_.iterations;
-    return static_cast<int>(std::clamp<std::size_t>((std::size_t{256} << 20U) / bytes, 9, 300));
-  }
-
   Communicator& world_;
   const PushpullOptions& options_;
   Device device_;

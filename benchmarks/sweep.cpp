@@ -22,4 +22,10 @@ std::vector<std::size_t> list_sizes(const SweepOptions& options) {
   return sizes;
 }
 
+int timed_calls(const SweepOptions& options, std::size_t bytes) {
+  if (options.iterations > 0) return options.iterations;
+  const std::size_t calls = (std::size_t{256} << 20U) / std::max<std::size_t>(bytes, 1);
+  return static_cast<int>(std::clamp<std::size_t>(calls, 9, 300));
+}
+
 }  // namespace gradwire::bench

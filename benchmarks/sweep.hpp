@@ -25,4 +25,7 @@ struct SweepOptions {
 /// Throws InvalidArgument.
 std::vector<std::size_t> list_sizes(const SweepOptions& options);
 
+/// By default as many as the programs in peers/ make.
+int timed_calls(const SweepOptions& options, std::size_t bytes);
+
 }  // namespace gradwire::bench

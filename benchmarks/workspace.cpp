@@ -39,7 +39,9 @@ class HostWorkspace final : public Workspace {
   void load(const Pattern& pattern, std::size_t bytes) override {
     pattern.fill(std::span(input_).first(bytes));
   }
-  void refill(std::size_t bytes) override { std::copy_n(input_.begin(), bytes, data()); }
+  void refill(std::size_t from, std::size_t bytes) override {
+    std::copy_n(input_.data() + from, bytes, data() + from);
+  }
   std::span<const std::byte> result(std::size_t bytes) override { return {data(), bytes}; }
 
  private:
@@ -62,8 +64,8 @@ class GpuWorkspace final : public Workspace {
     gpu_.upload(input_.get(), std::span(on_host_).first(bytes), {});
   }
 
-  void refill(std::size_t bytes) override {
-    gpu_.copy(data(), input_.get(), bytes, {});
+  void refill(std::size_t from, std::size_t bytes) override {
+    gpu_.copy(data() + from, input_.get() + from, bytes, {});
     refilled_->record({});
     refilled_->wait();
   }

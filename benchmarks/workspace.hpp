@@ -20,8 +20,8 @@ class Workspace {
 
   virtual void load(const Pattern& pattern, std::size_t bytes) = 0;
 
-  /// Returns when the buffer holds the input.
-  virtual void refill(std::size_t bytes) = 0;
+  /// Returns when the buffer holds this part of the input.
+  virtual void refill(std::size_t from, std::size_t bytes) = 0;
 
   /// The start of the buffer, where the host can read it.
   [[nodiscard]] virtual std::span<const std::byte> result(std::size_t bytes) = 0;

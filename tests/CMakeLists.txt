@@ -84,7 +84,7 @@ add_dependencies(test_ps_protocol gradwire_ps gradwire_nn)
 
 # The commands.
 if(GRADWIRE_BUILD_TOOLS)
-  gradwire_add_test(benchmarks SOURCES benchmarks/pattern_test.cpp LINK gradwire_measurements)
+  gradwire_add_test(benchmarks SOURCES benchmarks/meter_test.cpp benchmarks/pattern_test.cpp LINK gradwire_measurements)
   gradwire_add_test(diagnose
     SOURCES diagnose/judge_test.cpp diagnose/measuring_test.cpp ${PROJECT_SOURCE_DIR}/src/cli/doctor_text.cpp
     LINK gradwire_diagnose)

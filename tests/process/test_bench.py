@@ -6,6 +6,19 @@ import pytest
 
 ON_A_GPU = ("allreduce", "-b", 8, "-e", 8, "-n", 1, "--device", "cuda", "--json")
 
+# With three ranks: the bus factor, whether it reduces, has a root, has blocks, and works in place.
+COLLECTIVES = {
+    "all_reduce": (4 / 3, True, False, False, True),
+    "reduce": (1, True, True, False, True),
+    "broadcast": (1, False, True, False, True),
+    "reduce_scatter": (2 / 3, True, False, True, True),
+    "all_gather": (2 / 3, False, False, True, True),
+    "gather": (2 / 3, False, True, True, True),
+    "scatter": (2 / 3, False, True, True, True),
+    "alltoall": (2 / 3, False, False, True, False),
+    "sendrecv": (1, False, False, False, False),
+}
+
 
 @pytest.fixture
 def bench(build, launch):
@@ -26,15 +39,43 @@ def test_allreduce_prints_a_json_line_a_size(bench, transport):
     assert all(row["time_us"] > 0 for row in rows)
 
 
-def test_registered_memory_is_not_staged(bench):
-    (line,) = bench(2, "allreduce -b 4M -e 4M -n 1 -w 0 --memory registered --json")
+@pytest.mark.parametrize("name", ["allreduce", "allgather", "alltoall"])
+def test_registered_memory_is_not_staged(bench, name):
+    (line,) = bench(2, f"{name} -b 4M -e 4M -n 1 -w 0 --memory registered --json")
     assert json.loads(line)["staged_bytes"] == 0
 
 
-def test_every_type_and_op_is_right(bench):
-    rows = [json.loads(line) for line in bench(3, "allreduce -b 40K -e 40K -d all -o all -n 1 -w 0 --json")]
-    assert len({(row["type"], row["op"]) for row in rows}) == 32
-    assert [row for row in rows if row["wrong"] != 0] == []
+@pytest.mark.parametrize("name", COLLECTIVES)
+def test_every_type_op_and_root_is_right(bench, name):
+    _, reduces, has_root, _, in_place = COLLECTIVES[name]
+    lines = bench(3, f"{name} -b 40K -e 40K -d all -o all -r all -n 1 -w 0 --json")
+    rows = [json.loads(line) for line in lines]
+    cases = 10 * (5 if reduces else 1) * (3 if has_root else 1)
+    assert len({(row["type"], row["op"], row["root"]) for row in rows}) == len(rows) == cases
+    assert [row for row in rows if (row["wrong"], row["in_place"]) != (0, in_place)] == []
+
+
+def test_a_barrier_has_one_row_a_cycle_and_nothing_to_check(bench):
+    rows = [json.loads(line) for line in bench(2, "barrier -b 8 -e 1G -f 2 -n 3 -N 2 -T 60 --json")]
+    assert [(row["bytes"], row["wrong"]) for row in rows] == [(0, None)] * 2
+    assert all(row["time_us"] > 0 for row in rows)
+
+
+def test_the_algorithm_reaches_the_communicator(build, processes):
+    command = [build / "bin/gradwire-bench", "allreduce", "-b", 8, "-e", 8, "--algorithm"]
+    ranks = processes.run_ranks(
+        lambda rank: [*command, ["ring", "tree"][rank]], 2, {"GRADWIRE_JOIN_TIMEOUT": 5}
+    )
+    assert all(rank.returncode == 1 for rank in ranks)
+    assert any("ring" in rank.stderr and "tree" in rank.stderr for rank in ranks), ranks
+
+
+@pytest.mark.parametrize("name", COLLECTIVES)
+def test_every_collective_runs_on_a_gpu(bench, gpus, name):
+    lines = bench(2, f"{name} -b 4K -e 4K -d bfloat16 -o avg -r 1 -n 1 -w 0 --device cuda", env=gpus("0"))
+    assert " over pinned/shm, " in lines[0]
+    assert lines[-3].split()[8] == "0"
+    assert lines[-2] == "# Out of bounds values : 0 OK"
 
 
 @pytest.mark.parametrize("memory", ["user", "registered"])
@@ -72,16 +113,20 @@ def test_ranks_on_one_gpu_are_left_to_nccl_if_it_takes_them_for_two_hosts(build,
         assert "NCCL cannot connect the ranks" in rank.stderr  # the stand-in joins only threads
 
 
-def test_the_table_is_that_of_nccl_tests(bench):
-    lines = bench(3, "allreduce -b 1M -e 2M -g 1 -n 2 -w 0 -a 1")
+@pytest.mark.parametrize("name", COLLECTIVES)
+def test_the_table_is_that_of_nccl_tests(bench, name):
+    factor, reduces, has_root, has_blocks, in_place = COLLECTIVES[name]
+    lines = bench(3, f"{name} -b 8 -e 1M -f 131072 -g 1 -r 2 -n 2 -w 0 -a 1")
     rows = [line.split() for line in lines if not line.startswith("#")]
-    assert [row[:5] for row in rows] == [
-        [str(size), str(size // 4), "float", "sum", "-1"] for size in (1 << 20, 2 << 20)
-    ]
+    sizes = [["0", "0"], ["1048560", "87380"]] if has_blocks else [["8", "2"], ["1048576", "262144"]]
+    kind = ["float", "sum" if reduces else "none", "2" if has_root else "-1"]
+    assert [row[:5] for row in rows] == [size + kind for size in sizes]
     for row in rows:
-        for microseconds, algbw, busbw, wrong in (map(float, row[5:9]), map(float, row[9:])):
-            assert algbw == pytest.approx(int(row[0]) / microseconds / 1e3, abs=0.02)
-            assert busbw == pytest.approx(algbw * 4 / 3, abs=0.02)
+        assert in_place or row[9:] == ["N/A"] * 4
+        for columns in [row[5:9], row[9:]] if in_place else [row[5:9]]:
+            microseconds, algbw, busbw, wrong = map(float, columns)
+            assert algbw == pytest.approx(int(row[0]) / microseconds / 1e3, abs=0.02, rel=0.01)
+            assert busbw == pytest.approx(algbw * factor, abs=0.02)
             assert wrong == 0
     assert lines[-2] == "# Out of bounds values : 0 OK"
     assert lines[-1].startswith("# Avg bus bandwidth    : ")
@@ -110,8 +155,13 @@ def test_train_reports_speed_and_memory(bench, model):
         ("allreduce -b 1X", "--minbytes"),
         ("allreduce -e -1", "--maxbytes"),
         ("allreduce -b 8 -i 0", "take larger steps"),
-        ("allreduce -d half", "--datatype"),
-        ("allreduce -g 8", "--ngpus"),
+        ("allreduce -d f8e4m3", "--datatype"),
+        ("allreduce -g 8", "--ngpus: only 1, since a process is one rank"),
+        ("allreduce -G 4", "--cudagraph: only 0"),
+        ("allreduce -J out.json", "--json prints"),
+        ("allreduce --algorithm star", "two-level"),
+        ("gather -r 1", "--root must be all or a rank from 0 to 0, not 1"),
+        ("sendrecv", "sendrecv needs at least 2 ranks"),
         ("train --model resnet", "resnet"),
         ("train --model mlp --seconds nan", "--seconds must be"),
     ],

@@ -73,7 +73,7 @@ if(TARGET NCCL)
   gradwire_add_stand_in(gradwire_stand_in_nccl SONAME_OF NCCL
     SOURCES
       stand_in/nccl_calls.cpp stand_in/nccl_collectives.cpp stand_in/nccl_communicator.cpp
-      stand_in/nccl_network.cpp stand_in/nccl_reduce.cpp
+      stand_in/nccl_network.cpp stand_in/nccl_reduce.cpp stand_in/nccl_transfers.cpp
     LINK gradwire_stand_in_cudart ${CMAKE_DL_LIBS})
 endif()
 

@@ -34,6 +34,7 @@ void work(ncclComm& communicator, const std::vector<Step>& steps) {
   const ncclResult_t result = answer([&] {
     require(cudaSetDevice(communicator.setup.device) == cudaSuccess, ncclUnhandledCudaError, "no such GPU");
     for (const Step& step : steps) step();
+    launch_transfers(communicator);
   });
   const std::lock_guard lock(world().mutex);
   if (communicator.state == ncclInProgress) communicator.state = result;
@@ -88,6 +89,21 @@ void ncclComm::require_ready() const {
   require(state != ncclInProgress, ncclInvalidArgument,
           "the communicator is used before its previous operation returned ncclSuccess");
   require(state_of(*this) == ncclSuccess, state_of(*this), "the communicator has failed");
+}
+
+// The kernels of one communicator run in order, whatever their streams.
+void ncclComm::launch(cudaStream_t stream, const std::string& name, std::span<const Region> regions,
+                      std::function<bool()> kernel) {
+  const auto check = [](cudaError_t status) {
+    require(status == cudaSuccess, ncclUnhandledCudaError, "the launch failed");
+  };
+  if (last_kernel == nullptr) check(cudaEventCreateWithFlags(&last_kernel, cudaEventDisableTiming));
+  check(cudaStreamWaitEvent(stream, last_kernel, 0));
+  for (const Region& region : regions) region.must_be_on(setup.device, "NCCL: a buffer");
+  check(enqueue(stream, "nccl " + name, std::move(kernel)));
+  check(cudaEventRecord(last_kernel, stream));
+  const std::lock_guard lock(world().mutex);
+  ++world().record.queued;
 }
 
 ncclResult_t ncclGroupStart() {

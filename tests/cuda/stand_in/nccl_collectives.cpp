@@ -1,5 +1,7 @@
 // NCCL's collectives. Each rank's kernel hands in its data, and spins until all others have.
 
+#include <array>
+
 #include "cuda/stand_in/nccl_communicator.hpp"
 
 using namespace gradwire::stand_in;
@@ -23,6 +25,7 @@ struct Kernel {
   }
 
   [[nodiscard]] Region output() const {
+    if (signature.kind == Kind::reduce && setup().rank != signature.root) return {};
     return {to, block() * (signature.kind == Kind::all_gather ? setup().ranks : 1)};
   }
 
@@ -37,6 +40,9 @@ struct Kernel {
     switch (signature.kind) {
       case Kind::all_reduce:
         return reduce(signature, contributions, 0, to);
+      case Kind::reduce:
+        if (setup().rank == signature.root) reduce(signature, contributions, 0, to);
+        return;
       case Kind::reduce_scatter:
         return reduce(signature, contributions, block() * setup().rank, to);
       case Kind::all_gather:
@@ -52,7 +58,7 @@ struct Kernel {
   bool operator()() const {
     const std::lock_guard lock(world().mutex);
     if (communicator->aborted) {
-      std::memset(to, 0xff, output().bytes);
+      std::fill_n(static_cast<std::byte*>(to), output().bytes, std::byte{0xff});
       return true;
     }
     if (communicator->broken) return false;
@@ -71,10 +77,6 @@ struct Kernel {
   }
 };
 
-void check(cudaError_t status) {
-  require(status == cudaSuccess, ncclUnhandledCudaError, "the launch failed");
-}
-
 /// Runs on the communicator's own thread, where cudaStreamPerThread is not the caller's stream.
 void launch(Kernel kernel, cudaStream_t stream) {
   ncclComm& communicator = *kernel.communicator;
@@ -85,17 +87,10 @@ void launch(Kernel kernel, cudaStream_t stream) {
       connected.insert(communicator.setup.rank);
     }
     communicator.wait_until([&] { return std::ssize(connected) == communicator.setup.ranks; });
-    check(cudaEventCreateWithFlags(&communicator.last_kernel, cudaEventDisableTiming));
   }
   kernel.number = communicator.collectives++;
-  // The kernels of one communicator run in order, whatever their streams.
-  check(cudaStreamWaitEvent(stream, communicator.last_kernel, 0));
-  kernel.input().must_be_on(kernel.setup().device, "NCCL: the send buffer");
-  kernel.output().must_be_on(kernel.setup().device, "NCCL: the receive buffer");
-  check(enqueue(stream, "nccl collective " + std::to_string(kernel.number), kernel));
-  check(cudaEventRecord(communicator.last_kernel, stream));
-  const std::lock_guard lock(world().mutex);
-  ++world().record.queued;
+  communicator.launch(stream, "collective " + std::to_string(kernel.number),
+                      std::array{kernel.input(), kernel.output()}, kernel);
 }
 
 ncclResult_t collective(const Kernel& kernel, cudaStream_t stream) {
@@ -123,6 +118,11 @@ ncclResult_t collective(const Kernel& kernel, cudaStream_t stream) {
 ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataType_t type,
                            ncclRedOp_t reduction, ncclComm_t communicator, cudaStream_t stream) {
   return collective({communicator, {Kind::all_reduce, count, type, reduction}, from, to}, stream);
+}
+
+ncclResult_t ncclReduce(const void* from, void* to, size_t count, ncclDataType_t type, ncclRedOp_t reduction,
+                        int root, ncclComm_t communicator, cudaStream_t stream) {
+  return collective({communicator, {Kind::reduce, count, type, reduction, root}, from, to}, stream);
 }
 
 ncclResult_t ncclReduceScatter(const void* from, void* to, size_t count, ncclDataType_t type,

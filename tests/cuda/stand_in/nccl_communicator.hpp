@@ -9,13 +9,14 @@
 #include <mutex>
 #include <set>
 #include <thread>
+#include <tuple>
 
 #include "cuda/stand_in/library.hpp"
 #include "cuda/stand_in/nccl_control.hpp"
 
 namespace gradwire::stand_in::nccl {
 
-enum class Kind { all_reduce, reduce_scatter, all_gather, broadcast };
+enum class Kind { all_reduce, reduce_scatter, all_gather, broadcast, reduce };
 
 /// What all ranks must agree on.
 struct Signature {
@@ -31,6 +32,19 @@ struct Signature {
 struct Contribution {
   Signature signature;
   std::vector<std::byte> data;
+};
+
+/// One ncclSend or ncclRecv.
+struct Transfer {
+  bool sends;
+  void* data;
+  std::size_t count;
+  ncclDataType_t type;
+  int peer;
+  cudaStream_t stream;
+  /// Among those of its rank with the same peer and direction.
+  std::uint64_t number = 0;
+  enum class State { waiting, offered, done } state = State::waiting;
 };
 
 /// The ranks of one unique id.
@@ -49,6 +63,11 @@ struct Clique {
   };
   /// By the number of the collective.
   std::map<std::uint64_t, Round> rounds;
+
+  /// How many transfers have been launched, by rank, peer and whether they send.
+  std::map<std::tuple<int, int, bool>, std::uint64_t> transfers;
+  /// Sent and not yet received, by sender, receiver and number.
+  std::map<std::tuple<int, int, std::uint64_t>, Contribution> parcels;
 };
 
 /// Queued work takes its mutex, so nobody calls the CUDA runtime while holding it.
@@ -67,6 +86,9 @@ using Step = std::function<void()>;
 
 /// Runs `prepare`, and then the step that it gives, if any: at the end of the open group, or else now.
 ncclResult_t call(ncclComm* communicator, const std::function<Step()>& prepare);
+
+/// Puts all sends and receives of a group on their stream, as one kernel.
+void launch_transfers(ncclComm& communicator);
 
 /// Keeps the reason for ncclGetLastError.
 ncclResult_t answer(const std::function<void()>& body);
@@ -91,10 +113,11 @@ struct ncclComm {  // NOLINT(readability-identifier-naming)
   std::shared_ptr<gradwire::stand_in::nccl::Clique> clique;
   std::shared_ptr<void> network;
 
-  /// Runs the steps of the latest call, and alone touches the next two while it does.
+  /// Runs the steps of the latest call, and alone touches the next three while it does.
   std::thread worker;
   std::uint64_t collectives = 0;
   cudaEvent_t last_kernel = nullptr;
+  std::vector<gradwire::stand_in::nccl::Transfer> transfers;
 
   // Under the world's mutex.
   ncclResult_t state = ncclSuccess;
@@ -109,4 +132,8 @@ struct ncclComm {  // NOLINT(readability-identifier-naming)
 
   /// Refuses while an earlier call is in progress, and after an error.
   void require_ready() const;
+
+  /// For the worker. `regions` are all that the kernel touches.
+  void launch(cudaStream_t stream, const std::string& name,
+              std::span<const gradwire::stand_in::Region> regions, std::function<bool()> kernel);
 };

@@ -24,7 +24,7 @@ struct NcclInit {
 
 struct NcclRecord {
   std::vector<NcclInit> inits;
-  /// Collectives that were queued on a stream and that have run to their end, summed over the ranks.
+  /// Kernels that were queued on a stream and that have run to their end, summed over the ranks.
   std::uint64_t queued = 0;
   std::uint64_t completed = 0;
   std::uint64_t aborts = 0;

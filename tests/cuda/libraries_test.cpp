@@ -287,6 +287,35 @@ TEST_CASE("NCCL's ranks meet on their streams") {
     CHECK(second.read() == Floats{80, 4, 60, 80});
     CHECK(nccl_record().completed == 8);
   }
+  SECTION("and reduce to a root") {
+    on_both(
+        [](auto rank, float* data, int) { ncclReduce(data, data, 2, ncclFloat, ncclAvg, 1, rank, nullptr); });
+    CHECK(first.read()[1] == 2);
+    cudaSetDevice(1);
+    CHECK(second.read() == Floats{5.5, 11, 30, 40});
+  }
+  SECTION("and exchange within a group") {
+    on_both([](auto rank, float* data, int index) {
+      ncclGroupStart();
+      ncclSend(data, 2, ncclFloat, 1 - index, rank, nullptr);
+      ncclRecv(data + 2, 2, ncclFloat, 1 - index, rank, nullptr);
+      ncclGroupEnd();
+    });
+    CHECK(first.read() == Floats{1, 2, 10, 20});
+  }
+  SECTION("but not outside one") {
+    ncclSend(first.data, 2, ncclFloat, 1, ranks[0], nullptr);
+    ncclSend(second.data, 2, ncclFloat, 0, ranks[1], nullptr);
+    for (int poll = 0; poll < 1000; ++poll, std::this_thread::yield()) {
+      ncclResult_t state = ncclSuccess;
+      ncclCommGetAsyncError(ranks[poll % 2], &state);
+      REQUIRE(state == ncclInProgress);
+    }
+  }
+  SECTION("and a send to oneself needs its receive in the same group") {
+    ncclSend(first.data, 2, ncclFloat, 0, ranks[0], nullptr);
+    CHECK(settle(ranks[0]) == ncclInvalidUsage);
+  }
   SECTION("or hang until they are aborted") {
     on_both([](auto rank, float* data, int index) {
       ncclAllReduce(data, data, 1 + index, ncclFloat, ncclSum, rank, nullptr);

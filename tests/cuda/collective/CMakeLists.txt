@@ -1,10 +1,11 @@
-add_library(gradwire_on_gpu OBJECT on_gpu.cpp tables.cpp)
+add_library(gradwire_on_gpu OBJECT exchanges.cpp on_gpu.cpp tables.cpp)
 target_compile_options(gradwire_on_gpu PRIVATE -Og)
 target_include_directories(gradwire_on_gpu PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(gradwire_on_gpu PUBLIC gradwire_internal gradwire)
 
-gradwire_add_test_program(gpu_collectives SOURCES collectives_test.cpp LINK gradwire_on_gpu)
-gradwire_add_cuda_test_run(gpu_collectives gpu_collectives GW_TEST_GPUS=3)
+gradwire_add_test_program(gpu_collectives SOURCES arithmetic_test.cpp collectives_test.cpp
+  LINK gradwire_on_gpu CUDA::toolkit)
+gradwire_add_cuda_test_run(gpu_collectives gpu_collectives GW_TEST_GPUS=5)
 
 # These two take the place of some functions of NCCL and libibverbs, and so export them.
 if(TARGET gradwire_nccl)

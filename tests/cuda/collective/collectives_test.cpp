@@ -3,8 +3,9 @@
 #include <cmath>
 #include <limits>
 
-#include "base/module.hpp"
 #include "collective/backstage.hpp"
+#include "collective/request.hpp"
+#include "cuda/collective/backends.hpp"
 #include "cuda/collective/on_gpu.hpp"
 #include "cuda/collective/tables.hpp"
 #include "support/catch.hpp"
@@ -14,21 +15,37 @@
 namespace gradwire::testing {
 namespace {
 
-constexpr std::size_t mebibyte = std::size_t{1} << 20;
-
-/// Whether this machine has what `size` ranks on that back end need.
-bool can_run(const std::string& backend, int size) {
-  try {
-    if (backend == "nccl") load_module("nccl", "gradwire_nccl_library");
-    if (std::ssize(list_gpus()) >= (backend == "nccl" ? size : 1)) return true;
-    WARN("skipped: NCCL needs a GPU for each of " << size << " ranks");
-  } catch (const Absent& absent) {
-    WARN("skipped: " << absent.what());
-  }
-  return false;
+/// Rank 1 has nothing to send or to receive, and a few other pairs have nothing for each other.
+Cut ragged(std::size_t unit) {
+  return [unit](int from, int to) { return from == 1 || to == 1 ? 0 : (2 * from + to + 3) % 4 * unit; };
 }
 
-ConnectOptions over(const std::string& backend) { return {.gpu = {.backend = backend}}; }
+std::vector<std::size_t> counts_for(const Communicator& world, std::size_t unit) {
+  std::vector<std::size_t> counts(world.size());
+  for (int rank = 0; rank < world.size(); ++rank) counts[rank] = ragged(unit)(rank, 0);
+  return counts;
+}
+
+void check_every_type_and_op(Communicator& world) {
+  GpuBytes memory(gpu_for(world), mebibyte);
+  for (const DType dtype : all_dtypes) {
+    for (const ReduceOp op : all_ops) check_reductions(world, memory, dtype, op, 37);
+    check_uneven_reductions(world, memory, dtype,
+                            all_ops.at(static_cast<std::size_t>(dtype) % all_ops.size()),
+                            counts_for(world, 19));
+  }
+}
+
+void check_every_cut(Communicator& world) {
+  GpuBytes memory(gpu_for(world), mebibyte);
+  // The first call has counts to compare, besides a back end to choose.
+  check_exchanges(world, memory, DType::float16, ragged(7));
+  check_exchanges(world, memory, DType::int8, [](int from, int to) { return 1 + from + 5 * to; });
+  check_exchanges(world, memory, DType::float64, [](int, int) { return 33; });
+  check_exchanges(world, memory, DType::int32, [](int, int) { return 0; });
+  for (const DType dtype : {DType::float32, DType::bfloat16})
+    check_uneven_reductions(world, memory, dtype, ReduceOp::average, counts_for(world, 101));
+}
 
 TEST_CASE("tables are pushed from and pulled into a GPU's memory, in the order of a stream") {
   if (!can_run("engine", 1)) return;
@@ -44,16 +61,88 @@ TEST_CASE("tables are pushed from and pulled into a GPU's memory, in the order o
 
 TEST_CASE("every type and op is reduced") {
   const std::string backend = GENERATE("nccl", "engine");
+  const int size = GENERATE(2, 3);  // only with three do partial results travel
+  if (can_run(backend, size)) CHECK_NOTHROW(run_ranks(size, check_every_type_and_op, over(backend)));
+}
+
+TEST_CASE("blocks may be even, uneven or empty, and so may all that a rank has") {
+  const std::string backend = GENERATE("nccl", "engine");
+  const int size = GENERATE(range(1, 6));
+  CAPTURE(backend, size);
+  if (can_run(backend, size)) CHECK_NOTHROW(run_ranks(size, check_every_cut, over(backend)));
+}
+
+// scripts/gpu-check starts it as several processes, which is how NCCL runs on a single GPU.
+TEST_CASE("the ranks that a launcher has started get every collective right", "[launched]") {
+  if (!can_run("engine", 1)) return;
+  Communicator world = Communicator::connect();
+  CHECK_NOTHROW(check_every_cut(world));
+  CHECK_NOTHROW(check_every_type_and_op(world));
+  WARN(world.size() << " ranks went by " << world.transport(gpu_for(world)));
+}
+
+TEST_CASE("uneven blocks of several slices are right, and are counted once") {
+  const auto [backend, transport] =
+      GENERATE(table<std::string, std::string>({{"nccl", "auto"}, {"engine", "shm"}, {"engine", "tcp"}}));
+  if (!can_run(backend, 3)) return;
+  constexpr std::size_t unit = 50'001;
+  const auto body = [](Communicator& world) {
+    GpuBytes memory(world, gpu_for(world), 16 * mebibyte);
+    check_exchanges(world, memory, DType::float64, ragged(unit));
+    check_uneven_reductions(world, memory, DType::float16, ReduceOp::sum, counts_for(world, unit));
+
+    const TrafficStats before = world.stats();
+    const std::vector<std::size_t> counts{30, 20, 10};
+    const Buffer all = memory.write(std::vector<int>(60));
+    world.gather(memory.write(std::vector<int>(counts[world.rank()]), 60), {all, counts}, 0, memory.stream());
+    const TrafficStats after = world.stats();
+    EXPECT(after.sent_bytes - before.sent_bytes ==
+           (world.rank() == 0 ? 0 : sizeof(int) * counts[world.rank()]));
+    EXPECT(after.received_bytes - before.received_bytes == (world.rank() == 0 ? sizeof(int) * 30 : 0));
+  };
+  CHECK_NOTHROW(run_ranks(3, body, {.transport = transport, .gpu = {.backend = backend}}));
+}
+
+TEST_CASE("a message goes from the root to the other rank") {
+  const std::string backend = GENERATE("nccl", "engine");
   if (!can_run(backend, 2)) return;
   const auto body = [](Communicator& world) {
     GpuBytes memory(gpu_for(world), mebibyte);
-    for (const DType dtype : {DType::int8, DType::uint8, DType::int32, DType::uint32, DType::int64,
-                              DType::uint64, DType::float32, DType::float64}) {
-      for (const ReduceOp op : {ReduceOp::sum, ReduceOp::product, ReduceOp::min, ReduceOp::max})
-        check_reductions(world, memory, dtype, op, 307);
+    for (const std::size_t count : {0, 3, 100'000}) {
+      const Buffer buffer = memory.write(std::vector<int>(count, 7 + world.rank()));
+      Backstage::run(world, {Collective::message, buffer, memory.stream()});
+      EXPECT(memory.read<int>(buffer) == std::vector<int>(count, 7));
+    }
+    EXPECT(world.stats().sent_bytes == (world.rank() == 0 ? sizeof(int) * 100'003 : 0));
+  };
+  CHECK_NOTHROW(run_ranks(2, body, over(backend)));
+}
+
+TEST_CASE("asynchronous calls with counts overlap, and need the counts no longer than it takes to start") {
+  const std::string backend = GENERATE("nccl", "engine");
+  if (!can_run(backend, 2)) return;
+  constexpr std::size_t calls = 40;  // more than NCCL is given at once
+  constexpr std::size_t room = 2 * calls;
+  const auto body = [](Communicator& world) {
+    GpuBytes memory(gpu_for(world), mebibyte);
+    std::vector<Buffer> outputs;
+    std::vector<Work> works;
+    for (std::size_t call = 0; call < calls; ++call) {
+      std::vector<std::size_t> counts{call, calls - call};
+      const Buffer part = memory.write(std::vector<int>(counts[world.rank()], world.rank()), call * room);
+      outputs.push_back(memory.write(std::vector<int>(calls, -1), call * room + calls));
+      works.push_back(
+          world.gather_async(part, {outputs.back(), counts}, static_cast<int>(call % 2), memory.stream()));
+      std::ranges::fill(counts, 0);
+    }
+    for (Work& work : works) work.wait();
+    for (std::size_t call = world.rank(); call < calls; call += 2) {
+      std::vector<int> wanted(call, 0);
+      wanted.resize(calls, 1);
+      EXPECT(memory.read<int>(outputs[call]) == wanted);
     }
   };
-  run_ranks(2, body, over(backend));
+  CHECK_NOTHROW(run_ranks(2, body, over(backend)));
 }
 
 TEST_CASE("every collective is right at every size, and says how it went") {
@@ -174,6 +263,38 @@ TEST_CASE("a call that differs on one rank is a mismatch on all") {
     CHECK_THAT(outcome, has_text("Mismatch: ") && has_text("(sum of 10 float32 on a GPU)") && has_text(text));
 }
 
+TEST_CASE("counts that two ranks disagree on are a mismatch on all") {
+  const std::string backend = GENERATE("nccl", "engine");
+  const auto [call, odd, is_first_call] =
+      GENERATE(table<std::string, std::size_t, bool>({{"gather", 5, true},
+                                                      {"gather", 0, false},
+                                                      {"scatter", 3, false},
+                                                      {"alltoall", 100'000, false},
+                                                      {"allgather", 5, false}}));
+  CAPTURE(backend, call, odd);
+  if (!can_run(backend, 3)) return;
+  const auto body = [call = call, odd = odd, is_first_call = is_first_call](Communicator& world) {
+    GpuBytes memory(gpu_for(world), mebibyte);
+    if (!is_first_call) check_movements(world, memory, 1);
+    // Rank 1 has no part in what rank 2 gets wrong about rank 0.
+    const std::vector<std::size_t> counts{world.rank() == 2 ? odd : 4, 4, 4};
+    const std::vector<std::size_t> fours(3, 4);
+    const Buffer even = memory.write(std::vector<int>(12));
+    const Buffer part = memory.write(std::vector<int>(counts[0]), 12);
+    const Buffer uneven = memory.write(std::vector<int>(counts[0] + 8), 12);
+    if (call == "gather") world.gather(part, even, 0, memory.stream());
+    if (call == "scatter") world.scatter(even, part, 0, memory.stream());
+    if (call == "alltoall") world.alltoall({uneven, counts}, {even, fours}, memory.stream());
+    if (call == "allgather") world.allgather({uneven, counts}, memory.stream());
+  };
+  const std::string text =
+      call == "allgather" ? "uneven blocks"
+      : call == "scatter" ? "rank 0 sends 4 elements to rank 2, which expects 3"
+                          : "rank 2 sends " + std::to_string(odd) + " elements to rank 0, which expects 4";
+  for (const std::string& outcome : outcomes_of(3, body, over(backend)))
+    CHECK_THAT(outcome, has_text("Mismatch: " + call) && has_text(text));
+}
+
 TEST_CASE("ranks with different options are a mismatch") {
   if (!can_run("engine", 2)) return;
   std::vector<std::string> outcomes(2);
@@ -201,8 +322,11 @@ TEST_CASE("memory that is not where it is said to be is refused, and the communi
   CHECK_THROWS_AS(registered.as<float>(), InvalidArgument);
   const std::span on_gpu(static_cast<float*>(registered.buffer<float>().data), 1000);
   CHECK_THAT(refusal_of(on_gpu), has_text("InvalidArgument") && has_text("is on cuda:0"));
-  CHECK_THAT(refusal_of({on_gpu, Device::cuda(1)}),
-             has_text("InvalidArgument") && has_text("serves cuda:0, and cannot also serve cuda:1"));
+  if (list_gpus().size() > 1) {
+    GpuBytes other(Device::cuda(1), 4);
+    CHECK_THAT(refusal_of(other.write(std::vector{1})),
+               has_text("InvalidArgument") && has_text("serves cuda:0, and cannot also serve cuda:1"));
+  }
   CHECK(refusal_of(registered.buffer<float>()) == "ok");
   CHECK_THROWS_AS(world.allocate(std::size_t{1} << 60, gpu), OutOfMemory);
 }

@@ -39,6 +39,12 @@ void check_collectives(Communicator& world, GpuBytes& memory) {
     check_reductions(world, memory, DType::float32, ReduceOp::sum, block);
     check_movements(world, memory, block);
   }
+  // Rank 0 has nothing for rank 1, and an empty block is neither staged nor fenced.
+  const Cut cut = [](int from, int to) { return from == 0 && to == 1 ? 0 : 2 + 3'000 * from + to; };
+  check_exchanges(world, memory, DType::float32, cut);
+  std::vector<std::size_t> counts(world.size(), 5'001);
+  counts.front() = 0;
+  check_uneven_reductions(world, memory, DType::float16, ReduceOp::average, counts);
 }
 
 constexpr std::size_t bytes = std::size_t{1} << 20;
@@ -68,6 +74,21 @@ TEST_CASE("memory from allocate() is registered in the first way that works") {
   CHECK(by_dma_buf == (way == "dma-buf" ? 2 : 0));
   CHECK(by_address == (way == "peermem" ? 2 : 0));
   CHECK((fences > 0) == (is_direct && !list_gpus().front().orders_adapter_writes));
+}
+
+TEST_CASE("of registered memory, only partial results that need room of their own are staged") {
+  has_dma_buf = true;
+  const auto body = [](Communicator& world) {
+    GpuBytes memory(world, gpu_for(world), bytes);
+    check_reductions(world, memory, DType::float32, ReduceOp::average, 5'000);
+    EXPECT(world.stats().staged_bytes == 0);
+    check_reductions(world, memory, DType::bfloat16, ReduceOp::sum, 5'000);
+    // In each of two rings, a rank passes on one block of sums.
+    EXPECT(world.stats().staged_bytes >= 2 * 4'900 * sizeof(float));
+    EXPECT(world.stats().staged_bytes <= 2 * 5'100 * sizeof(float));
+    EXPECT(world.transport(gpu_for(world)) == "gpudirect+pinned/verbs");
+  };
+  run_ranks(3, body, {.transport = "verbs", .gpu = {.backend = "engine"}, .algorithm = "ring"});
 }
 
 TEST_CASE("memory from allocate() reaches a parameter server and its replica with no staged byte") {

@@ -117,14 +117,14 @@ TEST_CASE("steady calls allocate nothing") {
   const std::string backend = GENERATE("nccl", "engine");
   const auto body = [](Communicator& world) {
     GpuBytes memory(gpu_for(world), 4000);
-    const Buffer buffer = memory.write(std::vector<float>(1000));
+    const Buffer buffer = memory.write(std::vector<BFloat16>(1000));  // their sums need room of their own
     world.allreduce(buffer, ReduceOp::sum, memory.stream());
     world.barrier();
     const std::uint64_t before = stand_in::counters().allocations;
     for (int call = 0; call < 5; ++call) world.allreduce_async(buffer).wait();
     EXPECT(stand_in::counters().allocations == before);
   };
-  run_ranks(2, body, {.gpu = {.backend = backend}});
+  run_ranks(3, body, {.gpu = {.backend = backend}});
 }
 
 }  // namespace

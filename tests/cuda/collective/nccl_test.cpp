@@ -101,6 +101,32 @@ TEST_CASE_METHOD(FreshNccl, "an error of NCCL's fails its rank, and the others l
   CHECK(nccl_record().live_communicators == 0);
 }
 
+TEST_CASE_METHOD(FreshNccl, "NCCL gets no call whose counts differ") {
+  const auto body = [](Communicator& world) {
+    GpuBytes memory(gpu_for(world), 64);
+    const Buffer all = memory.write(std::vector<int>(4));
+    world.gather(memory.write(std::vector<int>(2 + world.rank()), 4), all, 0, memory.stream());
+  };
+  for (const std::string& outcome : outcomes_of(2, body))
+    CHECK_THAT(outcome, has_text("Mismatch: gather #1"));
+  CHECK(nccl_record().inits.empty());
+}
+
+TEST_CASE_METHOD(FreshNccl, "a rank that is lost amid sends and receives is named, and they are stopped") {
+  const std::vector<std::string> outcomes = outcomes_of(2, [&](Communicator& world) {
+    sum_once(world);
+    GpuBytes memory(gpu_for(world), 16);
+    const Buffer input = memory.write(std::vector{1, 2});
+    stand_in::break_nccl(world.rank(), ncclSuccess);
+    Work work = world.alltoall_async(input, memory.write(std::vector{0, 0}, 2), memory.stream());
+    wait_until([] { return nccl_record().queued == 4; });
+    if (world.rank() == 1) world.abort("it has had enough");
+    work.wait();
+  });
+  CHECK_THAT(outcomes[0], has_text("PeerLost 1: alltoall #2"));
+  CHECK(nccl_record().live_communicators == 0);
+}
+
 TEST_CASE_METHOD(FreshNccl, "an init that never ends is a timeout") {
   stand_in::spoil_nccl_init(1, ncclInProgress);
   for (const std::string& outcome : outcomes_of(2, sum_once, {.peer_timeout = 4s, .stall_timeout = 1s}))

@@ -1,7 +1,10 @@
 #include "cuda/collective/on_gpu.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
+#include <limits>
+#include <numeric>
 
 #include "base/dtype.hpp"
 #include "base/random.hpp"
@@ -10,29 +13,46 @@
 namespace gradwire::testing {
 namespace {
 
-// Integers take all their bits, so that they wrap. Floats are small and whole, so that any order is exact.
+// Integers take all their bits, so that they wrap, except for an average. Other numbers are so plain that
+// every type holds the sums and products of five, in any order.
 template <class T>
-T input(int rank, std::size_t index) {
+T input(int rank, std::size_t index, ReduceOp op = ReduceOp::sum) {
   const std::uint64_t word = random_word(rank + 1, index);
-  return std::is_integral_v<T> ? static_cast<T>(word) : static_cast<T>(static_cast<int>(word % 41) - 20);
+  const int small = static_cast<int>(word % 41) - (std::is_unsigned_v<T> ? 0 : 20);
+  if constexpr (std::is_integral_v<T>) {
+    return op == ReduceOp::average ? static_cast<T>(small) : static_cast<T>(word);
+  } else {
+    constexpr std::array factors{-3.F, -2.F, -1.F, 0.5F, 1.F, 2.F, 3.F};
+    return static_cast<T>(op == ReduceOp::product ? factors.at(word % factors.size())
+                                                  : static_cast<float>(small));
+  }
 }
 
 template <class T>
-T reduction(int ranks, std::size_t index, ReduceOp op) {
+bool is_reduction(T found, int ranks, std::size_t index, ReduceOp op) {
+  using Number = std::conditional_t<Half<T>, float, T>;
   using Wide = std::conditional_t<std::is_integral_v<T>, std::uint64_t, double>;
   Wide sum = 0;
   Wide product = 1;
-  T least = input<T>(0, index);
-  T most = least;
+  auto least = static_cast<Number>(input<T>(0, index, op));
+  Number most = least;
   for (int rank = 0; rank < ranks; ++rank) {
-    const T value = input<T>(rank, index);
+    const auto value = static_cast<Number>(input<T>(rank, index, op));
     sum += static_cast<Wide>(value);
     product *= static_cast<Wide>(value);
     least = std::min(least, value);
     most = std::max(most, value);
   }
-  if (op == ReduceOp::min || op == ReduceOp::max) return op == ReduceOp::min ? least : most;
-  return static_cast<T>(op == ReduceOp::sum ? sum : product);
+  const auto result = static_cast<Number>(found);
+  if (op == ReduceOp::min || op == ReduceOp::max) return result == (op == ReduceOp::min ? least : most);
+  if (op != ReduceOp::average) return result == static_cast<Number>(op == ReduceOp::sum ? sum : product);
+  if constexpr (std::is_integral_v<T>) {
+    return result == static_cast<T>(static_cast<std::int64_t>(sum) / ranks);
+  } else {
+    // NCCL rounds 1 / ranks, each rank's share, and each sum.
+    const double rounding = Half<T> ? 0x1p-8 : std::numeric_limits<Number>::epsilon();
+    return std::abs(result - sum / ranks) <= 20 * (ranks + 1) * rounding;
+  }
 }
 
 template <class T, class Function>
@@ -40,6 +60,25 @@ std::vector<T> tabulate(std::size_t count, Function value_at) {
   std::vector<T> values(count);
   for (std::size_t index = 0; index < count; ++index) values[index] = value_at(index);
   return values;
+}
+
+Buffer write_input(const Communicator& world, GpuBytes& memory, DType dtype, ReduceOp op, std::size_t count,
+                   std::size_t first = 0) {
+  return visit_any_dtype(dtype, [&, rank = world.rank()]<class T>() {
+    return memory.write(tabulate<T>(count, [&](std::size_t index) { return input<T>(rank, index, op); }),
+                        first);
+  });
+}
+
+bool holds_reduction(const Communicator& world, const GpuBytes& memory, const Buffer& buffer, ReduceOp op,
+                     std::size_t start, std::size_t count) {
+  return visit_any_dtype(buffer.dtype, [&, ranks = world.size()]<class T>() {
+    const std::vector<T> found = memory.read<T>(buffer);
+    for (std::size_t index = start; index < start + count; ++index) {
+      if (!is_reduction(found[index], ranks, index, op)) return false;
+    }
+    return true;
+  });
 }
 
 }  // namespace
@@ -67,22 +106,30 @@ void GpuBytes::settle() const {
 
 void check_reductions(Communicator& world, GpuBytes& memory, DType dtype, ReduceOp op, std::size_t block,
                       std::size_t first) {
-  visit_dtype(dtype, [&]<class T>() {
-    const std::size_t count = block * world.size();
-    const auto own = tabulate<T>(count, [&](std::size_t index) { return input<T>(world.rank(), index); });
-    const auto wanted =
-        tabulate<T>(count, [&](std::size_t index) { return reduction<T>(world.size(), index, op); });
+  const std::size_t count = block * world.size();
+  const Buffer buffer = write_input(world, memory, dtype, op, count, first);
+  world.allreduce(buffer, op, memory.stream());
+  EXPECT(holds_reduction(world, memory, buffer, op, 0, count));
 
-    const Buffer buffer = memory.write(own, first);
-    world.allreduce(buffer, op, memory.stream());
-    EXPECT(memory.read<T>(buffer) == wanted);
+  world.reduce_scatter(write_input(world, memory, dtype, op, count, first), op, memory.stream());
+  EXPECT(holds_reduction(world, memory, buffer, op, block * world.rank(), block));
+}
 
-    world.reduce_scatter(memory.write(own, first), op, memory.stream());
-    const std::size_t start = block * world.rank();
-    const std::vector<T> scattered = memory.read<T>(buffer);
-    EXPECT(std::ranges::equal(std::span(scattered).subspan(start, block),
-                              std::span(wanted).subspan(start, block)));
-  });
+void check_uneven_reductions(Communicator& world, GpuBytes& memory, DType dtype, ReduceOp op,
+                             std::span<const std::size_t> counts) {
+  const std::size_t count = std::reduce(counts.begin(), counts.end());
+  const Buffer buffer = write_input(world, memory, dtype, op, count);
+  world.reduce_scatter({buffer, counts}, op, memory.stream());
+  EXPECT(holds_reduction(world, memory, buffer, op,
+                         std::reduce(counts.begin(), counts.begin() + world.rank()), counts[world.rank()]));
+
+  const int root = world.size() / 2;
+  write_input(world, memory, dtype, op, count);
+  memory.settle();
+  const auto before = memory.read<std::uint8_t>(buffer);
+  world.reduce(buffer, root, op, memory.stream());
+  EXPECT(world.rank() == root ? holds_reduction(world, memory, buffer, op, 0, count)
+                              : memory.read<std::uint8_t>(buffer) == before);
 }
 
 void check_movements(Communicator& world, GpuBytes& memory, std::size_t block) {

@@ -2,8 +2,10 @@
 
 // Buffers on a rank's GPU, and collectives on them that check their own results.
 
+#include <array>
 #include <cstddef>
 #include <cstring>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -13,6 +15,12 @@
 #include "base/gpu.hpp"
 
 namespace gradwire::testing {
+
+inline constexpr std::array all_dtypes{DType::int8,    DType::uint8,   DType::int32,   DType::uint32,
+                                       DType::int64,   DType::uint64,  DType::float32, DType::float64,
+                                       DType::float16, DType::bfloat16};
+inline constexpr std::array all_ops{ReduceOp::sum, ReduceOp::product, ReduceOp::min, ReduceOp::max,
+                                    ReduceOp::average};
 
 /// Ranks take the GPUs in turn.
 Device gpu_for(const Communicator& world);
@@ -40,7 +48,7 @@ class GpuBytes {
 
   template <class T>
   [[nodiscard]] std::vector<T> read(const Buffer& buffer) const {
-    std::vector<T> values(buffer.count);
+    std::vector<T> values(buffer.count * size_of(buffer.dtype) / sizeof(T));
     const Gpu::Download part{std::as_writable_bytes(std::span(values)), buffer.data};
     gpu_.download({&part, 1}, *reader_);
     return values;
@@ -60,6 +68,17 @@ class GpuBytes {
 /// result is wrong.
 void check_reductions(Communicator& world, GpuBytes& memory, DType dtype, ReduceOp op, std::size_t block,
                       std::size_t first = 0);
+
+/// The same for reduce_scatter with these counts, and for reduce of as many elements.
+void check_uneven_reductions(Communicator& world, GpuBytes& memory, DType dtype, ReduceOp op,
+                             std::span<const std::size_t> counts);
+
+/// The elements that one rank has for another.
+using Cut = std::function<std::size_t(int from, int to)>;
+
+/// The same for alltoall, for gather and scatter with several roots, and for allgather. Counts are passed
+/// only where they differ. All else that lies near the outputs must stay as it is.
+void check_exchanges(Communicator& world, GpuBytes& memory, DType dtype, const Cut& cut);
 
 /// The same for allgather, and for broadcast from the last rank, of int32.
 void check_movements(Communicator& world, GpuBytes& memory, std::size_t block);

@@ -4,6 +4,7 @@ import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+from gpu_check import hosts
 from gpu_check.bundle import SUITES
 from gpu_check.session import Failed, Session, Skipped
 
@@ -21,6 +22,9 @@ SANITIZED = ("tensor", "nn", "cuda_backend")
 OUR_KERNELS = ["--kernel-name", "kns=gradwire"]
 TOOLS = {"memcheck": [], "initcheck": [], "racecheck": OUR_KERNELS, "synccheck": OUR_KERNELS}
 
+# With fewer, no partial result travels.
+RANKS = 3
+
 
 def on_gpu(suite: str) -> dict[str, str]:
     return {"GW_TEST_DEVICE": "cuda"} if suite in SHARED else {}
@@ -35,7 +39,34 @@ def count_passed(output: str) -> str:
     return passed[1] + (f"; {skipped} parts skipped, as suites.log explains" if skipped else "")
 
 
+def check_collectives(session: Session, backend: str) -> str:
+    """As processes, since NCCL takes threads only if each has a GPU."""
+    is_nccl = backend == "nccl"
+    if is_nccl and session.rehearsal:
+        raise Skipped(hosts.WHY_NOT_REHEARSED)
+    launcher = [
+        session.build / "bin/gradwire",
+        "run",
+        "-n",
+        RANKS,
+        "--",
+        *(hosts.OWN_HOST if is_nccl else ()),
+    ]
+    command = [*launcher, session.build / "tests/test_gpu_collectives", "[launched]"]
+    variables = {"GRADWIRE_GPU_BACKEND": backend} | (hosts.OVER_LOOPBACK if is_nccl else {})
+    output = session.run("suites", command, 45, variables)
+    ways = re.findall(rf"{RANKS} ranks went by (\S+)", output)
+    if len(ways) != RANKS or output.count("All tests passed") != RANKS:
+        raise Failed("not every rank reported that it passed; see suites.log")
+    if any(way.startswith("nccl") != is_nccl for way in ways):
+        raise Failed(f"the ranks went by {', '.join(ways)}")
+    return f"{ways[0]}; every type and op, and even, uneven and empty blocks"
+
+
 def run_suites(session: Session) -> None:
+    for backend in ("nccl", "engine"):
+        with session.check(f"collectives of {RANKS} processes, {backend}") as row:
+            row.figures = check_collectives(session, backend)
     for suite in SUITES:
         with session.check(f"test_{suite}") as row:
             row.figures = count_passed(

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from gpu_check import hosts
 from gpu_check.session import Failed, Session, Skipped, last_json
 
 STEPS = 12
@@ -96,17 +97,10 @@ class Training:
 
     def through_nccl(self) -> str:
         if self.session.rehearsal:
-            raise Skipped("the stand-in for NCCL does not join processes")
-        # Ranks that NCCL takes for two hosts may share a GPU, and talk through the network plugin.
-        own_host = ["/bin/sh", "-c", 'NCCL_HOSTID="gpu-check-$RANK" exec "$@"', "sh"]
-        variables = {
-            "GRADWIRE_TRANSPORT": "tcp",
-            "NCCL_SOCKET_IFNAME": "lo",
-            "NCCL_DEBUG": "INFO",
-            "NCCL_DEBUG_FILE": "nccl.%p.log",
-        }
+            raise Skipped(hosts.WHY_NOT_REHEARSED)
+        variables = hosts.OVER_LOOPBACK | {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_FILE": "nccl.%p.log"}
         try:
-            transport = self.two_ranks("nccl", own_host, variables)
+            transport = self.two_ranks("nccl", hosts.OWN_HOST, variables)
         finally:
             logs = [file.read_text(errors="replace") for file in self.session.scratch.glob("nccl.*.log")]
             self.session.log("nccl", "\n".join(logs))

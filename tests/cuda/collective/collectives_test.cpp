@@ -78,7 +78,7 @@ TEST_CASE("the ranks that a launcher has started get every collective right", "[
   Communicator world = Communicator::connect();
   CHECK_NOTHROW(check_every_cut(world));
   CHECK_NOTHROW(check_every_type_and_op(world));
-  WARN(world.size() << " ranks went by " << world.transport(gpu_for(world)));
+  if (world.size() > 1) WARN(world.size() << " ranks went by " << world.transport(gpu_for(world)));
 }
 
 TEST_CASE("uneven blocks of several slices are right, and are counted once") {

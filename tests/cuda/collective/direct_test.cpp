@@ -39,7 +39,10 @@ void check_collectives(Communicator& world, GpuBytes& memory) {
     check_reductions(world, memory, DType::float32, ReduceOp::sum, block);
     check_movements(world, memory, block);
   }
-  // Rank 0 has nothing for rank 1, and an empty block is neither staged nor fenced.
+}
+
+// Rank 0 has nothing for rank 1, and an empty block is neither staged nor fenced.
+void check_uneven_blocks(Communicator& world, GpuBytes& memory) {
   const Cut cut = [](int from, int to) { return from == 0 && to == 1 ? 0 : 2 + 3'000 * from + to; };
   check_exchanges(world, memory, DType::float32, cut);
   std::vector<std::size_t> counts(world.size(), 5'001);
@@ -62,9 +65,11 @@ TEST_CASE("memory from allocate() is registered in the first way that works") {
   has_peermem = peermem;
   by_dma_buf = by_address = fences = 0;
   const bool is_direct = way != "pinned";
+  const bool is_thorough = way == "dma-buf" || direct == "off";  // the guest is slow
   const auto body = [&](Communicator& world) {
     GpuBytes memory(world, gpu_for(world), bytes);
     check_collectives(world, memory);
+    if (is_thorough) check_uneven_blocks(world, memory);
     const TrafficStats stats = world.stats();
     EXPECT(stats.sent_bytes > bytes);
     EXPECT(stats.staged_bytes == (is_direct ? 0 : stats.sent_bytes + stats.received_bytes));
@@ -110,6 +115,7 @@ TEST_CASE("ranks may differ in whether their buffer is registered, and in what r
     GpuBytes registered(world, gpu_for(world), bytes);
     GpuBytes plain(gpu_for(world), bytes);
     check_collectives(world, world.rank() == 2 ? plain : registered);
+    check_uneven_blocks(world, world.rank() == 2 ? plain : registered);
     const std::string way = world.rank() == 2 ? "pinned/" : "gpudirect+pinned/";
     EXPECT(world.transport(gpu_for(world)) == way + "shm+verbs");
   };

@@ -218,9 +218,14 @@ class Communicator::Impl {
   }
 
   void locate(Operand& operand, Device device, const Signature& call) {
-    if (operand.bytes.size() <= (device.is_cpu() ? always_copied_bytes : 0)) return;
+    // A small buffer of the host's is looked up only in case it is a GPU's after all.
+    const bool is_copied = device.is_cpu() && operand.bytes.size() <= always_copied_bytes;
+    if (operand.bytes.empty() || (is_copied && gpu_ == nullptr)) return;
     operand.allocation = allocations_.find(operand.bytes);
-    if (operand.allocation && operand.allocation->device == device) return;
+    if (operand.allocation && operand.allocation->device == device) {
+      if (is_copied) operand.allocation.reset();
+      return;
+    }
     if (!device.is_cpu() && !gpu_of(device).holds(operand.bytes))
       fail("{}: the buffer does not lie in the memory of {}", call.name(), to_string(device));
     if (device.is_cpu() && operand.allocation) {

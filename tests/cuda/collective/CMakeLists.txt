@@ -3,7 +3,7 @@ target_compile_options(gradwire_on_gpu PRIVATE -Og)
 target_include_directories(gradwire_on_gpu PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(gradwire_on_gpu PUBLIC gradwire_internal gradwire)
 
-gradwire_add_test_program(gpu_collectives SOURCES arithmetic_test.cpp collectives_test.cpp
+gradwire_add_test_program(gpu_collectives SOURCES arithmetic_test.cpp collectives_test.cpp messages_test.cpp
   LINK gradwire_on_gpu CUDA::toolkit)
 gradwire_add_cuda_test_run(gpu_collectives gpu_collectives GW_TEST_GPUS=5)
 

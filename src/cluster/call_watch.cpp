@@ -7,6 +7,14 @@
 #include <tuple>
 
 namespace gradwire {
+namespace {
+
+std::vector<int> sorted(std::vector<int> ranks) {
+  std::ranges::sort(ranks);
+  return ranks;
+}
+
+}  // namespace
 
 CallWatch::CallWatch(const JobConfig& config, const Roster& roster, const Participant& participant,
                      const Group& group)
@@ -18,7 +26,7 @@ wire::Elsewhere CallWatch::as_seen_from(const CallWatch& other) const {
   const wire::Position late = hindmost();
   wire::Elsewhere elsewhere;
   elsewhere.set_call(activity_.last_call);
-  elsewhere.set_among_other_ranks(!std::ranges::is_permutation(group_.members, other.group_.members));
+  elsewhere.set_among_other_ranks(sorted(group_.members) != sorted(other.group_.members));
   elsewhere.set_late_rank(late.started() < activity_.started ? late.rank() : -1);
   return elsewhere;
 }

@@ -42,7 +42,7 @@ gradwire_add_test(network_parts
     collective/schedule_test.cpp
     transport/address_test.cpp
     transport/rdma_choice_test.cpp
-  LINK gradwire_base gradwire_transport gradwire_cluster gradwire_collective)
+  LINK gradwire_base gradwire_transport gradwire_cluster gradwire_collective gradwire_simulated_network)
 target_compile_definitions(test_network_parts PRIVATE SETTINGS_MANUAL="${PROJECT_SOURCE_DIR}/docs/settings.md")
 
 # A transport joins the suite with one line here, or in rdma/test_suites.py if it needs an adapter.
@@ -79,6 +79,7 @@ gradwire_add_test(ps_protocol
     ps/protocol_test.cpp
     "$<FILTER:$<TARGET_OBJECTS:gradwire_ps>,INCLUDE,/(declaration|dense_shard|docks|guest|ledger|line|shard|store)[.]cpp>"
   LINK gradwire_comm gradwire_storage gradwire_kernels gradwire_tensor gradwire_safetensors gradwire_sparse
+    gradwire_simulated_network
     "$<FILTER:$<TARGET_OBJECTS:gradwire_nn>,INCLUDE,/optimizer[.]cpp>")
 add_dependencies(test_ps_protocol gradwire_ps gradwire_nn)
 

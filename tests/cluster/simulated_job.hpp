@@ -1,56 +1,15 @@
 #pragma once
 
-// The memberships of a job on one thread, with a clock and links that the test owns.
+// The memberships of a job alone, on a network without delays. The test says what each rank's calls are
+// doing.
 
 #include <algorithm>
-#include <deque>
-#include <map>
 #include <set>
 
 #include "cluster/membership.hpp"
-#include "transport/transfer_queue.hpp"
+#include "simulator/network.hpp"
 
 namespace gradwire::testing {
-
-class MemoryLink final : public Link {
- public:
-  struct Pipe {
-    std::deque<std::pair<Envelope, std::vector<std::byte>>> messages;
-    /// Holds back the messages, and the news that the other end has closed.
-    bool cut = false;
-  };
-
-  MemoryLink(std::shared_ptr<Pipe> in, std::shared_ptr<Pipe> out)
-      : in_(std::move(in)), out_(std::move(out)) {}
-
-  void send(Transfer& transfer) override {
-    out_->messages.push_back({transfer.envelope, {transfer.bytes.begin(), transfer.bytes.end()}});
-    transfer.state = Transfer::State::done;
-  }
-
-  void receive(Transfer& transfer) override { receives_.post(transfer); }
-
-  bool progress() override {
-    if (in_->cut) return false;
-    if (in_->messages.empty()) return in_.use_count() == 1 && receives_.break_off();
-    if (receives_.empty()) return false;
-    Transfer& transfer = receives_.front();
-    transfer.envelope = in_->messages.front().first;
-    transfer.length = in_->messages.front().second.size();
-    std::ranges::copy(in_->messages.front().second, transfer.bytes.begin());
-    in_->messages.pop_front();
-    receives_.finish_front();
-    return true;
-  }
-
-  void watch(WaitSet& /*reasons*/) override {}
-  [[nodiscard]] std::string failure() const override { return "closed"; }
-
- private:
-  std::shared_ptr<Pipe> in_;
-  std::shared_ptr<Pipe> out_;
-  TransferQueue receives_;
-};
 
 struct Caller : Participant {
   [[nodiscard]] Activity activity() const override { return doing; }
@@ -71,6 +30,7 @@ using Verdicts = std::set<std::string>;
 struct Job {
   explicit Job(int workers = 40, int servers = 0, int replicas = 1)
       : roster{.members = std::vector<Member>(workers + servers), .servers = servers, .replicas = replicas},
+        network(timeline, std::vector<int>(workers + servers), {}, 0),
         ranks(workers + servers) {
     for (int rank = 0; rank < roster.size(); ++rank) {
       Rank& own = ranks[rank];
@@ -90,22 +50,18 @@ struct Job {
   }
 
   void join(int rank, int peer) {
-    const auto up = std::make_shared<MemoryLink::Pipe>();
-    const auto down = std::make_shared<MemoryLink::Pipe>();
-    pipes[{peer, rank}] = up;
-    pipes[{rank, peer}] = down;
-    ranks[rank].membership->attach(peer, std::make_unique<Channel>(std::make_unique<MemoryLink>(up, down)),
-                                   now);
-    ranks[peer].membership->attach(rank, std::make_unique<Channel>(std::make_unique<MemoryLink>(down, up)),
-                                   now);
+    auto [near, far] = network.join(rank, peer);
+    ranks[rank].membership->attach(peer, std::make_unique<Channel>(std::move(near)), now);
+    ranks[peer].membership->attach(rank, std::make_unique<Channel>(std::move(far)), now);
   }
 
   /// In that direction alone.
-  void cut(int from, int to, bool is_cut = true) { pipes.at({from, to}).lock()->cut = is_cut; }
+  void cut(int from, int to, bool is_cut = true) { is_cut ? network.cut(from, to) : network.mend(from, to); }
 
   void run_for(Duration duration) {
     for (const Instant end = now + duration; now < end; now += std::chrono::milliseconds(100)) {
       for (Rank& rank : ranks) {
+        timeline.run_until(now);
         if (rank.membership && !rank.stopped) rank.membership->progress(now);
       }
     }
@@ -122,10 +78,11 @@ struct Job {
     return all;
   }
 
-  Instant now = Instant{} + std::chrono::hours(1);
+  Instant now = simulator::Timeline::origin;
   Roster roster;
+  simulator::Timeline timeline;
+  simulator::Network network;
   std::vector<Rank> ranks;
-  std::map<std::pair<int, int>, std::weak_ptr<MemoryLink::Pipe>> pipes;
 };
 
 }  // namespace gradwire::testing

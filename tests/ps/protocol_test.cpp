@@ -11,8 +11,8 @@
 
 #include "ps/declaration.hpp"
 #include "ps/server/shard.hpp"
+#include "simulator/network.hpp"
 #include "support/catch.hpp"
-#include "support/simulated_link.hpp"
 
 namespace gradwire::ps {
 namespace {
@@ -49,8 +49,16 @@ struct Worker {
 };
 
 class Job {
+  static constexpr Duration tick_time = std::chrono::microseconds(1);
+
+  // First, since the links must go before them.
+  std::mt19937_64 random_;
+  simulator::Timeline timeline_;
+  simulator::Network network_;
+
  public:
-  Job(std::uint64_t seed, Shard::Duty duty) : random_(seed) {
+  Job(std::uint64_t seed, Shard::Duty duty)
+      : random_(seed), network_(timeline_, {0, 1}, {.jitter = 20 * tick_time}, seed) {
     primary.emplace(allocate(), duty);
     if (duty == Shard::Duty::primary) {
       replica.emplace(allocate(), Shard::Duty::replica);
@@ -80,6 +88,7 @@ class Job {
 
   /// One party, chosen at random, does what it can.
   void tick() {
+    timeline_.run_until(timeline_.now() + tick_time);
     const std::size_t party = draw(workers.size() + 4);
     if (party < workers.size()) {
       Worker& worker = workers.at(party);
@@ -118,13 +127,12 @@ class Job {
   }
 
   std::pair<Connection, Connection> link() {
-    auto [near, far] = testing::SimulatedLink::make_pair(random_);
     const Capabilities capabilities{.shows_in_place = draw(2) == 0, .bypasses_kernel = draw(2) == 0};
+    auto [near, far] = network_.join(
+        0, 1, {.sends = simulator::Manner::Sends::end_on_receipt, .capabilities = capabilities});
     return {Connection{.link = std::move(near), .capabilities = capabilities},
             Connection{.link = std::move(far), .capabilities = capabilities}};
   }
-
-  std::mt19937_64 random_;
 };
 
 /// The one value that a read found everywhere, or -1.

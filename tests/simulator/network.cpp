@@ -129,7 +129,7 @@ class Network::SimulatedLink final : public Link {
 
   void take_piece() {
     Transfer& transfer = receives_.front();
-    const Packet& packet = end_.inbox.front();
+    Packet& packet = end_.inbox.front();
     transfer.envelope = packet.envelope;
     transfer.length = packet.bytes.size();
     if (transfer.length > transfer.bytes.size()) {
@@ -146,7 +146,10 @@ class Network::SimulatedLink final : public Link {
       std::ranges::copy(piece, transfer.bytes.data() + transfer.cursor);
     }
     transfer.cursor += piece.size();
-    if (transfer.cursor < transfer.length) return;
+    if (transfer.cursor < transfer.length) {
+      packet.arrival = timeline_.now() + network_.jitter();
+      return;
+    }
     if (packet.send != nullptr) {
       end_at(*packet.send, timeline_.now() + network_.path_of(end_).latency);
       end_.peer->sleeper.wake(timeline_, end_of(*packet.send));

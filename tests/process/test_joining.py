@@ -182,3 +182,11 @@ def test_without_shared_memory_auto_takes_tcp_and_shm_fails(build, processes, tr
         else:
             assert "on rank 1" in failure_of(rank).message
             assert "ulimit -f" in failure_of(rank).message
+
+
+@pytest.mark.parametrize("hosts", [1, 8])
+def test_64_processes_join_and_reduce(build, processes, hosts):
+    command = worker(build, "allreduce:1", "allreduce:100003", "stats")
+    ranks = processes.start_ranks(command, 64, lambda rank: {"GRADWIRE_HOST_ID": f"host-{rank % hosts}"})
+    assert_all_succeed(ranks)
+    assert f"size 64 over {'shm' if hosts == 1 else 'shm+tcp'}," in ranks[0].stdout

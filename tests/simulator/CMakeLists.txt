@@ -11,6 +11,10 @@ foreach(library gradwire_simulated_network gradwire_simulator)
 endforeach()
 
 gradwire_add_test(simulator SOURCES collectives_test.cpp faults_test.cpp network_test.cpp LINK gradwire_simulator)
+set_tests_properties(simulator PROPERTIES TIMEOUT 3600)  # for GW_TEST_LONG under a sanitizer
+if(GRADWIRE_SANITIZE MATCHES thread)  # it has only one
+  set_tests_properties(simulator PROPERTIES DISABLED ON)
+endif()
 
 add_executable(simulate_scaling scaling.cpp)
 set_target_properties(simulate_scaling PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 #include <deque>
+#include <map>
+#include <numeric>
 #include <set>
 
 #include "simulator/trial.hpp"
@@ -103,18 +105,69 @@ Case draw_large_case(Form form, int ranks, std::size_t bytes_for_all, Random& ra
   return large;
 }
 
+std::vector<Case> draw_large_cases(std::uint64_t seed, int ranks, Random& random) {
+  const std::size_t bytes_for_all = std::size_t{seed < all_jobs ? 12U : 64U} << 20;
+  std::vector<Case> cases;
+  for (const Form form : {forms[0], random.among(forms), random.among(forms), random.among(forms)})
+    cases.push_back(draw_large_case(form, ranks, bytes_for_all, random));
+  // An allreduce's blocks get to a second group only in a buffer this large.
+  const std::size_t group = slices_at_a_time * max_slice_bytes;
+  const auto size = static_cast<std::size_t>(ranks);
+  if (size * size * group <= bytes_for_all)
+    cases.push_back({forms[0], DType::int32, ReduceOp::sum, 0, size * (group / 4 + 100)});
+  if (size * size * group / 4 <= 2 * bytes_for_all)
+    cases.push_back({forms[0], DType::int8, ReduceOp::average, 0, size * (group / 4 + 100)});
+  return cases;
+}
+
+enum class Cut : std::uint8_t { groups, split_range };
+
+/// How rank 0 would cut an allreduce into messages, if all ranks were on one host.
+std::set<Cut> cuts_of(const Case& allreduce, const Setup& setup) {
+  Topology topology{.size = setup.size(), .hosts = {std::vector<int>(setup.size())}};
+  std::iota(topology.hosts[0].begin(), topology.hosts[0].end(), 0);
+  Planner planner(topology);
+  Bytes values(allreduce.count * size_of(allreduce.dtype));
+  const Call call{{.collective = Collective::allreduce, .algorithm = setup.algorithm}, {values}};
+  const Pass& pass = *planner.plan(call, Arithmetic::of(allreduce.dtype, allreduce.op))[0];
+  const std::size_t block = pass.source.largest_block;
+  std::set<Cut> cuts;
+  if (block > slices_at_a_time * pass.slice_limit()) cuts.insert(Cut::groups);
+  for (const Round& round : pass.schedule->rounds) {
+    if (2 * block <= pass.slice_limit() && round.send.count() * block > pass.slice_limit())
+      cuts.insert(Cut::split_range);
+  }
+  return cuts;
+}
+
+TEST_CASE("the usual seeds give every form of large call, and every way to cut one") {
+  std::set<std::pair<Collective, bool>> seen_forms;
+  std::map<Algorithm, std::set<Cut>> cuts;
+  for (std::uint64_t seed = 0; seed < all_jobs; ++seed) {
+    Random random(seed);
+    const Setup setup = setup_for(seed, random);
+    const std::vector<Case> cases = draw_large_cases(seed, setup.size(), random);
+    if (setup.size() <= 2) continue;
+    for (const Case& each : cases) {
+      seen_forms.emplace(each.form.collective, each.form.is_uneven);
+      if (each.form.collective == Collective::allreduce) cuts[setup.algorithm].merge(cuts_of(each, setup));
+    }
+  }
+  CHECK(seen_forms.size() == forms.size());
+  CHECK(cuts[Algorithm::halving].contains(Cut::split_range));
+  for (const auto& [algorithm, seen] : cuts) {
+    INFO(algorithm_names.at(static_cast<std::size_t>(algorithm)));
+    CHECK(seen.contains(Cut::groups));
+  }
+}
+
 TEST_CASE("calls are right around the edges of slices and of groups of slices") {
   const std::uint64_t seed = GENERATE(from_range(seeds(all_jobs)));
   Random random(seed);
   Job job(setup_for(seed, random));
   INFO(replay(seed) << ": " << job.setup().text());
-
-  const std::size_t bytes_for_all = std::size_t{seed < all_jobs ? 12U : 64U} << 20;
-  for (const Form form : {forms[0], random.among(forms), random.among(forms), random.among(forms)}) {
-    const std::vector cases{draw_large_case(form, job.size(), bytes_for_all, random),
-                            Case::drawn(job.size(), random)};
-    REQUIRE(first_shortfall(job, cases, random) == "");
-  }
+  for (const Case& large : draw_large_cases(seed, job.size(), random))
+    REQUIRE(first_shortfall(job, {large, Case::drawn(job.size(), random)}, random) == "");
 }
 
 using Floats = std::vector<float>;

@@ -1,5 +1,7 @@
 // The simulated network does what its model says, and carries a large job.
 
+#include <sys/prctl.h>
+
 #include <algorithm>
 #include <deque>
 
@@ -91,6 +93,7 @@ TEST_CASE("a cut holds messages back, and a send ends before its receive only if
 }
 
 TEST_CASE("1,024 ranks join and reduce over a few links each, and all blame one that is killed") {
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);  // or the engines' scratch, hardly touched, would fill gigabytes
   Job job(Setup::cluster(1024));
   Random random(0);
   std::deque<Trial> trials;

@@ -20,6 +20,17 @@ Leg arc(int peer, int first, int count, int size) {
 Round sending(const Leg& leg) { return {.send = leg}; }
 Round reducing(const Leg& leg, const Leg& sent = {}) { return {sent, leg, true}; }
 
+// In each round a rank passes on the block that it got in the round before.
+Schedule around_ring(int rank, int size, int direction) {
+  Schedule schedule{.blocks = size};
+  for (int round = 1; round < size; ++round) {
+    const int block = rank - direction * round;
+    schedule.rounds.push_back(
+        reducing(arc(rank - direction, block - direction, 1, size), arc(rank + direction, block, 1, size)));
+  }
+  return schedule;
+}
+
 /// The first `owners` ranks get `share` blocks each.
 Schedule direct_reduce(int rank, int size, int owners, int share) {
   Schedule schedule{.blocks = owners * share};
@@ -52,12 +63,11 @@ std::vector<int> counterparts(const Hosts& hosts, int place) {
 
 }  // namespace
 
-// In each round a rank passes on the block that it got in the round before.
-Schedule ring_reduce_scatter(int rank, int size) {
-  Schedule schedule{.blocks = size};
-  for (int round = 1; round < size; ++round)
-    schedule.rounds.push_back(
-        reducing(arc(rank - 1, rank - round - 1, 1, size), arc(rank + 1, rank - round, 1, size)));
+Schedule ring_reduce_scatter(int rank, int size) { return around_ring(rank, size, 1); }
+
+Schedule ring_allreduce(int rank, int size) {
+  Schedule schedule = around_ring(rank, size, 1);
+  for (const Round& round : reversed(around_ring(rank, size, -1)).rounds) schedule.rounds.push_back(round);
   return schedule;
 }
 

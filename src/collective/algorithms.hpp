@@ -32,6 +32,10 @@ Schedule chain_reduce(int rank, int size, int root);
 /// All send straight to the root.
 Schedule star_reduce(int rank, int size, int root);
 
+/// Both halves go the same way round. One connection that is always busy fills a link better than two in
+/// turn.
+Schedule ring_allreduce(int rank, int size);
+
 /// Recursive doubling: about log2(size) rounds, in each of which the whole buffer travels. On an empty buffer
 /// it is a barrier.
 Schedule doubling_allreduce(int rank, int size);

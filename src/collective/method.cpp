@@ -81,7 +81,6 @@ Method for_root(const Signature& call, std::size_t bytes, const Topology& topolo
           call.algorithm == Algorithm::two_level || gains_from_two_levels(topology)};
 }
 
-Schedule ring_allreduce(int rank, int size) { return there_and_back(ring_reduce_scatter(rank, size)); }
 Schedule halving_allreduce(int rank, int size) { return there_and_back(halving_reduce_scatter(rank, size)); }
 
 Schedule reduce_scatter_by(Method method, const Topology& topology) {
@@ -108,6 +107,7 @@ Schedule allreduce_by(Method method, const Topology& topology) {
                                method.shape == ring ? ring_allreduce : halving_allreduce);
   }
   if (method.shape == doubling) return doubling_allreduce(rank, size);
+  if (method.shape == ring) return ring_allreduce(rank, size);
   if (method.shape == one_step) return direct_alltoall(rank, size);
   const bool has_root = method.shape == tree || method.shape == star;
   return there_and_back(has_root ? reduce_by(method, 0, topology) : reduce_scatter_by(method, topology));

@@ -32,12 +32,12 @@ void Pump::stop() {
   if (background_.joinable()) background_.join();
 }
 
-void Pump::work_until(const std::atomic<bool>& ended) noexcept {
+void Pump::work_until(const std::atomic<bool>& ended, Spinner::Manner first) noexcept {
   while (has_waiter_.exchange(true)) {
     std::this_thread::sleep_for(second_waiter_nap);
     if (ended) return;
   }
-  for (spinner_.restart(); !ended;) {
+  for (spinner_.restart(first); !ended;) {
     const bool sleepy = spinner_.should_sleep();
     if (advance(Turn::waiter, sleepy ? &waiter_reasons_ : nullptr)) {
       spinner_.restart();

@@ -34,8 +34,9 @@ class GRADWIRE_API Pump {
   Pump& operator=(const Pump&) = delete;
   ~Pump() { stop(); }
 
-  /// Works on the calling thread until the load has set `ended`.
-  void work_until(const std::atomic<bool>& ended) noexcept;
+  /// Works on the calling thread until the load has set `ended`. A thread that has spun already can
+  /// begin with a later manner.
+  void work_until(const std::atomic<bool>& ended, Spinner::Manner first = Spinner::Manner::spin) noexcept;
 
   /// Makes sure that the background thread exists. Not after `stop`, nor beside it.
   void start_background();

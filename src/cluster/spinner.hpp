@@ -11,14 +11,12 @@ namespace gradwire {
 /// to sleep. It also asks now and then whether the program has been interrupted.
 class GRADWIRE_API Spinner {
  public:
+  enum class Manner : std::uint8_t { spin, yield, sleep };
+
   explicit Spinner(Session& session);
 
   /// At the start of a wait, and after a poll that got something done.
-  void restart() noexcept {
-    idle_since_ = {};
-    manner_ = first_manner_;
-    if (++polls_ % polls_between_clocks == 0) check_for_interrupt(Clock::now());
-  }
+  void restart(Manner first = Manner::spin) noexcept;
 
   /// After a poll that got nothing done.
   void pause() noexcept {
@@ -32,8 +30,6 @@ class GRADWIRE_API Spinner {
   [[nodiscard]] Instant next_interrupt_check() const { return next_interrupt_check_; }
 
  private:
-  enum class Manner : std::uint8_t { spin, yield, sleep };
-
   /// Reading the clock takes longer than a poll of shared memory.
   static constexpr std::uint32_t polls_between_clocks = 16;
 
@@ -44,8 +40,8 @@ class GRADWIRE_API Spinner {
   Manner first_manner_;
   Manner manner_ = first_manner_;
   Instant idle_since_{};
-  // These outlast a wait, or a loop of quick calls would never be interrupted.
   std::uint32_t polls_ = 0;
+  /// It outlasts a wait, or a loop of quick calls would never be interrupted.
   Instant next_interrupt_check_{};
 };
 

@@ -50,7 +50,7 @@ struct Signature {
   /// "allreduce #812", or "send #3 to rank 2"
   [[nodiscard]] std::string name() const;
 
-  /// "allreduce #812 (sum of 10 float32)". Different signatures read differently.
+  /// "allreduce #812 (sum of 10 float32)". Different calls read differently, but for pairwise counts.
   [[nodiscard]] std::string text() const;
 
   /// The call as the program made it, on the member `rank` of `group`. Only a message reads differently.

@@ -39,7 +39,7 @@ constexpr auto zero_partial() {
 }
 
 /// The type in which a reduction stays until it is complete, also between ranks. So a half is rounded only
-/// once, and an average does not overflow on its way.
+/// once, and an average of narrower types than 64 bits does not overflow on its way.
 template <ReduceOp Op, class T>
 using Partial = decltype(zero_partial<Op, T>());
 

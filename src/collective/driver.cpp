@@ -80,12 +80,17 @@ void Driver::run(Lane& lane, Call& call) {
   } else if (lane.run_unaided(call, spinner_, closed_)) {
     return;
   } else {
-    const std::scoped_lock engine_lock(pump_.mutex());
-    const std::scoped_lock lock(mutex_);
-    lane.adopt(call);
-    stir(lane);
+    hand_to_pump(lane, call);
+    pump_.work_until(call.ended, Spinner::Manner::sleep);
   }
   wait(lane, call);
+}
+
+void Driver::hand_to_pump(Lane& lane, Call& call) {
+  const std::scoped_lock engine_lock(pump_.mutex());
+  const std::scoped_lock lock(mutex_);
+  lane.adopt(call);
+  stir(lane);
 }
 
 void Driver::wait(const Lane& lane, Call& call) {

@@ -58,6 +58,7 @@ class Driver final : private Participant, private Pump::Load {
   [[nodiscard]] bool is_over() const { return closed_ || session_->has_failed(); }
   [[nodiscard]] std::vector<Lane*> all_lanes() const;
   void enqueue(Lane& lane, Call& call, bool in_background);
+  void hand_to_pump(Lane& lane, Call& call);
   void stir(Lane& lane);
   void take_stirred();
   bool end_all(Call::Outcome outcome);

@@ -37,49 +37,58 @@ bool Itinerary::next(Message& message) {
   return found;
 }
 
+// The room has the layout of the buffer, unless one group of slices takes less.
 std::size_t Itinerary::room_for_partials() const {
-  if (slices_ <= 1) return pass_->target.bytes.size() * pass_->widening;
-  return static_cast<std::size_t>(pass_->schedule->blocks) * slices_at_a_time * max_slice_bytes;
+  const std::size_t for_a_group =
+      static_cast<std::size_t>(pass_->schedule->blocks) * slices_at_a_time * max_slice_bytes;
+  return std::min(pass_->target.bytes.size() * pass_->widening, for_a_group);
+}
+
+const Leg& Itinerary::leg() const {
+  const Round& round = pass_->schedule->rounds[round_];
+  return receives_ ? round.receive : round.send;
 }
 
 bool Itinerary::cut(Message& message) const {
   const Round& round = pass_->schedule->rounds[round_];
-  const bool sends = part_ < 2;
-  const Leg& leg = sends ? round.send : round.receive;
-  const BlockRange range = part_ % 2 == 0 ? leg.blocks : leg.wrapped;
-  const int done = blocks_done_ - (part_ % 2 == 0 ? 0 : leg.blocks.count);
+  const BlockRange range = wraps_ ? leg().wrapped : leg().blocks;
+  const int done = blocks_done_ - (wraps_ ? leg().blocks.count : 0);
   const int from = std::max(done, 0);
   const int to = std::min(done + blocks_at_a_time_, range.count);
   if (from >= to) return false;
 
   using enum Message::Action;
-  const Layout& layout = sends ? pass_->source : pass_->target;
-  message.action = sends ? send : round.reduces ? reduce : receive;
-  message.is_partial = leg.is_partial;
+  const Layout& layout = receives_ ? pass_->target : pass_->source;
+  message.action = !receives_ ? send : round.reduces ? reduce : receive;
+  message.is_partial = leg().is_partial;
   message.completes = round.completes;
-  message.peer = leg.peer;
+  message.peer = leg().peer;
   message.blocks = {range.first + from, to - from};
   message.place = layout.of(message.blocks);
-  // The room for partials serves one group of slices after another.
-  message.track = pass_->keeps_partials_apart ? slice_ % slices_at_a_time : slice_;
-  if (slices_ == 1) {
-    message.partial_offset =
-        static_cast<std::size_t>(message.place.data() - layout.bytes.data()) * pass_->widening;
-    return true;
-  }
-  message.partial_offset =
-      (static_cast<std::size_t>(message.blocks.first) * slices_at_a_time + message.track) * max_slice_bytes;
-  message.place = slice_of(message.place, slice_, pass_->slice_limit());
+  if (slices_ > 1) message.place = slice_of(message.place, slice_, pass_->slice_limit());
+  message.track = slice_;
+  if (pass_->keeps_partials_apart) place_partial(message);
   return slice_ == 0 || !message.place.empty();
+}
+
+void Itinerary::place_partial(Message& message) const {
+  const std::span<std::byte> buffer = pass_->target.bytes;
+  if (room_for_partials() == buffer.size() * pass_->widening) {
+    message.partial_offset = static_cast<std::size_t>(message.place.data() - buffer.data()) * pass_->widening;
+  } else {
+    message.track = slice_ % slices_at_a_time;
+    message.partial_offset =
+        (static_cast<std::size_t>(message.blocks.first) * slices_at_a_time + message.track) * max_slice_bytes;
+  }
 }
 
 void Itinerary::move_on() {
   const std::vector<Round>& rounds = pass_->schedule->rounds;
   const Round& round = rounds[round_];
-  const bool skips_wrapped = part_ % 2 == 0 && (part_ == 0 ? round.send : round.receive).wrapped.count == 0;
-  part_ += skips_wrapped ? 2 : 1;
-  if (part_ < 4) return;
-  part_ = 0;
+  wraps_ = !wraps_ && leg().wrapped.count > 0;
+  if (wraps_) return;
+  receives_ = !receives_;
+  if (receives_) return;
   blocks_done_ += blocks_at_a_time_;
   if (blocks_done_ < std::max(round.send.count(), round.receive.count())) return;
   blocks_done_ = 0;

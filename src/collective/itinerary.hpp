@@ -45,7 +45,9 @@ class Itinerary {
   [[nodiscard]] std::size_t room_for_partials() const;
 
  private:
+  [[nodiscard]] const Leg& leg() const;
   bool cut(Message& message) const;
+  void place_partial(Message& message) const;
   void move_on();
 
   const Pass* pass_ = nullptr;
@@ -57,8 +59,8 @@ class Itinerary {
   std::size_t round_ = 0;
   std::size_t slice_ = 0;
   int blocks_done_ = 0;
-  /// The send's blocks and wrapped blocks, and then the receive's.
-  int part_ = 0;
+  bool receives_ = false;
+  bool wraps_ = false;
 };
 
 }  // namespace gradwire

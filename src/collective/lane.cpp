@@ -117,7 +117,8 @@ void Lane::watch(WaitSet& reasons) {
 }
 
 bool Lane::end_all(Call::Outcome outcome) {
-  // A caller that has the engine hears the same news, and comes here by way of the queue.
+  // A caller that has the engine hears the same news. Unless its call is over, it comes here through the
+  // queue.
   if (!is_cancelled_ && engine_is_taken_.exchange(true)) return false;
   is_cancelled_ = true;
   engine_.cancel();

@@ -140,6 +140,7 @@ __device__ void with_type(DType dtype, const Visitor& visitor) {
     case DType::uint64: return visitor(std::uint64_t{});
     case DType::float32: return visitor(float{});
     case DType::float64: return visitor(double{});
+    case DType::float16: case DType::bfloat16: return;  // no tensor holds them
   }
   // clang-format on
 }

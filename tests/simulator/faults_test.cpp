@@ -218,6 +218,11 @@ TEST_CASE("a link that is cut or reset fails the job, and one of its ends is bla
   history.add({.form = {Collective::alltoall}, .count = 1}).start(job);  // it needs every link
   history.add({}).start(job);
 
+  // A link that breaks while it is being made is made again over the next transport.
+  if (is_reset && job.run_until_idle(1s) && history.trials.back().has_succeeded(one)) {
+    REQUIRE(job.setup().hosts[one] == job.setup().hosts[other]);
+    return history.require_success();
+  }
   // No heartbeat crosses the link of two ranks that are not neighbours. It looks like a firewall.
   const bool may_stall = !is_reset && std::ranges::count(neighbours_of(one, job.size()), other) == 0;
   const Duration limit = is_reset ? 0s : may_stall ? job.setup().stall_timeout : job.setup().peer_timeout;

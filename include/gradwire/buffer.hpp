@@ -52,6 +52,9 @@ struct Blocks : Whole {
   Blocks() = default;
   Blocks(const Whole& whole, std::span<const std::size_t> counts = {}) : Whole(whole), counts(counts) {}
 
+  template <class Other, class = std::enable_if_t<std::is_convertible_v<Other, Whole>>>
+  Blocks(const Blocks<Other>& other) : Whole(other), counts(other.counts) {}
+
   /// The elements in each rank's block, in the host's memory. An asynchronous call keeps a copy.
   std::span<const std::size_t> counts;
 };

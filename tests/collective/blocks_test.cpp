@@ -126,6 +126,13 @@ TEST_CASE("the root of gather and scatter may pass its own block") {
   }));
 }
 
+TEST_CASE("an output that becomes an input keeps its counts") {
+  Values values(3);
+  const Counts counts{1, 2};
+  const Blocks<ConstBuffer> input = Blocks<Buffer>{std::span{values}, counts};
+  CHECK(std::ranges::equal(input.counts, counts));
+}
+
 TEST_CASE("ranks that differ on a count or on the algorithm all fail") {
   const auto all_say = [](const std::string& text, const Body& body) {
     for (const std::string& outcome : outcomes_of(3, body))

@@ -24,6 +24,8 @@ struct Activity {
   /// Equal on two ranks exactly if they made the same call.
   std::string last_call;
   Awaited awaited = Awaited::peers;
+  /// No thread waits for the call.
+  bool is_unattended = false;
 };
 
 /// A communicator, as the cluster layer sees it. Both functions are called from any thread.

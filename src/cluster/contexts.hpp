@@ -5,12 +5,18 @@
 
 #include <cstdint>
 
+#include "base/random.hpp"
+
 namespace gradwire {
 
 /// The context of a link that carries control messages.
 inline constexpr std::uint64_t control_context = 0;
 
-/// One of these is set in the context of messages, and neither in any other.
+/// That of the communicator which connect() gives, and that of the links between servers.
+inline constexpr std::uint64_t first_context = 1;
+inline constexpr std::uint64_t replication_context = 2;
+
+/// One of these is set in the context of messages and in a knock, and neither in any other.
 inline constexpr std::uint64_t upward_messages = std::uint64_t{1} << 60;
 inline constexpr std::uint64_t downward_messages = std::uint64_t{1} << 61;
 
@@ -21,6 +27,14 @@ inline constexpr std::uint64_t knock_context = control_context | upward_messages
 constexpr std::uint64_t owner_of(std::uint64_t context) {
   return context & ~(upward_messages | downward_messages);
 }
+
+/// The same on all ranks, and as good as unique. The top bit avoids the fixed contexts.
+constexpr std::uint64_t derive_context(std::uint64_t parent, std::uint64_t sequence) {
+  return owner_of(random_word(parent, sequence)) | std::uint64_t{1} << 63;
+}
+
+/// Names a context's second set of links, for transfers that cannot keep their order with the others.
+constexpr std::uint64_t side_of(std::uint64_t context) { return context ^ std::uint64_t{1} << 62; }
 
 /// With the peer, it names the link from one of the job's ranks to another.
 constexpr std::uint64_t message_context(std::uint64_t owner, int sender, int receiver) {

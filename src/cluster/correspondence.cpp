@@ -121,6 +121,8 @@ std::optional<Fault> Correspondence::judge(Instant now, std::vector<std::string>
     if (!in_call) continue;
     if (watch.departure.empty()) {
       inquire(key);
+      // A receive may be posted hours ahead, as for word to stop.
+      if (watch.activity.is_unattended) watch.stall.restart(now);
     } else if (std::optional<Fault> fault = judge_departure(key, watch)) {
       return fault;
     }

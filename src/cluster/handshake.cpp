@@ -17,6 +17,8 @@ constexpr int nonce_bytes = 16;
 constexpr int sha256_bytes = 32;
 // Beyond the job's own ranks, this many can wait in a lobby. One more displaces the oldest.
 constexpr std::size_t max_strangers = 64;
+// At once: for control, for a collective and its side, and for messages.
+constexpr std::size_t links_from_one_rank = 4;
 
 unsigned char* as_unsigned(std::string& text) { return reinterpret_cast<unsigned char*>(text.data()); }
 
@@ -149,10 +151,11 @@ Lobby::Lobby(std::unique_ptr<Listener> listener, Identity self, Duration patienc
 
 std::vector<Lobby::Guest> Lobby::progress(Instant now) {
   // Only so many at a time: each gets its turn below before it can be displaced.
+  const std::size_t room = max_strangers + links_from_one_rank * static_cast<std::size_t>(self_.size);
   for (std::size_t taken = 0; taken < max_strangers; ++taken) {
     std::unique_ptr<Link> link = listener_->accept();
     if (!link) break;
-    if (waiting_.size() >= max_strangers + static_cast<std::size_t>(self_.size)) waiting_.pop_front();
+    if (waiting_.size() >= room) waiting_.pop_front();
     waiting_.emplace_back(std::move(link), self_, now + patience_);
   }
   std::vector<Guest> guests;

@@ -10,6 +10,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr int second_waiter_yields = 1000;
 constexpr Duration second_waiter_nap = 200us;
 
 }  // namespace
@@ -33,8 +34,14 @@ void Pump::stop() {
 }
 
 void Pump::work_until(const std::atomic<bool>& ended, Spinner::Manner first) noexcept {
-  while (has_waiter_.exchange(true)) {
-    std::this_thread::sleep_for(second_waiter_nap);
+  // The first waiter does a second one's work too.
+  for (int turns = 0; has_waiter_.exchange(true);) {
+    if (turns < second_waiter_yields) {
+      ++turns;
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(second_waiter_nap);
+    }
     if (ended) return;
   }
   for (spinner_.restart(first); !ended;) {

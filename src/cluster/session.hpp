@@ -80,9 +80,6 @@ class GRADWIRE_API Session {
   /// owner is closed, and is ignored if it has been.
   void open_messages(std::uint64_t context, int peer, MessageEnd& end);
 
-  /// Names a context's second set of links, for messages that cannot keep their order with the others.
-  static constexpr std::uint64_t side_of(std::uint64_t context) { return context ^ std::uint64_t{1} << 62; }
-
   /// The link to `peer`, or nothing yet: the participant is woken when it should ask again. A server does not
   /// ask for links to workers, and a retired server has none.
   std::optional<Connection> take_connection(std::uint64_t context, int peer);

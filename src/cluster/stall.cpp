@@ -6,12 +6,17 @@
 
 namespace gradwire {
 
+void Stall::restart(Instant now) {
+  unchanged_since_ = now;
+  waited_ = {};
+  next_warning_ = config_.peer_timeout;
+}
+
 bool Stall::note(const Activity& activity, Instant now) {
   if (activity.started != started_ || activity.steps != steps_) {
     started_ = activity.started;
     steps_ = activity.steps;
-    unchanged_since_ = now;
-    next_warning_ = config_.peer_timeout;
+    restart(now);
   }
   const bool in_call = activity.started != activity.finished;
   waited_ = in_call ? now - unchanged_since_ : Duration{};

@@ -23,6 +23,9 @@ class Stall {
   /// How long the call has gone without progress, as of the last note(); zero if there is none.
   [[nodiscard]] Duration waited() const { return waited_; }
 
+  /// Forgets the wait so far.
+  void restart(Instant now);
+
   /// Takes time in which this process was stopped off the wait.
   void excuse(Duration pause) { unchanged_since_ += pause; }
 

@@ -102,6 +102,7 @@ std::shared_ptr<const Allocation> Allocator::remember(std::shared_ptr<const Allo
   std::erase_if(by_start_, [](const auto& entry) { return entry.second.expired(); });
   by_start_[allocation->bytes.data()] = allocation;
   ++version_;
+  if (!allocation->device.is_cpu()) has_used_gpu_ = true;
   return allocation;
 }
 

@@ -62,6 +62,9 @@ class GRADWIRE_API Allocator {
   /// The allocation that holds all of `bytes`, or null.
   [[nodiscard]] std::shared_ptr<const Allocation> find(std::span<const std::byte> bytes) const;
 
+  /// Whether any allocation so far has been on a GPU.
+  [[nodiscard]] bool has_used_gpu() const { return has_used_gpu_; }
+
  private:
   std::shared_ptr<const Allocation> remember(std::shared_ptr<const Allocation> allocation);
   static std::shared_ptr<const Allocation> find_in(const ByStart& by_start, std::span<const std::byte> bytes);
@@ -69,6 +72,7 @@ class GRADWIRE_API Allocator {
   mutable std::mutex mutex_;
   ByStart by_start_;
   std::atomic<std::uint64_t> version_{0};
+  std::atomic<bool> has_used_gpu_{false};
 };
 
 }  // namespace gradwire

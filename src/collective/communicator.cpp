@@ -7,7 +7,6 @@
 #include "base/fail.hpp"
 #include "base/log.hpp"
 #include "base/origin.hpp"
-#include "base/random.hpp"
 #include "base/settings.hpp"
 #include "cluster/session.hpp"
 #include "collective/allocator.hpp"
@@ -19,13 +18,6 @@
 
 namespace gradwire {
 namespace {
-
-constexpr std::uint64_t first_context = 1;
-
-// The same on all ranks, and as good as unique. The top bit avoids the fixed contexts.
-std::uint64_t derive_context(std::uint64_t parent, std::uint64_t sequence) {
-  return owner_of(random_word(parent, sequence)) | std::uint64_t{1} << 63;
-}
 
 [[noreturn]] void refuse_on_server(const Session& session, std::string_view what) {
   fail(
@@ -220,7 +212,7 @@ class Communicator::Impl {
   void locate(Operand& operand, Device device, const Signature& call) {
     // A small buffer of the host's is looked up only in case it is a GPU's after all.
     const bool is_copied = device.is_cpu() && operand.bytes.size() <= always_copied_bytes;
-    if (operand.bytes.empty() || (is_copied && gpu_ == nullptr)) return;
+    if (operand.bytes.empty() || (is_copied && !allocator_->has_used_gpu())) return;
     operand.allocation = allocations_.find(operand.bytes);
     if (operand.allocation && operand.allocation->device == device) {
       if (is_copied) operand.allocation.reset();

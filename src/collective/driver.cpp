@@ -81,7 +81,7 @@ void Driver::run(Lane& lane, Call& call) {
     return;
   } else {
     hand_to_pump(lane, call);
-    pump_.work_until(call.ended, Spinner::Manner::sleep);
+    lane.await(call, Spinner::Manner::sleep);
   }
   wait(lane, call);
 }
@@ -93,8 +93,8 @@ void Driver::hand_to_pump(Lane& lane, Call& call) {
   stir(lane);
 }
 
-void Driver::wait(const Lane& lane, Call& call) {
-  if (!call.ended) pump_.work_until(call.ended);
+void Driver::wait(Lane& lane, Call& call) {
+  if (!call.ended) lane.await(call, Spinner::Manner::spin);
   if (call.outcome == Call::Outcome::closed)
     fail<Cancelled>("{}: the communicator is closed", lane.name_of(call));
   if (call.outcome == Call::Outcome::job_failed) session_->fault().raise(lane.name_of(call));

@@ -34,7 +34,7 @@ class Driver final : private Participant, private Pump::Load {
   void start(Lane& lane, Call& call);
 
   /// Blocks until a started call has ended, and throws its error.
-  void wait(const Lane& lane, Call& call);
+  void wait(Lane& lane, Call& call);
 
   /// Does what start() and wait() do, without a hand-over to another thread. If no other call is under
   /// way, it takes no lock unless it has to sleep.

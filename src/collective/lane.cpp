@@ -28,13 +28,22 @@ void Lane::interrupt() const {
   if (GpuBackend* backend = gpu()) backend->interrupt();
 }
 
+void Lane::await(const Call& call, Spinner::Manner first) {
+  ++waiters_;
+  pump_.work_until(call.ended, first);
+  --waiters_;
+}
+
 Activity Lane::activity() const {
   const GpuBackend* backend = gpu();
   const std::scoped_lock lock(queue_mutex_);
   const auto [started, finished, last_started] = tally_.read();
-  return {started, finished, engine_.counters().operations + finished,
+  return {started,
+          finished,
+          engine_.counters().operations + finished,
           last_started.as_made_by(group_.rank, group_).text(),
-          backend != nullptr ? backend->awaited() : Activity::Awaited::peers};
+          backend != nullptr ? backend->awaited() : Activity::Awaited::peers,
+          waiters_ == 0};
 }
 
 void Lane::note_departure(const Fault& fault) {

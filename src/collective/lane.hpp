@@ -35,6 +35,9 @@ class Lane final : public MessageEnd {
   /// Stops NCCL's kernels ahead of end_all().
   void interrupt() const;
 
+  /// Works in the pump until the call has ended.
+  void await(const Call& call, Spinner::Manner first);
+
   [[nodiscard]] Activity activity() const override;
   void wake() override { pump_.wake(); }
   void note_departure(const Fault& fault) override;
@@ -93,6 +96,7 @@ class Lane final : public MessageEnd {
   mutable std::mutex queue_mutex_;  // no other lock is taken under it
   IntrusiveQueue<Call> queue_;      // a call stays there while it runs
   std::atomic<bool> has_queue_{false};
+  std::atomic<int> waiters_{0};
   Tally tally_;
 
   /// With an empty queue, the pump wants the engine only to cancel it, and then keeps it.

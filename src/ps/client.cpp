@@ -246,12 +246,11 @@ std::shared_ptr<Client> connect(Communicator& world) {
         "--servers S`",
         world.size());
   }
-  std::shared_ptr<Client> client(
-      new Client(session, Backstage::allocator(world), std::min(context, Session::side_of(context)),
-                 Backstage::members(world)),
-      [origin = Origin{}](const Client* made) {
-        if (origin.is_this_process()) delete made;
-      });
+  std::shared_ptr<Client> client(new Client(session, Backstage::allocator(world),
+                                            std::min(context, side_of(context)), Backstage::members(world)),
+                                 [origin = Origin{}](const Client* made) {
+                                   if (origin.is_this_process()) delete made;
+                                 });
   if (session->has_failed()) session->fault().raise("connecting to the servers");
   // A shard drops a client's tables with its last link, so all workers must have theirs before any can leave.
   world.barrier();

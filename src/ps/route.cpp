@@ -5,7 +5,7 @@
 namespace gradwire::ps {
 
 bool Route::read_news() {
-  const std::uint64_t to_replica = Session::side_of(context_);
+  const std::uint64_t to_replica = side_of(context_);
   const int replica = session_.roster().holder(shard_, 1);
   const bool has_replica = session_.roster().replicas > 1 && !session_.is_retired(replica);
   if (has_replica && !presence_) presence_ = session_.take_connection(to_replica, replica);

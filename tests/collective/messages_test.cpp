@@ -329,6 +329,21 @@ TEST_CASE("two ranks that block on each other are told so") {
   }
 }
 
+TEST_CASE("a receive that nobody waits for outlasts the stall timeout") {
+  const auto body = [](Communicator& world) {
+    std::vector<int> word(3);
+    Work work = world.rank() == 0 ? world.receive_async(std::span(word), 1) : Work{};
+    for (int rounds = 0; rounds < 25; ++rounds) {
+      std::this_thread::sleep_for(100ms);
+      world.barrier();
+    }
+    if (world.rank() == 1) return send(world, 0);
+    work.wait();
+    EXPECT(holds(word, 1));
+  };
+  REQUIRE_NOTHROW(run_ranks(2, body, {.stall_timeout = 2s}));
+}
+
 TEST_CASE("a receive and a collective that block each other are both named") {
   const Body cross = [](Communicator& world) { world.rank() == 0 ? receive(world, 1) : world.barrier(); };
   for (const std::string& outcome : outcomes_of(2, cross, {.stall_timeout = 2s}))

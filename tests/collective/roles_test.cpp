@@ -79,7 +79,7 @@ TEST_CASE("a server gets the links that were made before it asked", "[each trans
     const std::uint64_t context = Backstage::new_context(world);
     Bystander client(world, context);
     client.await_link(context, 2);
-    client.await_link(Session::side_of(context), 2);
+    client.await_link(side_of(context), 2);
     workers_have_dialled.count_down();
     server_has_dialled.wait();
   };

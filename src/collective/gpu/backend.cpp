@@ -32,6 +32,7 @@ void GpuBackend::admit(Call& call, Stream stream) {
 
 Activity::Awaited GpuBackend::awaited() const {
   using enum Activity::Awaited;
+  if (calls_with_nccl_ > 0 && nccl_->is_confirming()) return peers;
   if (calls_with_nccl_ > 0) return nccl_->is_joining() ? nccl_joining : nccl_running;
   return stage_ == Stage::input ? own_gpu : peers;
 }

@@ -17,7 +17,7 @@
 
 namespace gradwire {
 
-/// A communicator's calls on one GPU's memory. Like the engine it is polled. A call waits for its input, is
+/// A lane's calls on one GPU's memory. Like the engine it is polled. A call waits for its input, is
 /// compared with the other ranks', and then goes to NCCL or to the engine.
 ///
 /// It is the processor that waits for the input, and not our stream. Work that is queued behind a stream that

@@ -43,7 +43,7 @@ bool Launcher::is_sound() {
 
 void Launcher::interrupt() {
   const std::scoped_lock lock(mutex_);
-  must_stop_ = true;
+  if (!must_stop_.exchange(true)) stop_due_ = Clock::now() + patience_with_abort;
   changed_.notify_all();
 }
 
@@ -53,7 +53,7 @@ bool Launcher::stop() {
   interrupt();
   if (!thread_.joinable()) return true;
   std::unique_lock lock(mutex_);
-  const bool in_time = changed_.wait_for(lock, patience_with_abort, [&] { return has_stopped_; });
+  const bool in_time = changed_.wait_until(lock, stop_due_, [&] { return has_stopped_; });
   lock.unlock();
   in_time ? thread_.join() : thread_.detach();
   return in_time;

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <thread>
 
+#include "base/clock.hpp"
 #include "base/gpu.hpp"
 #include "collective/nccl/library.hpp"
 
@@ -66,6 +67,8 @@ class Launcher : public std::enable_shared_from_this<Launcher> {
   std::atomic<std::size_t> pushed_{0};
   std::exception_ptr failure_;
   std::atomic<bool> must_stop_{false};
+  /// Counted from the interrupt, so that the launchers of all lanes are waited for together.
+  Instant stop_due_;
   bool has_stopped_ = false;
   std::thread thread_;
 };

@@ -21,7 +21,7 @@ Queue::Queue(const Library& library, Session& session, std::uint64_t context, co
       gpu_(gpu),
       stream_(std::move(stream)),
       launcher_(std::make_shared<Launcher>(library.make_comm(), gpu, stream_)),
-      side_links_(session, Session::side_of(context), group),
+      side_links_(session, side_of(context), group),
       side_(Topology::of(group, session.roster()), side_links_) {}
 
 void Queue::push(Call& call) {

@@ -38,9 +38,10 @@ class Queue {
   /// The oldest call if it has succeeded, or null.
   Call* pop_finished();
 
-  /// These three are safe from any thread, and never block. The last aborts NCCL, ahead of cancel().
+  /// These four are safe from any thread, and never block. The last aborts NCCL, ahead of cancel().
   [[nodiscard]] TrafficStats traffic() const { return {sent_bytes_, received_bytes_}; }
   [[nodiscard]] bool is_joining() const { return !launcher_->has_launched(); }
+  [[nodiscard]] bool is_confirming() const { return completed_ > oldest_; }
   void interrupt() { launcher_->interrupt(); }
 
   /// For good. Afterwards NCCL adds nothing to the stream, and its kernels there stop by themselves.
@@ -75,8 +76,8 @@ class Queue {
 
   // A call passes these marks from the last to the first.
   std::array<Entry, Launcher::capacity> entries_;
-  std::size_t oldest_ = 0;
-  std::size_t completed_ = 0;  // on this GPU; at most one such call is not yet confirmed
+  std::atomic<std::size_t> oldest_{0};
+  std::atomic<std::size_t> completed_{0};  // on this GPU; at most one such call is not yet confirmed
   std::size_t marked_ = 0;
   std::size_t pushed_ = 0;
 

@@ -15,9 +15,6 @@ namespace gradwire {
 namespace ps {
 namespace {
 
-/// Names the links between the copies of a shard.
-constexpr std::uint64_t replication_context = 2;
-
 /// Gives a server's shards their links, their thread and the news of the job.
 class Server final : private Participant, private Pump::Load {
  public:
@@ -63,7 +60,7 @@ class Server final : private Participant, private Pump::Load {
 
   // Two servers alone in a job hold each other's replicas, and so need two links.
   static std::uint64_t context_of(int shard) {
-    return shard == 0 ? replication_context : Session::side_of(replication_context);
+    return shard == 0 ? replication_context : side_of(replication_context);
   }
 
   [[nodiscard]] Activity activity() const override { return {}; }
@@ -92,7 +89,7 @@ class Server final : private Participant, private Pump::Load {
   void read_news() {
     // A client's second set of links goes to the replicas.
     for (auto& [context, worker, connection] : session_.take_arrivals()) {
-      const std::uint64_t client = std::min(context, Session::side_of(context));
+      const std::uint64_t client = std::min(context, side_of(context));
       (context == client ? copies_.front() : copies_.back())
           .shard.admit(std::move(connection), {client, worker});
     }

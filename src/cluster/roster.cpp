@@ -63,7 +63,7 @@ const Member::Endpoint* Roster::best_endpoint(int rank, int peer) const {
   return nullptr;
 }
 
-bool Roster::is_crowded(int rank) const {
+double Roster::ranks_on_a_core(int rank) const {
   std::vector<bool> cores;
   std::ptrdiff_t ranks = 0;
   for (const Member& member : members) {
@@ -73,7 +73,7 @@ bool Roster::is_crowded(int rank) const {
     for (std::size_t core = 0; core < member.cores.size(); ++core)
       cores[core] = cores[core] || member.cores[core];
   }
-  return ranks > std::count(cores.begin(), cores.end(), true);
+  return static_cast<double>(ranks) / static_cast<double>(std::ranges::count(cores, true));
 }
 
 bool Roster::share_memory(int rank, int peer) const {

@@ -53,8 +53,9 @@ struct GRADWIRE_API Roster {
   /// The best endpoint of `rank` whose transport reaches `peer`, or null.
   [[nodiscard]] const Member::Endpoint* best_endpoint(int rank, int peer) const;
 
-  /// Whether the ranks under the same kernel as `rank` outnumber the cores that they may use.
-  [[nodiscard]] bool is_crowded(int rank) const;
+  /// The ranks under the same kernel as `rank`, divided by the cores that they may use.
+  [[nodiscard]] double ranks_on_a_core(int rank) const;
+  [[nodiscard]] bool is_crowded(int rank) const { return ranks_on_a_core(rank) > 1; }
 
   [[nodiscard]] bool share_memory(int rank, int peer) const;
 

@@ -56,8 +56,9 @@ Method for_allreduce(const Signature& call, std::size_t bytes, const Topology& t
       break;
   }
   if (gains_from_two_levels(topology)) return two_levels;
-  // Ranks that take turns on a core pay for each message and each wait, and a star has the fewest of both.
-  if (topology.is_crowded && topology.size > 2 && is_small(bytes, topology)) return {star};
+  // Ranks that take turns on a core pay for each message and each wait. A star has the fewest of both, and a
+  // tree spares the root's core.
+  if (topology.is_crowded) return {is_small(bytes, topology) ? star : tree};
   if (topology.shares_memory && topology.size <= 8 && bytes <= kibibyte && fits_one_step(bytes, topology))
     return {in_rank_order(call)};
   return {allreduce_among(static_cast<std::size_t>(topology.size), bytes, topology)};

@@ -13,7 +13,7 @@ struct Topology {
   int size = 1;
   Hosts hosts{{0}};
   bool shares_memory = false;
-  /// They share memory, and outnumber their cores.
+  /// They share memory, and so few cores that a call takes as long as all its work, not as its longest path.
   bool is_crowded = false;
 };
 

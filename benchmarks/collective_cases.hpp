@@ -42,7 +42,7 @@ struct CollectiveOptions : SweepOptions {
   /// A rank, or "all".
   std::string root = "0";
   /// Whose time counts: 0 rank 0's, 1 the mean, 2 the least, 3 the greatest.
-  int average = 0;
+  std::optional<int> average;
   int cycles = 1;
   /// As choose_device takes it.
   std::string device = "cpu";

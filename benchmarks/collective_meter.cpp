@@ -48,12 +48,16 @@ std::optional<Measurement> CollectiveMeter::measure(const Case& test, Placement 
   std::ranges::sort(times);
   std::int64_t wrong = count_wrong(trial);
 
-  // Once more with other values: data left over from an earlier call would have passed so far.
-  const Trial other = prepare(test, placement);
-  const std::uint64_t staged_before = world_.stats().staged_bytes;
-  time_call(other);
-  const std::uint64_t staged = world_.stats().staged_bytes - staged_before;
-  wrong += count_wrong(other);
+  // Checks between the timed calls would stir the caches, so as many calls follow that are all checked. Each
+  // has other values, or data left over from an earlier call would pass.
+  std::uint64_t staged = 0;
+  for (std::size_t left = options_.check ? times.size() : 1; left > 0; --left) {
+    const Trial other = prepare(test, placement);
+    const std::uint64_t staged_before = world_.stats().staged_bytes;
+    time_call(other);
+    staged = world_.stats().staged_bytes - staged_before;
+    wrong += count_wrong(other);
+  }
 
   Measurement result{.seconds = average(times[times.size() / 2]),
                      .staged_bytes = over_ranks(world_, staged, ReduceOp::max)};
@@ -118,9 +122,11 @@ std::int64_t CollectiveMeter::count_wrong(const Trial& trial) {
 }
 
 double CollectiveMeter::average(double seconds) {
-  if (options_.average == 0) return seconds;
-  if (options_.average == 1) return over_ranks(world_, seconds, ReduceOp::average);
-  return over_ranks(world_, seconds, options_.average == 2 ? ReduceOp::min : ReduceOp::max);
+  // A root that only sends returns early.
+  const int whose = options_.average.value_or(kind_.has_root ? 3 : 0);
+  if (whose == 0) return seconds;
+  if (whose == 1) return over_ranks(world_, seconds, ReduceOp::average);
+  return over_ranks(world_, seconds, whose == 2 ? ReduceOp::min : ReduceOp::max);
 }
 
 }  // namespace gradwire::bench

@@ -105,7 +105,7 @@ class Contenders:
 
     def _gradwire(self, transport: str, memory: str, size: int) -> float:
         """With no warm-up and with buffers of this size, as the peers have it."""
-        flags = ["-b", size, "-e", size, "-w", 0, "--memory", memory, "--json"]
+        flags = ["-b", size, "-e", size, "-w", 0, "-a", 3, "--memory", memory, "--json"]
         bench = [self._args.bin / "gradwire-bench", "allreduce", *flags]
         command = [*self._launcher(), *self._binding("RANK"), *bench]
         return float(last_line_of(command, LIMIT_SECONDS, GRADWIRE_TRANSPORT=transport)["time_us"])
@@ -168,7 +168,7 @@ def parse_arguments() -> argparse.Namespace:
         "--chart",
         type=Path,
         metavar="FILE",
-        help=f"SVG or PNG; default: {CHART.relative_to(ROOT)} with the default ranks, sizes and contenders",
+        help=f"SVG or PNG; default: {CHART.relative_to(ROOT)} if the other flags are at their defaults",
     )
     args = parser.parse_args()
     if args.ranks < 2:
@@ -176,7 +176,8 @@ def parse_arguments() -> argparse.Namespace:
     args.sizes = sorted(set(args.sizes))
     args.contenders = [name for name in TITLES if name in args.contenders]
     args.bind = args.bind or ("core" if args.ranks <= len(cores_in_order()) else "none")
-    if (args.ranks, args.sizes, args.contenders) == (2, SIZES, list(TITLES)):
+    is_usual = (args.ranks, args.sizes, args.contenders, args.bind) == (2, SIZES, list(TITLES), "core")
+    if is_usual and args.rounds >= parser.get_default("rounds"):
         args.chart = args.chart or CHART
     if args.chart and args.chart.suffix not in (".svg", ".png"):
         parser.error("--chart must end in .svg or .png")

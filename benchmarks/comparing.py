@@ -87,12 +87,12 @@ def last_line_of(command: Iterable[object], limit_seconds: float, **variables: s
 def take_turns(
     contenders: Mapping[Name, Callable[[], Figure]], rounds: int, describe: Callable[[Name, Figure], str]
 ) -> dict[Name, list[Figure]]:
-    """Runs each contender once a round, so that a machine whose speed drifts treats them alike."""
+    """Runs each contender once a round, forth and back, so that a machine that drifts treats them alike."""
     figures: dict[Name, list[Figure]] = {name: [] for name in contenders}
     for number in range(1, rounds + 1):
         print(f"round {number} of {rounds}", file=sys.stderr)
-        for name, measure in contenders.items():
-            figures[name].append(measure())
+        for name in contenders if number % 2 == 1 else reversed(list(contenders)):
+            figures[name].append(contenders[name]())
             print(f"  {describe(name, figures[name][-1])}", file=sys.stderr)
     return figures
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Median time of an in-place float32 sum through torch.distributed: `bytes microseconds` a line.
+"""The slowest rank's median time of an in-place float32 sum by torch: `bytes microseconds` a line.
 
 torchrun --standalone --nproc-per-node 2 gloo_allreduce.py 8 4096 1048576
 """
@@ -36,6 +36,8 @@ for size in args.sizes:
         start = time.perf_counter()
         dist.all_reduce(data)
         times.append(time.perf_counter() - start)
+    slowest = torch.tensor(statistics.median_high(times), dtype=torch.float64)
+    dist.all_reduce(slowest, dist.ReduceOp.MAX)
     if dist.get_rank() == 0:
-        print(size, round(statistics.median_high(times) * 1e6, 3), flush=True)
+        print(size, round(slowest.item() * 1e6, 3), flush=True)
 dist.destroy_process_group()

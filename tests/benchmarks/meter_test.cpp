@@ -16,8 +16,9 @@ namespace {
 constexpr int ranks = 3;
 constexpr int root = 1;
 constexpr std::int64_t block = 500;
-// The last timed call, and one more.
-constexpr std::int64_t checked_calls = 2;
+constexpr int timed_calls_asked = 3;
+// The last timed call, and as many more as were timed.
+constexpr std::int64_t checked_calls = 1 + timed_calls_asked;
 
 thread_local const CollectiveKind* genuine = nullptr;
 thread_local int calls_made = 0;
@@ -29,7 +30,7 @@ using Call = decltype(CollectiveKind::call);
 void for_each_verdict(Call call, void (*check)(std::int64_t wrong)) {
   CollectiveOptions options;
   options.min_bytes = options.max_bytes = ranks * block * sizeof(float);
-  options.iterations = 1;
+  options.iterations = timed_calls_asked;
   options.warmup_iterations = 0;
   options.root = std::to_string(root);
   std::vector<std::pair<std::string_view, std::int64_t>> verdicts;

@@ -32,8 +32,7 @@ Schedule chain_reduce(int rank, int size, int root);
 /// All send straight to the root.
 Schedule star_reduce(int rank, int size, int root);
 
-/// Both halves go the same way round. One connection that is always busy fills a link better than two in
-/// turn.
+/// Both halves go the same way round, so a rank sends on one connection, whose window stays open.
 Schedule ring_allreduce(int rank, int size);
 
 /// Recursive doubling: about log2(size) rounds, in each of which the whole buffer travels. On an empty buffer

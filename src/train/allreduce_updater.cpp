@@ -53,7 +53,8 @@ class AllreduceUpdater final : public Updater {
   }
 
   std::uint64_t wait() override {
-    compressed_ ? compressed_->wait() : in_flight_.wait();
+    if (compressed_) compressed_->wait();
+    in_flight_.wait();
     return 0;
   }
 
@@ -68,7 +69,8 @@ class AllreduceUpdater final : public Updater {
   }
 
   void update(const Update& update) override {
-    residuals_ != nullptr ? residuals_->commit(update) : leftovers_.spend(update);
+    if (residuals_ != nullptr) residuals_->commit(update);
+    leftovers_.spend(update);
     for (std::size_t index = 0; index < arenas_.size(); ++index)
       updates_[index] += update.used[index] ? 1 : 0;
     for_each_run(update.used, [&](std::size_t first, std::size_t end) { update_run(first, end, update); });
@@ -98,8 +100,8 @@ class AllreduceUpdater final : public Updater {
   }
 
   void spread_residuals(std::span<const NamedTensor> rows) override {
-    residuals_ != nullptr ? residuals_->scatter(world_, failures_, rows)
-                          : leftovers_.spread(world_, failures_, rows);
+    if (residuals_ != nullptr) return residuals_->scatter(world_, failures_, rows);
+    leftovers_.spread(world_, failures_, rows);
   }
 
  private:

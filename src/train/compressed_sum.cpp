@@ -44,8 +44,7 @@ CompressedSum::~CompressedSum() {
 void CompressedSum::begin() {
   origin_.check();
   wait();  // in case the last step threw before it could
-  weight_ = 0;
-  has_total_weight_ = false;
+  own_weight_ = total_weight_ = 0;
   pieces_.clear();
   decoded_ = 0;
 }
@@ -57,7 +56,7 @@ void CompressedSum::send(const Bucket& bucket) {
 
 void CompressedSum::deliver(const Bucket& bucket, Stream stream) {
   stream_ = stream;
-  if (residuals_ && !has_total_weight_) learn_total_weight();
+  if (residuals_ && total_weight_ == 0) learn_total_weight();
   const std::size_t first = pieces_.size();
   cut(bucket);
   for (std::size_t index = first; index < pieces_.size(); ++index) send_blocks(pieces_[index]);
@@ -70,10 +69,11 @@ void CompressedSum::deliver(const Bucket& bucket, Stream stream) {
 
 /// Residuals are parts of a mean gradient, and the arena holds a weighted sum.
 void CompressedSum::learn_total_weight() {
-  world_.allreduce(std::span{&weight_, 1});
-  has_total_weight_ = true;
+  double sum = own_weight_;
+  world_.allreduce(std::span{&sum, 1});
   // So that its inverse is finite too. A step without weight changes nothing anyway.
-  weight_ = std::clamp<double>(weight_, std::numeric_limits<float>::min(), std::numeric_limits<float>::max());
+  total_weight_ =
+      std::clamp<double>(sum, std::numeric_limits<float>::min(), std::numeric_limits<float>::max());
 }
 
 void CompressedSum::cut(const Bucket& bucket) {
@@ -118,8 +118,8 @@ void CompressedSum::encode(const Piece& piece, Span blocks, const kernels::Encod
   if (groups <= 0) return;
   const Index offset = (piece.groups.first + first) * group_size;
   launch(kernels::Encode{codec_, groups, arenas_.gradients().data() + offset,
-                         residuals_ ? residuals_->at(offset, weight_) : kernels::Encode::Residual{}, addends,
-                         outbox(piece.place + first)});
+                         residuals_ ? residuals_->at(offset, total_weight_) : kernels::Encode::Residual{},
+                         addends, outbox(piece.place + first)});
 }
 
 /// One thread keeps up with a slow link, and the others are backward's.

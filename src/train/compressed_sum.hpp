@@ -32,7 +32,7 @@ class CompressedSum {
 
   /// These four are as in Updater.
   void begin();
-  void add_weight(double weight) { weight_ += weight; }
+  void add_weight(double weight) { own_weight_ += weight; }
   void send(const Bucket& bucket);
   void wait() { courier_->wait(); }
 
@@ -76,9 +76,9 @@ class CompressedSum {
   std::optional<Residuals> residuals_;
 
   // Of this step.
-  /// This rank's, and from the first delivery on all ranks'.
-  double weight_ = 0;
-  bool has_total_weight_ = false;
+  double own_weight_ = 0;
+  /// Zero until the first delivery.
+  double total_weight_ = 0;
   Stream stream_;
   std::vector<Piece> pieces_;
   std::size_t decoded_ = 0;

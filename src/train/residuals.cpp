@@ -82,7 +82,8 @@ void Residuals::note_sent(const Bucket& bucket) {
 }
 
 void Residuals::commit(const Update& update) {
-  // Or the error of a huge gradient would come back in full after the gradient itself was cut down.
+  // Or the error of a huge gradient would come back in full after the gradient itself was cut down. The
+  // price is that a clipped step forgives that share of what it owed.
   const auto clipping = static_cast<float>(update.gradient_scale * update.weight);
   const Tensor factor = clipping < 1 ? Tensor::full({}, clipping, arenas_.device()) : Tensor{};
   for (std::size_t index = 0; index < arenas_.size(); ++index) {

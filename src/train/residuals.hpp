@@ -1,6 +1,6 @@
 #pragma once
 
-// What rounding has kept out of the updates so far, in units of the clipped mean gradient. Only the sum over
+// What rounding has kept out of the updates so far, in units of the mean gradient. Only the sum over
 // the ranks has a meaning: whichever rank holds a part adds it to its next gradient.
 //
 // Between runs, a parameter's residuals are the rows of a [rows, elements] tensor under its name.

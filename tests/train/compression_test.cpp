@@ -176,6 +176,15 @@ TEST_CASE("clipping cuts a gradient's residual down with it") {
   CHECK(distance(weights, exact_weights(script, 2, 4, 30)) < 3 * one_step);
 }
 
+TEST_CASE("where every step is clipped hard, each errs by no more than its own rounding") {
+  constexpr int steps = 20;
+  constexpr double clip_norm = 0.1;
+  constexpr double least_norm = 10;  // of the mean of two ranks' noise
+  const Floats weights = run(plain_share, 2, steps, {.clip_norm = clip_norm, .compression = int8});
+  CHECK(distance(weights, exact_weights(plain_share, 2, steps, clip_norm)) <
+        steps * one_step * clip_norm / least_norm);
+}
+
 TEST_CASE("micro-batches are compressed once, as their sum") {
   const auto train = [](std::int64_t micro_batch, double weight) {
     return results_of_ranks(2, [&](gw::Communicator& world) {

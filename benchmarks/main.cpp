@@ -86,7 +86,7 @@ cli::Command add_collective_command(CLI::App& app, const CollectiveKind& kind) {
   parser.add_option("-r,--root", options->root, "The root, if there is one: a rank, or all");
   parser
       .add_option("-a,--average", options->average,
-                  "Whose time: 0 rank 0's, 1 the mean, 2 the least, 3 the greatest")
+                  "Whose time: 0 rank 0's, 1 the mean, 2 the least, 3 the greatest (default with a root)")
       ->check(CLI::Range(0, 3));
   parser.add_option("-N,--run_cycles", options->cycles, "Times through all sizes")
       ->check(CLI::Range(1, 1'000'000));

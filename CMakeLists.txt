@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(gradwire VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Distributed training for C++ programs")
 
 option(GRADWIRE_BUILD_TOOLS "Build gradwire and gradwire-bench" ON)
+option(GRADWIRE_BUILD_PYTHON "Build the Python package" OFF)
 option(GRADWIRE_BUILD_TESTS "Build the tests" OFF)
 option(GRADWIRE_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 set(GRADWIRE_SANITIZE "" CACHE STRING "Value of -fsanitize=, such as address,undefined or thread")
@@ -45,6 +46,10 @@ if(GRADWIRE_BUILD_TOOLS)
   add_subdirectory(src/launch)
   add_subdirectory(src/cli)
   add_subdirectory(benchmarks)
+endif()
+
+if(GRADWIRE_BUILD_PYTHON)
+  add_subdirectory(bindings/python)
 endif()
 
 include(cmake/Install.cmake)

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Checks the includes of the given files against two rules.
+"""Checks the includes of the given files against three rules.
 
 1. An include points only down the list of layers.
 2. The compute wing and the network wing know nothing of each other.
+3. The Python module sees only the public headers.
 """
 
 import os
@@ -19,9 +20,11 @@ class Layer:
     level: int
     wing: str | None = None
     public_headers: str = ""
+    is_outsider: bool = False
 
 
 LAYERS = (
+    Layer("bindings/python", 13, is_outsider=True),
     Layer("bindings/nccl", 13, "network"),
     Layer("benchmarks", 12),
     Layer("src/cli", 11),
@@ -62,7 +65,10 @@ def resolve(name: str, includer: Path) -> Path:
     return next(existing, Path(name))
 
 
-def objection(user: Layer, used: Layer | None) -> str | None:
+def objection(user: Layer, header: Path) -> str | None:
+    used = layer_of(header)
+    if user.is_outsider and used != user:
+        return None if header.is_relative_to("include") else f"{user.folder} sees only the public headers"
     if used is None:
         return "it belongs to no layer"
     if user.wing and used.wing and user.wing != used.wing:
@@ -80,7 +86,7 @@ def violations(path: Path) -> Iterator[str]:
     for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), start=1):
         if match := INCLUDE.match(line):
             target = resolve(match[1] or match[2], path)
-            if reason := objection(layer, layer_of(target)):
+            if reason := objection(layer, target):
                 yield f"{path}:{number}: cannot include {target}: {reason}"
 
 

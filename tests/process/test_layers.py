@@ -16,6 +16,8 @@ CHECK = Path(__file__).parents[2] / "scripts/check_layers.py"
         ("transport/a.cpp", '"../src/cluster/b.hpp"', "src/cluster is not below transport"),
         ("src/nn/a.cpp", '"cluster/b.hpp"', "the compute wing must not know the network wing"),
         ("include/gradwire/ops.hpp", "<gradwire/communicator.hpp>", "the compute wing must not know"),
+        ("bindings/python/a.cpp", "<gradwire/communicator.hpp>", "0 violations"),
+        ("bindings/python/a.cpp", '"cluster/b.hpp"', "bindings/python sees only the public headers"),
         ("src/new/a.cpp", "<vector>", "belongs to no layer"),
     ],
 )

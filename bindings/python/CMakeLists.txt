@@ -1,0 +1,24 @@
+# The Python package. It is left importable in build/python.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
+  OUTPUT_VARIABLE pybind11_folder OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(pybind11 3 CONFIG REQUIRED HINTS ${pybind11_folder})
+
+set(package ${PROJECT_BINARY_DIR}/python/gradwire)
+
+pybind11_add_module(gradwire_python NO_EXTRAS OPT_SIZE
+  native/errors.cpp
+  native/interpreter.cpp
+  native/module.cpp
+)
+target_link_libraries(gradwire_python PRIVATE gradwire fmt::fmt Threads::Threads)
+set_target_properties(gradwire_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
+add_dependencies(gradwire_python gradwire_python_links)
+
+# Links, so that an edit of the Python source needs no build.
+add_custom_target(gradwire_python_links
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${package}
+  COMMAND find ${package} -maxdepth 1 -xtype l -delete
+  COMMAND find ${CMAKE_CURRENT_SOURCE_DIR}/gradwire -mindepth 1 -maxdepth 1 ! -name __pycache__
+    -exec ln -sf -t ${package} {} +
+  VERBATIM)

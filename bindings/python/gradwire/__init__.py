@@ -1,0 +1,12 @@
+"""Distributed training: collectives on any array, a Trainer, and parameter servers."""
+
+from gradwire._errors import Cancelled as Cancelled
+from gradwire._errors import Error as Error
+from gradwire._errors import InvalidArgument as InvalidArgument
+from gradwire._errors import IoError as IoError
+from gradwire._errors import Mismatch as Mismatch
+from gradwire._errors import OutOfMemory as OutOfMemory
+from gradwire._errors import PeerError as PeerError
+from gradwire._errors import PeerLost as PeerLost
+from gradwire._errors import Timeout as Timeout
+from gradwire._native import __version__ as __version__

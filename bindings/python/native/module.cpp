@@ -1,0 +1,11 @@
+#include "module.hpp"
+
+#include <gradwire/version.hpp>
+
+PYBIND11_MODULE(_native, module) {
+  using namespace gradwire::python;
+  module.doc() = "gradwire's C++ library. Its public names are in the package gradwire.";
+  module.attr("__version__") = gradwire::version();
+  bind_errors(module);
+  bind_interpreter(module);
+}

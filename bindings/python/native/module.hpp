@@ -1,0 +1,14 @@
+#pragma once
+
+// The parts of gradwire._native. A part comes after those whose classes its signatures name.
+
+#include <pybind11/pybind11.h>
+
+namespace gradwire::python {
+
+namespace py = pybind11;
+
+void bind_errors(py::module_& module);
+void bind_interpreter(py::module_& module);
+
+}  // namespace gradwire::python

@@ -9,12 +9,8 @@ set(GRADWIRE_SANITIZE "" CACHE STRING "Value of -fsanitize=, such as address,und
 
 include(GNUInstallDirs)
 include(cmake/Targets.cmake)
+include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
-
-find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(Protobuf REQUIRED)
-find_package(ZLIB REQUIRED)
 
 gradwire_add_library(gradwire_comm EXPORT_NAME comm)
 gradwire_add_library(gradwire EXPORT_NAME gradwire)

@@ -1,10 +1,3 @@
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_package(hwy REQUIRED)
-
-# Debian's CMake package for oneDNN asks for OpenCL's headers, which we have no use for.
-find_path(GRADWIRE_DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp REQUIRED)
-find_library(GRADWIRE_DNNL_LIBRARY dnnl REQUIRED)
-
 gradwire_add_layer(gradwire_kernels INTO gradwire SOURCES
   backend.cpp
   cpu/backend.cpp

@@ -1,5 +1,3 @@
-find_package(CLI11 REQUIRED)
-
 # What both programs share. Code that includes CLI11 runs once and is not optimised: that would take minutes.
 add_library(gradwire_command STATIC command.cpp)
 target_compile_definitions(gradwire_command PRIVATE GRADWIRE_VERSION="${PROJECT_VERSION}")

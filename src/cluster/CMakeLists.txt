@@ -1,5 +1,3 @@
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-
 gradwire_add_layer(gradwire_cluster INTO gradwire_comm
   SOURCES
     applicant.cpp

@@ -1,5 +1,3 @@
-find_package(hwy REQUIRED)
-
 gradwire_add_layer(gradwire_collective INTO gradwire_comm
   SOURCES
     algorithms.cpp

@@ -1,5 +1,3 @@
-find_package(nlohmann_json REQUIRED)
-
 # What `gradwire doctor` and `gradwire-bench p2p` are made of. No part of the libraries.
 add_library(gradwire_diagnose STATIC
   cuda.cpp

@@ -1,5 +1,3 @@
-find_package(nlohmann_json REQUIRED)
-
 add_subdirectory(sparse)
 
 gradwire_add_layer(gradwire_ps INTO gradwire LINK nlohmann_json::nlohmann_json SOURCES

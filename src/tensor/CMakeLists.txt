@@ -19,7 +19,5 @@ gradwire_add_layer(gradwire_tensor INTO gradwire SOURCES
   transfer.cpp
 )
 
-find_package(nlohmann_json REQUIRED)
-
 gradwire_add_layer(gradwire_safetensors INTO gradwire SOURCES safetensors.cpp
   LINK ZLIB::ZLIB nlohmann_json::nlohmann_json)

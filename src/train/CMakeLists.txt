@@ -1,5 +1,3 @@
-find_package(nlohmann_json REQUIRED)
-
 gradwire_add_layer(gradwire_train INTO gradwire LINK nlohmann_json::nlohmann_json SOURCES
   agreement.cpp
   allreduce_updater.cpp

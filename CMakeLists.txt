@@ -48,7 +48,11 @@ if(GRADWIRE_BUILD_PYTHON)
   add_subdirectory(bindings/python)
 endif()
 
-include(cmake/Install.cmake)
+if(SKBUILD)
+  include(cmake/Wheel.cmake)
+else()
+  include(cmake/Install.cmake)
+endif()
 
 if(GRADWIRE_BUILD_TESTS)
   enable_testing()

@@ -9,6 +9,7 @@ readonly build_packages=(
   protobuf-compiler zlib1g-dev
   libibverbs-dev librdmacm-dev libucx-dev
 )
+readonly python_packages=(python3-dev)
 readonly test_build_packages=(catch2 libeigen3-dev)
 readonly mpi_packages=(libopenmpi-dev openmpi-bin)
 readonly link_packages=(iperf3 iproute2)

@@ -1,5 +1,4 @@
 # The Python package. It is left importable in build/python.
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
   OUTPUT_VARIABLE pybind11_folder OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(pybind11 3 CONFIG REQUIRED HINTS ${pybind11_folder})
@@ -21,4 +20,5 @@ add_custom_target(gradwire_python_links
   COMMAND find ${package} -maxdepth 1 -xtype l -delete
   COMMAND find ${CMAKE_CURRENT_SOURCE_DIR}/gradwire -mindepth 1 -maxdepth 1 ! -name __pycache__
     -exec ln -sf -t ${package} {} +
+  COMMAND ln -sf -t ${package} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
   VERBATIM)

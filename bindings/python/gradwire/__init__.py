@@ -10,3 +10,6 @@ from gradwire._errors import PeerError as PeerError
 from gradwire._errors import PeerLost as PeerLost
 from gradwire._errors import Timeout as Timeout
 from gradwire._native import __version__ as __version__
+from gradwire._optimizers import SGD as SGD
+from gradwire._optimizers import AdamW as AdamW
+from gradwire._optimizers import Schedule as Schedule

@@ -6,9 +6,16 @@ find_package(pybind11 3 CONFIG REQUIRED HINTS ${pybind11_folder})
 set(package ${PROJECT_BINARY_DIR}/python/gradwire)
 
 pybind11_add_module(gradwire_python NO_EXTRAS
+  native/arrays.cpp
+  native/collectives.cpp
+  native/communicator.cpp
+  native/connect.cpp
   native/errors.cpp
   native/interpreter.cpp
+  native/logs.cpp
+  native/memory.cpp
   native/module.cpp
+  native/work.cpp
 )
 target_link_libraries(gradwire_python PRIVATE gradwire fmt::fmt Threads::Threads pybind11::opt_size)
 set_target_properties(gradwire_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})

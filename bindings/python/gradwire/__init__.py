@@ -9,7 +9,14 @@ from gradwire._errors import OutOfMemory as OutOfMemory
 from gradwire._errors import PeerError as PeerError
 from gradwire._errors import PeerLost as PeerLost
 from gradwire._errors import Timeout as Timeout
+from gradwire._init import GpuOptions as GpuOptions
+from gradwire._init import RdmaOptions as RdmaOptions
+from gradwire._init import init as init
+from gradwire._native import Communicator as Communicator
+from gradwire._native import Memory as Memory
+from gradwire._native import Work as Work
 from gradwire._native import __version__ as __version__
 from gradwire._optimizers import SGD as SGD
 from gradwire._optimizers import AdamW as AdamW
 from gradwire._optimizers import Schedule as Schedule
+from gradwire._types import TrafficStats as TrafficStats

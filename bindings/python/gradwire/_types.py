@@ -1,6 +1,6 @@
 """Names for the signatures of the native module."""
 
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 
 class SupportsBuffer(Protocol):
@@ -13,3 +13,18 @@ class SupportsDLPack(Protocol):
 
 Array: TypeAlias = SupportsBuffer | SupportsDLPack
 ReduceOp: TypeAlias = Literal["sum", "product", "min", "max", "average"]
+Role: TypeAlias = Literal["worker", "server"]
+
+# These three also take other libraries' objects, which have no type in common.
+DType: TypeAlias = str | Any  # "float32", numpy.float32, torch.float32
+Device: TypeAlias = str | Any  # "cpu", "cuda:1", torch.device
+Stream: TypeAlias = int | Any  # a cudaStream_t, or PyTorch's or CuPy's stream
+
+
+class TrafficStats(NamedTuple):
+    """Payload bytes since the communicator was made."""
+
+    sent_bytes: int
+    received_bytes: int
+    staged_bytes: int
+    """Bytes that gradwire copied through a buffer of its own on their way to or from a peer."""

@@ -22,8 +22,8 @@ class Array : public py::object {
   PYBIND11_OBJECT_DEFAULT(Array, py::object, [](PyObject*) { return true; })
 };
 
-/// The elements of an object with the buffer protocol or DLPack, which it keeps in place. It is made and
-/// destroyed with the GIL; see `share`.
+/// The elements of an object with the buffer protocol or DLPack, or of a DLPack capsule, which it keeps
+/// alive. It is made and destroyed with the GIL; see `share`.
 class ArrayView {
  public:
   enum class Access : bool { read, write };
@@ -34,6 +34,10 @@ class ArrayView {
   /// Throws InvalidArgument, starting with `what`, unless the elements are dense, row-major, aligned and of a
   /// DType. The array's library makes a GPU's elements ready on `stream`, or without one on `stream()`.
   ArrayView(py::handle array, Access access, std::string_view what, std::optional<Stream> stream = {});
+
+  /// For a view that outlasts its statement. NumPy and PyTorch then refuse to resize the array, which they
+  /// would otherwise do under it. PyTorch does so for good.
+  void pin();
 
   /// Write through it only with Access::write.
   [[nodiscard]] const Buffer& buffer() const { return buffer_; }
@@ -58,6 +62,12 @@ DType dtype_from(py::handle dtype, std::string_view what);
 
 /// From "cpu", "cuda" or "cuda:1", or from PyTorch's device.
 Device device_from(py::handle device, std::string_view what);
+
+/// From a cudaStream_t as an integer, or from PyTorch's or CuPy's stream. None is the current one.
+Stream stream_from(py::handle stream, std::string_view what);
+
+/// From a sequence of integers, none of them negative.
+std::vector<std::size_t> sizes_from(py::handle sizes, std::string_view what);
 
 }  // namespace gradwire::python
 

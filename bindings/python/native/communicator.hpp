@@ -15,7 +15,7 @@ namespace gradwire::python {
 class PyCommunicator {
  public:
   /// While it lives, no other thread starts a call. It is made with the GIL, which it releases if it has to
-  /// wait.
+  /// wait. The thread that has the turn may take it again.
   class Turn {
    public:
     explicit Turn(PyCommunicator& world);
@@ -25,6 +25,7 @@ class PyCommunicator {
 
    private:
     PyCommunicator& world_;
+    bool is_outermost_;
   };
 
   explicit PyCommunicator(Communicator communicator);
@@ -42,7 +43,14 @@ class PyCommunicator {
     return without_gil([&] { return body(communicator_); });
   }
 
+  /// For a collective whose arguments were refused before C++ saw them. It still takes its number, so that
+  /// this rank's next call cannot pass for it with ranks that did make it.
+  void forfeit_collective();
+
   void close();
+
+  /// Whether `init` made it, and not `split` or `duplicate`.
+  bool is_original = false;
 
  private:
   Communicator communicator_;
@@ -50,5 +58,10 @@ class PyCommunicator {
   std::timed_mutex turn_;
   std::atomic<std::thread::id> holder_;
 };
+
+/// A buffer that every call refuses.
+inline Buffer null_buffer() { return {nullptr, 1, DType::uint8}; }
+
+void add_collectives(py::class_<PyCommunicator>& type);
 
 }  // namespace gradwire::python

@@ -11,10 +11,20 @@ namespace {
 // Looked up once, since nothing can be imported late in the interpreter's exit.
 py::handle classes;
 
+std::string in_python(std::string message) {
+  constexpr std::string_view advice =
+      "After connect(), write\n    if (world.role() == gw::Role::server) return gw::serve(world);";
+  if (const std::size_t start = message.find(advice); start != std::string::npos) {
+    message.replace(start, advice.size(),
+                    "After init(), write\n    if world.role == \"server\": sys.exit(gw.serve(world))");
+  }
+  return message;
+}
+
 template <class... Details>
 void raise_as(const char* name, const Error& error, Details... details) {
   const py::object type = classes[name];
-  py::set_error(type, type(decode(error.what()), details...));
+  py::set_error(type, type(decode(in_python(error.what())), details...));
 }
 
 void translate(std::exception_ptr thrown) {

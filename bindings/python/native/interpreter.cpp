@@ -187,6 +187,7 @@ bool Birthplace::is_this_process() const { return forks_ == forks; }
 void bind_interpreter(py::module_& /*module*/) {
   main_thread = py::module_::import("threading").attr("main_thread")().attr("ident").cast<unsigned long>();
   pthread_atfork(nullptr, nullptr, after_fork_in_child);
+  py::module_::import("logging");  // first, so that it shuts down after our last messages
   py::module_::import("atexit").attr("register")(py::cpp_function(begin_exit));
 }
 

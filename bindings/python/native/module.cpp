@@ -8,4 +8,9 @@ PYBIND11_MODULE(_native, module) {
   module.attr("__version__") = gradwire::version();
   bind_errors(module);
   bind_interpreter(module);
+  bind_memory(module);
+  bind_work(module);
+  bind_communicator(module);
+  bind_connect(module);
+  bind_logs(module);
 }

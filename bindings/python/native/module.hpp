@@ -10,5 +10,10 @@ namespace py = pybind11;
 
 void bind_errors(py::module_& module);
 void bind_interpreter(py::module_& module);
+void bind_memory(py::module_& module);
+void bind_work(py::module_& module);
+void bind_communicator(py::module_& module);
+void bind_connect(py::module_& module);
+void bind_logs(py::module_& module);
 
 }  // namespace gradwire::python

@@ -1,0 +1,72 @@
+"""Joining a job."""
+
+from typing import Literal, TypedDict
+
+from gradwire import _native
+from gradwire._types import Role
+
+
+class RdmaOptions(TypedDict, total=False):
+    """For operators of an InfiniBand or RoCE fabric. `retry_timeout` is in seconds."""
+
+    hca: str
+    gid_index: int
+    traffic_class: int
+    service_level: int
+    partition_key: int
+    retry_timeout: float
+    near_pci_device: str
+
+
+class GpuOptions(TypedDict, total=False):
+    """How collectives move a GPU's memory. The same on all ranks."""
+
+    backend: Literal["auto", "nccl", "engine"]
+    nccl_algorithm: Literal["auto", "ring", "tree"]
+    direct: Literal["auto", "dma-buf", "peermem", "off"]
+
+
+def init(
+    *,
+    rank: int | None = None,
+    size: int | None = None,
+    rendezvous: str | None = None,
+    job: str | None = None,
+    secret: str | None = None,
+    transport: str | None = None,
+    network_interface: str | None = None,
+    host_id: str | None = None,
+    peer_timeout: float | None = None,
+    join_timeout: float | None = None,
+    stall_timeout: float | None = None,
+    rdma: RdmaOptions | None = None,
+    gpu: GpuOptions | None = None,
+    role: Role | None = None,
+    servers: int | None = None,
+    replicas: int | None = None,
+    algorithm: str | None = None,
+) -> _native.Communicator:
+    """Joins the job that the launcher's environment describes. With no launcher, the job is this process.
+
+    The environment fills in what is left as None. Each call makes a new communicator.
+
+    Args:
+        rank: Among the workers, or for a server among the servers.
+        size: The number of workers.
+        rendezvous: "host:port", where rank 0 listens.
+        job: Processes with another job name are refused.
+        secret: Proved in every handshake. Payloads are not encrypted.
+        transport: "auto", "rdma", "shm", "tcp", "verbs" or "ucx". A named one is used, or the job fails.
+        network_interface: The interface whose address peers use.
+        host_id: Ranks with the same id may share memory.
+        peer_timeout: A rank that is silent for this many seconds is lost.
+        join_timeout: How many seconds to wait for all ranks to start.
+        stall_timeout: How many seconds to wait for a live rank to make its call.
+        rdma: The adapters, and how to use them.
+        gpu: How collectives move a GPU's memory.
+        role: "worker" or "server".
+        servers: The number of parameter servers.
+        replicas: How many servers hold each shard: 1, or 2 to survive the loss of one.
+        algorithm: "auto", "ring", "halving", "doubling", "tree", "direct" or "two-level".
+    """
+    return _native.connect(locals())

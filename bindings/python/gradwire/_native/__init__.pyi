@@ -1,0 +1,6 @@
+# The stubs of the native module, a file for each part. Docstrings are in the C++ source.
+# ruff: noqa: F403
+
+from gradwire._native._communicator import *
+
+__version__: str

@@ -1,0 +1,198 @@
+#include "communicator.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "arrays.hpp"
+#include "errors.hpp"
+#include "memory.hpp"
+#include "module.hpp"
+#include "work.hpp"
+
+namespace gradwire::python {
+namespace {
+
+constexpr std::chrono::milliseconds interrupt_interval{100};
+
+// The GIL guards it.
+auto& living = *new std::vector<PyCommunicator*>;
+
+// With the GIL, so that none is destroyed meanwhile. Closing waits for no thread that could want it.
+void close_all() {
+  for (PyCommunicator* world : living) world->get().close();
+}
+
+Memory layout_from(const py::object& shape, const py::object& dtype, const py::object& device) {
+  Memory memory{.buffer = {nullptr, 1, dtype_from(dtype, "allocate"), device_from(device, "allocate")}};
+  auto bytes = static_cast<std::int64_t>(size_of(memory.buffer.dtype));
+  const bool is_scalar = !py::isinstance<py::iterable>(shape);
+  for (const std::size_t extent :
+       sizes_from(is_scalar ? py::make_tuple(shape) : shape, "allocate: the shape")) {
+    if (__builtin_mul_overflow(bytes, std::max<std::size_t>(extent, 1), &bytes))
+      refuse("allocate: the shape {} does not fit in memory", std::string(py::repr(shape)));
+    memory.shape.push_back(static_cast<std::int64_t>(extent));
+    memory.buffer.count *= extent;
+  }
+  return memory;
+}
+
+Memory allocate(PyCommunicator& world, const py::object& shape, const py::object& dtype,
+                const py::object& device) {
+  Memory memory;
+  try {
+    memory = layout_from(shape, dtype, device);
+  } catch (const std::exception&) {
+    world.forfeit_collective();
+    throw;
+  }
+  Buffer& buffer = memory.buffer;
+  const auto owner = std::make_shared<RegisteredMemory>(world.call([&](Communicator& communicator) {
+    return communicator.allocate(buffer.count * size_of(buffer.dtype), buffer.device);
+  }));
+  buffer.data = owner->buffer<std::uint8_t>().data;
+  memory.owner = owner;
+  return memory;
+}
+
+py::object stats_of(PyCommunicator& world) {
+  const TrafficStats stats = world.get().stats();
+  return py::module_::import("gradwire._types")
+      .attr("TrafficStats")(stats.sent_bytes, stats.received_bytes, stats.staged_bytes);
+}
+
+void leave_block(PyCommunicator& world, const py::object& /*kind*/, const py::object& exception,
+                 const py::object& /*traceback*/) {
+  if (world.is_original && PyErr_GivenExceptionMatches(exception.ptr(), PyExc_Exception) != 0)
+    world.get().abort(summary_of(exception));
+  world.close();
+}
+
+void add_facts(py::class_<PyCommunicator>& type) {
+  type.def_property_readonly(
+          "rank", [](PyCommunicator& self) { return self.get().rank(); },
+          "This worker's number, from 0. On a server it is -1.")
+      .def_property_readonly(
+          "size", [](PyCommunicator& self) { return self.get().size(); }, "The number of workers.")
+      .def_property_readonly(
+          "role",
+          [](PyCommunicator& self) { return self.get().role() == Role::server ? "server" : "worker"; },
+          R"("worker" or "server". Only workers make calls.)")
+      .def_property_readonly(
+          "servers", [](PyCommunicator& self) { return self.get().servers(); },
+          "The number of parameter servers in the job.")
+      .def_property_readonly(
+          "transport", [](PyCommunicator& self) { return self.get().transport(); },
+          R"(What carries payloads: "shm", "tcp", "shm+verbs" and so on, or "none" for a single rank.)")
+      .def(
+          "transport_of",
+          [](PyCommunicator& self, const py::object& device) {
+            return self.get().transport(device_from(device, "transport_of"));
+          },
+          py::arg("device"), R"(The same for a GPU that a call has used, such as "nccl" or "pinned/tcp".)")
+      .def(
+          "describe", [](PyCommunicator& self, int rank) { return decode(self.get().describe(rank)); },
+          py::arg("rank"), "A rank as messages name it, with its host and process.")
+      .def("stats", stats_of, "The payload bytes that have been sent, received and staged.")
+      .def("__repr__", [](PyCommunicator& self) {
+        if (self.get().role() == Role::server) return std::string("<gradwire.Communicator of a server>");
+        return fmt::format("<gradwire.Communicator, rank {} of {}>", self.get().rank(), self.get().size());
+      });
+}
+
+void add_life_cycle(py::class_<PyCommunicator>& type) {
+  type.def(
+          "duplicate",
+          [](PyCommunicator& self) {
+            return std::make_unique<PyCommunicator>(
+                self.call([](Communicator& own) { return own.duplicate(); }));
+          },
+          "The same ranks with a call order of their own. All ranks call it together.")
+      .def(
+          "split",
+          [](PyCommunicator& self, int color, int key) {
+            return std::make_unique<PyCommunicator>(
+                self.call([&](Communicator& own) { return own.split(color, key); }));
+          },
+          py::arg("color"), py::arg("key") = 0,
+          "The ranks that pass the same `color`, in the order of `key`. All ranks call it together.")
+      .def(
+          "abort", [](PyCommunicator& self, std::string_view reason) { self.get().abort(reason); },
+          py::arg("reason"),
+          "Gives up on the whole job. Calls here raise Cancelled, and on other ranks PeerLost with `reason`.")
+      .def("close", &PyCommunicator::close,
+           "Leaves without waiting for any peer. Calls in flight raise Cancelled.")
+      .def(
+          "__enter__", [](PyCommunicator& self) -> PyCommunicator& { return self; },
+          py::return_value_policy::reference)
+      .def("__exit__", leave_block, py::arg("kind"), py::arg("exception"), py::arg("traceback"),
+           py::pos_only());
+}
+
+}  // namespace
+
+PyCommunicator::Turn::Turn(PyCommunicator& world)
+    : world_(world), is_outermost_(world.holder_ != std::this_thread::get_id()) {
+  if (!world.birthplace_.is_this_process())
+    throw Error("a forked child cannot use its parent's communicator");
+  if (is_inside_wait()) refuse("a signal's handler cannot make a call inside the wait that it interrupted");
+  if (!is_outermost_) return;
+  std::unique_lock turn(world.turn_, std::try_to_lock);
+  if (!turn) {
+    without_gil([&] {
+      while (!turn.try_lock_for(interrupt_interval)) {
+        if (!interrupted()) continue;
+        world.communicator_.abort("interrupted");
+        throw Cancelled("interrupted while another thread was in a call");
+      }
+    });
+  }
+  world.holder_ = std::this_thread::get_id();
+  turn.release();
+}
+
+PyCommunicator::Turn::~Turn() {
+  if (!is_outermost_) return;
+  world_.holder_ = std::thread::id{};
+  world_.turn_.unlock();
+}
+
+PyCommunicator::PyCommunicator(Communicator communicator) : communicator_(std::move(communicator)) {
+  living.push_back(this);
+}
+
+PyCommunicator::~PyCommunicator() {
+  std::erase(living, this);
+  close();
+}
+
+void PyCommunicator::forfeit_collective() {
+  try {
+    call([](Communicator& communicator) { communicator.allreduce(null_buffer()); });
+  } catch (const InvalidArgument&) {
+    // As intended.
+  }
+}
+
+void PyCommunicator::close() {
+  tear_down_without_gil([&] { communicator_.close(); });
+  PyWork::release_dropped();
+}
+
+void bind_communicator(py::module_& module) {
+  py::class_<PyCommunicator> type(
+      module, "Communicator", py::is_final(),
+      "The workers of a job, and the collectives among them. `gradwire.init` makes one.\n\n"
+      "All ranks make the same calls in the same order. Calls work in place, on C-contiguous arrays with the "
+      "buffer protocol or DLPack. One on a GPU starts after the work that is queued on `stream`.");
+  type.attr("__module__") = "gradwire";
+  add_facts(type);
+  add_collectives(type);
+  type.def("allocate", allocate, py::arg("shape"), py::arg("dtype") = "float32", py::arg("device") = "cpu",
+           "Zeroed memory that peers and adapters reach without a copy. All ranks call it together.");
+  add_life_cycle(type);
+  at_exit(close_all);
+}
+
+}  // namespace gradwire::python

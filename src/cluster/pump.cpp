@@ -10,7 +10,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int second_waiter_yields = 1000;
 constexpr Duration second_waiter_nap = 200us;
 
 }  // namespace
@@ -34,15 +33,15 @@ void Pump::stop() {
 }
 
 void Pump::work_until(const std::atomic<bool>& ended, Spinner::Manner first) noexcept {
-  // The first waiter does a second one's work too.
-  for (int turns = 0; has_waiter_.exchange(true);) {
-    if (turns < second_waiter_yields) {
-      ++turns;
-      std::this_thread::yield();
-    } else {
-      std::this_thread::sleep_for(second_waiter_nap);
-    }
-    if (ended) return;
+  // The first waiter does a second one's work too, but only the second may know of an interruption.
+  if (has_waiter_.exchange(true)) {
+    Spinner second(session_);
+    second.restart(Spinner::Manner::yield);
+    do {
+      if (second.should_sleep()) std::this_thread::sleep_for(second_waiter_nap);
+      second.pause();
+      if (ended) return;
+    } while (has_waiter_.exchange(true));
   }
   for (spinner_.restart(first); !ended;) {
     const bool sleepy = spinner_.should_sleep();

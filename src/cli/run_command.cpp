@@ -1,11 +1,22 @@
 #include <cstdio>
+#include <fstream>
 #include <memory>
+#include <string>
 
 #include "base/fail.hpp"
 #include "cli/command.hpp"
 #include "launch/launch.hpp"
 
 namespace gradwire::cli {
+namespace {
+
+void tell_cause(const std::string& message, const std::string& path) {
+  if (!path.empty() && std::ofstream(path) << message << '\n' << std::flush) return;
+  // Not fmt::print, which throws if the terminal has gone.
+  std::fprintf(stderr, "gradwire run: %s\n", message.c_str());
+}
+
+}  // namespace
 
 Command add_run_command(CLI::App& app) {
   auto options = std::make_shared<launch::LaunchOptions>();
@@ -31,16 +42,18 @@ Command add_run_command(CLI::App& app) {
   parser->add_option("--grace", options->grace, "Time between a signal to stop and SIGKILL")
       ->type_name("SECONDS")
       ->default_str("30");
+  auto cause_path = std::make_shared<std::string>();
+  parser->add_option("--cause", *cause_path, "Where a failure's first cause goes; by default standard error")
+      ->type_name("FILE");
   parser->footer("The command follows --, as in: gradwire run -n 2 -- ./train --epochs 3");
 
   parser->prefix_command();
 
-  const auto run = [options, parser] {
+  const auto run = [options, cause_path, parser] {
     if (parser->remaining_size() > 0)
       fail("'{}' is not an option; the command follows --", parser->remaining().front());
     const launch::Verdict verdict = launch::run_job(*options);
-    // Not fmt::print, which throws if the terminal has gone.
-    if (!verdict.message.empty()) std::fprintf(stderr, "gradwire run: %s\n", verdict.message.c_str());
+    if (!verdict.message.empty()) tell_cause(verdict.message, *cause_path);
     return verdict.status;
   };
   return {parser, run, &options->command};

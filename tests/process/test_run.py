@@ -1,6 +1,7 @@
 """`gradwire run`: what the workers are given, how their output arrives, and how a failure is told."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -157,6 +158,14 @@ def test_a_failure_ends_the_others_and_is_printed_last(launch):
     assert launcher.returncode == 3
     assert launcher.stderr.endswith(") exited with status 3: error: no such file\nCheck the path.\n")
     assert launcher.stderr.splitlines()[-2].startswith("gradwire run: rank 1 (pid ")
+
+
+def test_the_cause_can_go_to_a_file(launch, tmp_path):
+    launcher = launch(1, shell("exit 3"), "--cause", tmp_path / "cause").wait()
+    assert (launcher.returncode, launcher.stderr) == (3, "")
+    assert re.fullmatch(r"rank 0 \(pid \d+\) exited with status 3\n", (tmp_path / "cause").read_text())
+    launcher = launch(1, shell("exit 3"), "--cause", tmp_path / "no folder/cause").wait()
+    assert last_error(launcher).endswith("exited with status 3")
 
 
 def test_a_rank_that_was_killed_is_blamed_before_its_witnesses(launch):

@@ -20,3 +20,4 @@ from gradwire._optimizers import SGD as SGD
 from gradwire._optimizers import AdamW as AdamW
 from gradwire._optimizers import Schedule as Schedule
 from gradwire._types import TrafficStats as TrafficStats
+from gradwire._spawn import spawn as spawn

@@ -1,8 +1,7 @@
 """Fits a line to data that lies on three workers. It needs no launcher: `python spawn.py`, or a notebook."""
 
-import numpy as np
-
 import gradwire as gw
+import numpy as np
 
 
 def fit(samples: int) -> list[float]:

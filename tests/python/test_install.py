@@ -5,10 +5,9 @@ import re
 import sys
 from pathlib import Path
 
+import gradwire as gw
 import pytest
 from processes import Processes
-
-import gradwire as gw
 
 pytestmark = pytest.mark.long
 
@@ -66,7 +65,9 @@ def from_git(build, tmp_path_factory):
         environment = Environment(tmp_path_factory.mktemp("git"), processes)
         like_build = {
             "CXX": settings["CMAKE_CXX_COMPILER"],
-            "SKBUILD_CMAKE_DEFINE": ";".join(f"{name}={settings[name]}" for name in names if name in settings),
+            "SKBUILD_CMAKE_DEFINE": ";".join(
+                f"{name}={settings[name]}" for name in names if name in settings
+            ),
             "SKBUILD_BUILD_DIR": "build",
             "TMPDIR": environment.folder,
             "CCACHE_BASEDIR": environment.folder,

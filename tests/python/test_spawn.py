@@ -12,11 +12,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import gradwire as gw
 import numpy as np
 import pytest
 from processes import TIMEOUT, wait_until
-
-import gradwire as gw
 
 ROOT = Path(__file__).parents[2]
 

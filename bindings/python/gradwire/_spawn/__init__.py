@@ -78,7 +78,7 @@ def _check_count(name: str, value: object, least: int, most: int) -> None:
         raise InvalidArgument(f"spawn: {name} must be an integer from {least} to {most}, not {value!r}")
 
 
-def _write_task(file: IO[bytes], fn: object, args: Sequence[Any], outcomes: list[IO[bytes]]) -> None:
+def _write_task(file: IO[bytes], fn: object, args: Sequence[Any], outcomes: Sequence[IO[bytes]]) -> None:
     pickle.dump((sys.argv, [launcher.path_of(each.fileno()) for each in outcomes]), file)
     try:
         cloudpickle.dump((fn, args), file)

@@ -32,6 +32,7 @@ gradwire_add_test(tensor LINK gradwire gradwire_reference Eigen3::Eigen SOURCES
 )
 
 gradwire_add_test(nn LINK ${compute_layers} gradwire_reference SOURCES
+  nn/binding_test.cpp
   nn/codec_test.cpp
   nn/layers_test.cpp
   nn/module_test.cpp

@@ -1,9 +1,12 @@
 #include "data/loader.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <numeric>
 #include <utility>
 #include <vector>
+
+#include <gradwire/binding/data_wait.hpp>
 
 #include "base/fail.hpp"
 #include "base/placement.hpp"
@@ -13,6 +16,13 @@
 namespace gradwire {
 namespace {
 
+constexpr std::chrono::milliseconds poll_interval{100};
+
+/// Set on a consumer's thread, by a DataWaitScope.
+thread_local std::function<void()> while_waiting;
+/// Set on a loader's thread.
+thread_local std::function<bool()> is_closing;
+
 std::size_t bytes_in(const Batch& batch) {
   std::size_t bytes = 0;
   for (const auto& [name, tensor] : batch.fields())
@@ -21,6 +31,13 @@ std::size_t bytes_in(const Batch& batch) {
 }
 
 }  // namespace
+
+DataWaitScope::DataWaitScope(std::function<void()> poll)
+    : outer_(std::exchange(while_waiting, std::move(poll))) {}
+
+DataWaitScope::~DataWaitScope() { while_waiting = std::move(outer_); }
+
+bool is_data_unwanted() { return is_closing && is_closing(); }
 
 Loader::Loader(Source source, const LoaderOptions& options)
     : source_(source), options_(options), stream_(stream_of(options.device)), step_(options.steps.begin) {
@@ -52,7 +69,11 @@ Share Loader::next_share() {
 
 Loader::Slot Loader::take() {
   std::unique_lock lock(mutex_);
-  filled_.wait(lock, [&] { return !ready_.empty() || finished_; });
+  while (!filled_.wait_for(lock, poll_interval, [&] { return !ready_.empty() || finished_; })) {
+    lock.unlock();
+    if (const std::function<void()> poll = while_waiting) poll();  // a copy, since it may open a scope
+    lock.lock();
+  }
   if (ready_.empty()) return {};
   Slot slot = std::move(ready_.front());
   ready_.pop_front();
@@ -83,6 +104,10 @@ void Loader::read_ahead() {
   const Placement on_device(options_.device, stream_);
   const Placement on_host(Device::cpu(), {});
   const ContextScope scope({.threads = 1, .recording = false});
+  is_closing = [this] {
+    const std::lock_guard lock(mutex_);
+    return closing_;
+  };
   try {
     read_pass();
   } catch (...) {
@@ -102,8 +127,7 @@ void Loader::read_pass() {
     if (size < 0) fail("a chunk's size is {}", size);
     samples = {samples.end, samples.end + size};
     if (size == 0 || samples.end < options_.position) {
-      const std::lock_guard lock(mutex_);
-      if (closing_) return;
+      if (is_closing()) return;
     } else if (!put({.chunk = ChunkMark{samples.end, reader->checksum()}}) || !read_chunk(*chunk, samples)) {
       return;
     }

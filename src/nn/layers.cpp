@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include <gradwire/binding/fused_ops.hpp>
 #include <gradwire/layers.hpp>
 
 #include "base/fail.hpp"
-#include "tensor/ops/fused.hpp"
 
 namespace gradwire {
 namespace {

@@ -46,6 +46,17 @@ struct Module::Members {
     }
   }
 
+  template <class Weight>
+  void share(std::vector<Weight>& weights, Weight weight) const {
+    const auto is_same = [&](const Weight& other) { return &other.tensor.impl() == &weight.tensor.impl(); };
+    if (std::ranges::any_of(weights, is_same)) return;
+    if (std::ranges::count(parameters, weight.name, &NamedTensor::name) > 0 ||
+        std::ranges::count(stand_ins, weight.name, &StandIn::name) > 0) {
+      fail("include: the name \"{}\" is taken", weight.name);
+    }
+    weights.push_back(std::move(weight));
+  }
+
   std::vector<NamedTensor> parameters;
   std::vector<StandIn> stand_ins;
   std::vector<Child> children;
@@ -94,6 +105,14 @@ Tensor ModuleAccess::add_stand_in(Module& owner, std::string name) {
   place_gradient(tensor, element());  // so that a loss's own call of backward leaves it alone
   owner.members_->stand_ins.push_back({std::move(name), tensor, &owner});
   return tensor;
+}
+
+void ModuleAccess::share(Module& module, NamedTensor parameter) {
+  module.members_->share(module.members_->parameters, std::move(parameter));
+}
+
+void ModuleAccess::share(Module& module, StandIn weight) {
+  module.members_->share(module.members_->stand_ins, std::move(weight));
 }
 
 std::vector<StandIn> ModuleAccess::stand_ins(const Module& module) {

@@ -20,6 +20,10 @@ struct StandIn {
 struct ModuleAccess {
   static Tensor add_stand_in(Module& owner, std::string name);
 
+  /// For an Assembly: the weight itself, under a name that may have dots.
+  static void share(Module& module, NamedTensor parameter);
+  static void share(Module& module, StandIn weight);
+
   /// Those of a module and its sub-modules, in the order of `Module::parameters`.
   static std::vector<StandIn> stand_ins(const Module& module);
 };

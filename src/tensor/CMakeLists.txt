@@ -14,6 +14,7 @@ gradwire_add_layer(gradwire_tensor INTO gradwire SOURCES
   ops/reduce.cpp
   ops/unary.cpp
   shape.cpp
+  stored_elements.cpp
   tape.cpp
   tensor.cpp
   transfer.cpp

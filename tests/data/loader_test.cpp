@@ -7,6 +7,8 @@
 #include <map>
 #include <numeric>
 
+#include <gradwire/binding/data_wait.hpp>
+
 #include "support/catch.hpp"
 #include "support/errors.hpp"
 
@@ -148,6 +150,22 @@ TEST_CASE("a loader refuses what it cannot load") {
   CHECK_THAT(error_of([&] { Loader(empty, {.rank = 2, .ranks = 2}); }), has_text("no rank 2"));
   CHECK_FALSE(Loader(empty, {}).next_chunk().has_value());
   CHECK_THAT(error_of([&] { Loader(empty, {}).next_share(); }), has_text("no batch left"));
+}
+
+TEST_CASE("a wait for data can be given up, and the dataset learns of that") {
+  std::atomic<bool> has_begun = false;
+  const Scripted stuck(4, [&](std::span<const std::int64_t> indices) {
+    has_begun = true;
+    while (!is_data_unwanted()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    return batch_of(indices);
+  });
+  Loader loader(stuck, {.batch = 2});
+  REQUIRE(loader.next_chunk());
+  const DataWaitScope scope([&] {
+    if (has_begun) throw Cancelled("enough");
+  });
+  CHECK(error_of<Cancelled>([&] { loader.next_share(); }) == "enough");
+  CHECK_FALSE(is_data_unwanted());
 }
 
 }  // namespace

@@ -92,7 +92,7 @@ def test_the_package_points_to_nothing_outside_itself(build, prefix, processes):
 
 
 def test_public_headers_include_only_the_standard_library(prefix):
-    headers = {path.name: path.read_text() for path in prefix.glob("include/gradwire/*")}
+    headers = {path.name: path.read_text() for path in prefix.glob("include/gradwire/**/*.hpp")}
     foreign = {
         name: re.findall(r"#include (?!<\w+>|<gradwire/)(\S+)", text) for name, text in headers.items()
     }

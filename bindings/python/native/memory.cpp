@@ -18,9 +18,12 @@ dlpack::DeviceKind kind_of(Device device) {
   return device.is_cpu() ? dlpack::DeviceKind::cpu : dlpack::DeviceKind::cuda;
 }
 
-std::vector<std::int64_t> dense_strides(const std::vector<std::int64_t>& shape, std::int64_t unit) {
-  std::vector<std::int64_t> strides(shape.size());
-  for (std::size_t axis = shape.size(); axis-- > 0; unit *= shape[axis]) strides[axis] = unit;
+std::vector<std::int64_t> strides_of(const Memory& memory, std::int64_t unit) {
+  std::vector<std::int64_t> strides = memory.strides;
+  for (std::int64_t& stride : strides) stride *= unit;
+  if (!strides.empty()) return strides;
+  strides.resize(memory.shape.size());
+  for (std::size_t axis = strides.size(); axis-- > 0; unit *= memory.shape[axis]) strides[axis] = unit;
   return strides;
 }
 
@@ -33,7 +36,7 @@ struct Export {
 
 template <class Managed>
 py::capsule capsule_of(const Memory& memory) {
-  auto held = std::make_unique<Export<Managed>>(Export<Managed>{memory, dense_strides(memory.shape, 1)});
+  auto held = std::make_unique<Export<Managed>>(Export<Managed>{memory, strides_of(memory, 1)});
   Managed& managed = held->managed;
   managed.tensor = {.data = memory.buffer.data,
                     .device_kind = kind_of(memory.buffer.device),
@@ -85,7 +88,7 @@ py::buffer_info Memory::buffer_info() const {
   const char* const format = element_type(buffer.dtype).format;
   if (format == nullptr) throw py::buffer_error("the buffer protocol has no bfloat16; use from_dlpack");
   const auto item = static_cast<std::int64_t>(size_of(buffer.dtype));
-  return {buffer.data, item, format, std::ssize(shape), shape, dense_strides(shape, item), is_read_only};
+  return {buffer.data, item, format, std::ssize(shape), shape, strides_of(*this, item), is_read_only};
 }
 
 void bind_memory(py::module_& module) {

@@ -15,7 +15,7 @@ namespace gradwire::python {
 
 namespace py = pybind11;
 
-/// Dense, row-major elements. Its Python class has the buffer protocol and DLPack, so another class gets
+/// Elements without gaps. Its Python class has the buffer protocol and DLPack, so another class gets
 /// them by making a Memory and passing the call on.
 struct Memory {
   Buffer buffer;
@@ -23,6 +23,8 @@ struct Memory {
   /// Held while another library sees the elements, and let go on any thread.
   std::shared_ptr<const void> owner;
   bool is_read_only = false;
+  /// In elements, for another order than row-major.
+  std::vector<std::int64_t> strides;
 
   /// `__dlpack__`, with the keywords of that protocol. It does not wait for a GPU: the caller has.
   [[nodiscard]] py::capsule dlpack(const py::kwargs& options) const;

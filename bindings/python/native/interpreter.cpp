@@ -20,6 +20,7 @@ using namespace std::chrono_literals;
 
 /// How long the exit waits for other threads to come back from C++.
 constexpr auto exit_patience = 2s;
+constexpr auto grace_period = 500ms;
 
 struct Deferred {
   void (*action)(void*);
@@ -36,7 +37,10 @@ unsigned long main_thread = 0;
 
 // Only the main thread uses these.
 std::exception_ptr raised_by_handler;
+std::chrono::steady_clock::time_point raised_at;
 bool in_handler = false;
+
+thread_local int graces = 0;
 
 std::vector<void (*)()> exit_actions;
 
@@ -93,6 +97,23 @@ std::exception_ptr outcome_without_gil(const std::function<void()>& body) {
     run_deferred();
   });
   return failure;
+}
+
+bool is_signalled() {
+  if (!is_main_thread()) return exiting;
+  // With the GIL held this is no wait, and nothing would raise the handler's exception.
+  if (raised_by_handler || holds_gil()) return raised_by_handler != nullptr;
+  const bool was_in_handler = std::exchange(in_handler, true);
+  try {
+    with_gil([] {
+      if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    });
+  } catch (const PythonError&) {
+    raised_by_handler = std::current_exception();
+    raised_at = std::chrono::steady_clock::now();
+  }
+  in_handler = was_in_handler;
+  return raised_by_handler != nullptr;
 }
 
 [[noreturn]] void end_thread_quietly() {
@@ -162,19 +183,15 @@ void detail::run_when_gil_is_held(void (*action)(void*), void* argument) noexcep
 }
 
 bool interrupted() {
-  if (!is_main_thread()) return exiting;
-  // With the GIL held this is no wait, and nothing would raise the handler's exception.
-  if (raised_by_handler || holds_gil()) return raised_by_handler != nullptr;
-  const bool was_in_handler = std::exchange(in_handler, true);
-  try {
-    with_gil([] {
-      if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-    });
-  } catch (const PythonError&) {
-    raised_by_handler = std::current_exception();
-  }
-  in_handler = was_in_handler;
-  return raised_by_handler != nullptr;
+  if (!is_signalled()) return false;
+  return graces == 0 || !is_main_thread() || std::chrono::steady_clock::now() - raised_at >= grace_period;
+}
+
+Grace::Grace() { ++graces; }
+Grace::~Grace() { --graces; }
+
+void Grace::throw_if_signalled() {
+  if (is_signalled()) throw Cancelled("interrupted");
 }
 
 void at_exit(void (*action)()) { exit_actions.push_back(action); }

@@ -50,6 +50,19 @@ void tear_down_without_gil(const std::function<void()>& body) noexcept;
 /// times a second. Every communicator does so by itself.
 bool interrupted();
 
+/// While it lives, `interrupted` turns true only half a second after a handler has raised. A call that looks
+/// out for that by itself can so end on all ranks, and leave its communicator alive.
+class Grace {
+ public:
+  Grace();
+  Grace(const Grace&) = delete;
+  Grace& operator=(const Grace&) = delete;
+  ~Grace();
+
+  /// Throws Cancelled if `interrupted` is true, or will be.
+  static void throw_if_signalled();
+};
+
 /// Calls Python from any thread, which may hold the GIL already. An exception leaves as a PythonError. Throws
 /// Cancelled once the interpreter has begun to exit. `body` must not return a Python object.
 template <class Body>

@@ -45,7 +45,10 @@ void Arenas::register_weights(Communicator& world) {
 }
 
 Arenas::~Arenas() {
-  for (const Tensor& tensor : tensors_) place_gradient(tensor, {});
+  // Another Trainer may have taken the model over, and be in the middle of a step.
+  for (std::size_t index = 0; index < size(); ++index) {
+    if (holds(index)) place_gradient(tensors_[index], {});
+  }
 }
 
 Extent Arenas::padded(Extent extent) const {

@@ -21,3 +21,12 @@ from gradwire._optimizers import AdamW as AdamW
 from gradwire._optimizers import Schedule as Schedule
 from gradwire._types import TrafficStats as TrafficStats
 from gradwire._spawn import spawn as spawn
+from gradwire._context import *  # noqa: F403
+from gradwire._data import *  # noqa: F403
+from gradwire._layers import *  # noqa: F403
+from gradwire._models import *  # noqa: F403
+from gradwire._module import *  # noqa: F403
+from gradwire._ops import *  # noqa: F403
+from gradwire._results import *  # noqa: F403
+from gradwire._tensor import *  # noqa: F403
+from gradwire._trainer import *  # noqa: F403

@@ -13,4 +13,9 @@ PYBIND11_MODULE(_native, module) {
   bind_communicator(module);
   bind_connect(module);
   bind_logs(module);
+  bind_tensor(module);
+  bind_ops(module);
+  bind_modules(module);
+  bind_data(module);
+  bind_trainer(module);
 }

@@ -15,5 +15,10 @@ void bind_work(py::module_& module);
 void bind_communicator(py::module_& module);
 void bind_connect(py::module_& module);
 void bind_logs(py::module_& module);
+void bind_tensor(py::module_& module);
+void bind_ops(py::module_& module);
+void bind_modules(py::module_& module);
+void bind_data(py::module_& module);
+void bind_trainer(py::module_& module);
 
 }  // namespace gradwire::python

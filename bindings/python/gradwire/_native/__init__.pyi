@@ -2,5 +2,6 @@
 # ruff: noqa: F403
 
 from gradwire._native._communicator import *
+from gradwire._native._training import *
 
 __version__: str

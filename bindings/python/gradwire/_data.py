@@ -1,0 +1,123 @@
+"""Batches, datasets and streams."""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+from gradwire import _native
+from gradwire._errors import InvalidArgument
+from gradwire._module import Path
+from gradwire._native import DatasetHandle, StreamHandle, TensorHandle
+from gradwire._tensor import Tensor, TensorLike, handle_of
+
+__all__ = ["Batch", "ClickLog", "DataSplits", "Dataset", "open_click_log", "open_dataset"]
+
+Batch: TypeAlias = dict[str, Tensor]
+"""What a loss gets: named tensors that hold the same samples along their first axis."""
+
+Fields: TypeAlias = "Mapping[str, TensorLike] | tuple[TensorLike, ...] | list[TensorLike] | TensorLike"
+
+
+class Dataset(Protocol):
+    """Anything with a length and samples, which must be the same on every rank.
+
+    A sample is a dict or a named tuple of arrays and numbers, or a pair of "x" and "y", or "x" alone.
+    """
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int, /) -> Any: ...  # noqa: ANN401
+
+
+class StoredDataset:
+    """Samples that a Trainer reads without running Python."""
+
+    def __init__(self, handle: DatasetHandle) -> None:
+        self._handle = handle
+
+    def __len__(self) -> int:
+        return self._handle.size()
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        """One sample, as NumPy's arrays and numbers."""
+        position = range(len(self))[operator.index(index)]
+        return {name: Tensor._of(field).numpy()[0] for name, field in self._handle.get([position]).items()}
+
+
+class Preprocessing(NamedTuple):
+    """How stored values become "x": (value * scale - mean) / deviation."""
+
+    scale: float
+    mean: float
+    deviation: float
+
+
+@dataclass(frozen=True)
+class DataSplits:
+    """What a data folder holds. Samples have a float32 input "x", and a target "y"."""
+
+    train: StoredDataset
+    test: StoredDataset | None
+    input: tuple[int, ...]
+    """The shape of one sample's "x"."""
+    classes: int
+    """One more than the largest training label, or zero if "y" is not integer."""
+    preprocessing: Preprocessing
+    """What was done to the stored inputs, and must be done to any that the model sees later."""
+
+
+@dataclass(frozen=True)
+class ClickLog:
+    """Text files with a sample a line, which a Trainer streams. docs/data.md has the fields of a batch."""
+
+    train: StreamHandle
+    test: StreamHandle | None
+    format: Literal["libsvm", "criteo"]
+    numeric_columns: int
+    categorical_columns: int
+
+
+def open_dataset(folder: Path) -> DataSplits:
+    """Reads a folder of IDX or .npy files into memory, and checks every sample. Raises IoError."""
+    train, test, shape, classes, preprocessing = _native.open_dataset(folder)
+    return DataSplits(
+        StoredDataset(train),
+        None if test is None else StoredDataset(test),
+        shape,
+        classes,
+        Preprocessing(*preprocessing),
+    )
+
+
+def open_click_log(path: Path, *, test: Path | None = None, numeric_columns: int | None = None) -> ClickLog:
+    """Opens a libsvm or tab-separated file, or a folder of train* and test* files. Raises IoError.
+
+    `test` replaces the folder's test files. `numeric_columns` counts those after the label; a line of 40
+    fields has 13 by default.
+    """
+    return ClickLog(*_native.open_click_log(path, test, numeric_columns))
+
+
+def named_fields(fields: Any) -> Mapping[str, Any]:  # noqa: ANN401
+    """Of a sample or a batch."""
+    if isinstance(fields, Mapping):
+        return fields
+    if not isinstance(fields, tuple | list):
+        return {"x": fields}
+    if len(fields) > 2 and not hasattr(fields, "_fields"):
+        raise InvalidArgument(
+            f"only a pair's fields have names, 'x' and 'y'; give these {len(fields)} as a dict"
+        )
+    return dict(zip(getattr(fields, "_fields", ("x", "y")), fields, strict=False))
+
+
+def handles_of(batch: Fields) -> dict[str, TensorHandle]:
+    handles = {}
+    for name, field in named_fields(batch).items():
+        if not isinstance(name, str):
+            raise InvalidArgument(f"a field's name must be a string, not {name!r}")
+        try:
+            handles[name] = handle_of(field)
+        except ValueError as error:
+            raise InvalidArgument(f"the field {name!r}: {error}") from error
+    return handles

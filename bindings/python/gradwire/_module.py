@@ -1,0 +1,94 @@
+"""Module, and its weights files."""
+
+from collections.abc import Iterable, Iterator
+from os import PathLike
+from typing import Any, TypeAlias
+
+from gradwire import _native
+from gradwire._errors import InvalidArgument
+from gradwire._native import ModuleHandle, TensorHandle
+from gradwire._tensor import Parameter
+from gradwire._types import Device
+
+__all__ = ["Module", "load_weights", "save_weights"]
+
+Path: TypeAlias = str | PathLike[str]
+
+
+class Module:
+    """A model, or part of one. A subclass keeps its parts in attributes, and defines `forward`.
+
+    Its parameters are all that can be reached through attributes that are a Parameter, a Module, or a list,
+    tuple or dict of those. They are named as in PyTorch, such as "blocks.0.weight". One that is reached twice
+    counts once, under its first name.
+    """
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:  # noqa: ANN401
+        """What calling the module computes."""
+        raise NotImplementedError(f"{type(self).__name__} does not define forward")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:  # noqa: ANN401
+        return self.forward(*args, **kwargs)
+
+    def parameters(self) -> dict[str, Parameter]:
+        """All parameters by name, frozen ones too. An EmbeddingBag's table is not among them."""
+        return {name: Parameter._of(handle) for name, handle in assemble(self).parameters()}
+
+    def freeze(self, pattern: str = "*") -> None:
+        """Stops training what matches a shell pattern such as "encoder.*". All ranks must do the same."""
+        assemble(self).freeze(pattern)
+
+    def unfreeze(self, pattern: str = "*") -> None:
+        """Undoes `freeze`."""
+        assemble(self).unfreeze(pattern)
+
+    def move_to(self, device: Device) -> None:
+        """Moves the parameters to a device, and drops their gradients."""
+        assemble(self).move_to(device)
+
+    def _members(self) -> Iterable[tuple[object, object]]:
+        return vars(self).items()
+
+
+def save_weights(model: Module, file: Path) -> None:
+    """Writes the parameters as a safetensors file that PyTorch can load. It appears whole or not at all."""
+    assemble(model).save(file)
+
+
+def load_weights(model: Module, file: Path) -> None:
+    """Reads a safetensors file. A missing, surplus or misshapen tensor raises, and changes nothing."""
+    assemble(model).load(file)
+
+
+def assemble(model: Module) -> ModuleHandle:
+    """A C++ module that shares the parts which `model` has now."""
+    if not isinstance(model, Module):
+        kind = type(model)
+        raise InvalidArgument(f"a model must be a gradwire.Module, not {kind.__module__}.{kind.__qualname__}")
+    return _native.assemble(list(_parts(model, (), set())))
+
+
+def _parts(
+    value: object, path: tuple[str, ...], seen: set[int]
+) -> Iterator[tuple[str, TensorHandle | ModuleHandle]]:
+    members: Iterable[tuple[object, object]]
+    if isinstance(value, Module):
+        members = value._members()
+    elif isinstance(value, dict):
+        members = value.items()
+    elif isinstance(value, list | tuple):
+        members = enumerate(value)
+    else:
+        return
+    if id(value) in seen:
+        return
+    seen.add(id(value))
+
+    members = list(members)
+    for name, member in members:  # a module's own parameters come first, as in PyTorch
+        if isinstance(member, Parameter):
+            yield ".".join((*path, str(name))), member._handle
+        elif isinstance(member, ModuleHandle):
+            yield ".".join(path), member
+    for name, member in members:
+        yield from _parts(member, (*path, str(name)), seen)

@@ -1,0 +1,202 @@
+"""Functions of tensors. Each computes what PyTorch's of that name does, on float32 unless it says otherwise."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Literal, TypeAlias
+
+from gradwire import _native
+from gradwire._errors import InvalidArgument
+from gradwire._native import TensorHandle
+from gradwire._tensor import Tensor, TensorLike, apply, handle_of, operand_of
+
+__all__ = [
+    "accuracy", "avg_pool2d", "binary_cross_entropy_with_logits", "cat", "clamp", "conv2d", "cross_entropy",
+    "custom_op", "dropout", "exp", "gather", "leaky_relu", "linear", "log", "log_softmax", "max_pool2d",
+    "maximum", "minimum", "mse_loss", "pairwise_dots", "relu", "sigmoid", "softmax", "sqrt", "square", "tanh",
+    "where",
+]  # fmt: skip
+
+Size2d: TypeAlias = int | tuple[int, int]
+Reduction: TypeAlias = Literal["mean", "sum", "none"]
+
+_REDUCTIONS = ("mean", "sum", "none")  # in C++'s order
+
+
+def maximum(a: TensorLike, b: TensorLike) -> Tensor:
+    """The larger of each pair of elements."""
+    return apply("maximum", operand_of(a), operand_of(b))
+
+
+def minimum(a: TensorLike, b: TensorLike) -> Tensor:
+    """The smaller of each pair of elements."""
+    return apply("minimum", operand_of(a), operand_of(b))
+
+
+def where(condition: TensorLike, a: TensorLike, b: TensorLike) -> Tensor:
+    """`a` where `condition`, of any dtype, is not zero, and `b` elsewhere. All three broadcast."""
+    return apply("where", handle_of(condition), operand_of(a), operand_of(b))
+
+
+def exp(x: TensorLike) -> Tensor:
+    """e to the power of each element."""
+    return apply("exp", handle_of(x))
+
+
+def log(x: TensorLike) -> Tensor:
+    """The natural logarithm of each element."""
+    return apply("log", handle_of(x))
+
+
+def sqrt(x: TensorLike) -> Tensor:
+    """The square root of each element."""
+    return apply("sqrt", handle_of(x))
+
+
+def square(x: TensorLike) -> Tensor:
+    """Each element times itself."""
+    return apply("square", handle_of(x))
+
+
+def clamp(x: TensorLike, low: float = -math.inf, high: float = math.inf) -> Tensor:
+    """Each element, or the bound that it lies beyond."""
+    return apply("clamp", handle_of(x), low, high)
+
+
+def relu(x: TensorLike) -> Tensor:
+    """Zero in place of the negative elements."""
+    return apply("relu", handle_of(x))
+
+
+def leaky_relu(x: TensorLike, slope: float = 0.01) -> Tensor:
+    """Multiplies the negative elements by `slope`."""
+    return apply("leaky_relu", handle_of(x), slope)
+
+
+def sigmoid(x: TensorLike) -> Tensor:
+    """1 / (1 + exp(-x))."""
+    return apply("sigmoid", handle_of(x))
+
+
+def tanh(x: TensorLike) -> Tensor:
+    """The hyperbolic tangent of each element."""
+    return apply("tanh", handle_of(x))
+
+
+def softmax(x: TensorLike, axis: int = -1) -> Tensor:
+    """exp(x), scaled to a sum of 1 along an axis."""
+    return apply("softmax", handle_of(x), axis)
+
+
+def log_softmax(x: TensorLike, axis: int = -1) -> Tensor:
+    """The logarithm of `softmax`, without its underflow."""
+    return apply("log_softmax", handle_of(x), axis)
+
+
+def dropout(x: TensorLike, probability: float) -> Tensor:
+    """While `is_training()`, zeroes each element with this probability and scales up the rest."""
+    return apply("dropout", handle_of(x), probability)
+
+
+def cat(parts: Sequence[TensorLike], axis: int = 0) -> Tensor:
+    """Joins tensors of any one dtype along an axis."""
+    return apply("cat", [handle_of(part) for part in parts], axis)
+
+
+def gather(x: TensorLike, axis: int, index: TensorLike) -> Tensor:
+    """For axis 1, result[i, j] = x[i, index[i, j]]. `index` has the extents of `x` on the other axes."""
+    return apply("gather", handle_of(x), axis, handle_of(index))
+
+
+def linear(x: TensorLike, weight: TensorLike, bias: "TensorLike | None" = None) -> Tensor:
+    """x [..., inputs] times the transpose of weight [outputs, inputs], plus bias [outputs]."""
+    return apply("linear", *layer_operands(x, weight, bias))
+
+
+def pairwise_dots(x: TensorLike) -> Tensor:
+    """The dot products of the pairs in x [samples, n, width], in the order of torch.tril_indices(n, n, -1)."""
+    return apply("pairwise_dots", handle_of(x))
+
+
+def conv2d(
+    x: TensorLike,
+    weight: TensorLike,
+    bias: "TensorLike | None" = None,
+    stride: Size2d = 1,
+    padding: Size2d = 0,
+) -> Tensor:
+    """Convolves x [batch, inputs, height, width] with weight [outputs, inputs, height, width]."""
+    return apply("conv2d", *layer_operands(x, weight, bias), pair(stride), pair(padding))
+
+
+def max_pool2d(x: TensorLike, window: Size2d, stride: Size2d | None = None, padding: Size2d = 0) -> Tensor:
+    """The maximum of each window of x [batch, channels, height, width]. The default stride is the window."""
+    return apply("max_pool2d", handle_of(x), pair(window), pair(stride or 0), pair(padding))
+
+
+def avg_pool2d(x: TensorLike, window: Size2d, stride: Size2d | None = None, padding: Size2d = 0) -> Tensor:
+    """The same for the mean, in which padding counts as zeros."""
+    return apply("avg_pool2d", handle_of(x), pair(window), pair(stride or 0), pair(padding))
+
+
+def cross_entropy(logits: TensorLike, target: TensorLike, *, reduction: Reduction = "mean") -> Tensor:
+    """Of logits [samples, classes], against integer labels [samples] or probabilities [samples, classes]."""
+    return _loss("cross_entropy", logits, target, reduction)
+
+
+def binary_cross_entropy_with_logits(
+    logits: TensorLike, target: TensorLike, *, reduction: Reduction = "mean"
+) -> Tensor:
+    """`target` has the shape of `logits`, any dtype, and values from 0 to 1."""
+    return _loss("binary_cross_entropy_with_logits", logits, target, reduction)
+
+
+def mse_loss(prediction: TensorLike, target: TensorLike, *, reduction: Reduction = "mean") -> Tensor:
+    """Squared error. The shapes must be equal."""
+    return _loss("mse_loss", prediction, target, reduction)
+
+
+def accuracy(logits: TensorLike, target: TensorLike) -> Tensor:
+    """The share of samples whose largest logit is at their label. It takes what `cross_entropy` takes."""
+    return apply("accuracy", handle_of(logits), handle_of(target))
+
+
+def custom_op(
+    name: str,
+    inputs: Sequence[TensorLike],
+    forward: Callable[[list[Tensor]], TensorLike],
+    backward: Callable[[list[Tensor], Tensor, Tensor], Sequence["TensorLike | None"]],
+) -> Tensor:
+    """Applies an op of your own, which may compute with any library. `name` appears in errors.
+
+    `forward(inputs)` returns the output. `backward(inputs, output, output_grad)` returns a gradient for each
+    input, where None stands for zeros. Neither may change the tensors that it gets or has returned.
+    """
+
+    def run_forward(handles: list[TensorHandle]) -> TensorHandle:
+        return handle_of(forward([Tensor._of(handle) for handle in handles]))
+
+    def run_backward(
+        handles: list[TensorHandle], y: TensorHandle, dy: TensorHandle
+    ) -> list[TensorHandle | None]:
+        gradients = backward([Tensor._of(handle) for handle in handles], Tensor._of(y), Tensor._of(dy))
+        if not isinstance(gradients, list | tuple):
+            raise InvalidArgument(
+                f"{name}: its backward function must return a list, with a gradient an input"
+            )
+        return [None if gradient is None else handle_of(gradient) for gradient in gradients]
+
+    return Tensor._of(_native.custom_op(name, [handle_of(x) for x in inputs], run_forward, run_backward))
+
+
+def layer_operands(x: TensorLike, weight: TensorLike, bias: "TensorLike | None") -> list[TensorHandle | None]:
+    return [handle_of(x), handle_of(weight), None if bias is None else handle_of(bias)]
+
+
+def pair(size: Size2d) -> tuple[int, ...]:
+    return tuple(size) if isinstance(size, tuple | list) else (size, size)
+
+
+def _loss(op: str, x: TensorLike, target: TensorLike, reduction: Reduction) -> Tensor:
+    if reduction not in _REDUCTIONS:
+        raise InvalidArgument(f"{op}: reduction is {reduction!r}, and must be one of {list(_REDUCTIONS)}")
+    return apply(op, handle_of(x), handle_of(target), _REDUCTIONS.index(reduction))

@@ -1,0 +1,65 @@
+"""What a Trainer reports. Each is the same on every rank, unless it says otherwise."""
+
+from dataclasses import dataclass
+
+__all__ = ["EpochResult", "Evaluation", "FitResult", "StepResult"]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Means over all ranks' samples."""
+
+    samples: int
+    loss: float
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True)
+class StepResult:
+    """One step over all ranks. With staleness, all but `step`, `lr` and the last two describe this rank's."""
+
+    step: int
+    """Steps so far, this one included."""
+    samples: int
+    """Zero when every rank's batch was empty, in which case nothing happened."""
+    loss: float
+    metrics: dict[str, float]
+    lr: float
+    """The learning rate after the schedule."""
+    skipped: bool
+    """A gradient was not finite, so the weights were left alone."""
+    gradient_norm: float | None
+    """The averaged gradient's norm before clipping. It is measured only when clipping is on."""
+    last_step: int | None
+    """The step at which `fit` will end, if that is known."""
+    stop_requested: bool
+    """Some rank has called `request_stop` since the step before."""
+
+
+@dataclass(frozen=True)
+class EpochResult:
+    """One pass over the training set."""
+
+    epoch: int
+    """Epochs so far, this one included."""
+    train: Evaluation
+    """Means over the epoch's steps, during which the weights moved."""
+    test: Evaluation | None
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """How a call of `fit` ended."""
+
+    steps: int
+    """Steps so far, those before this call included."""
+    loss: float
+    """The mean training loss over the latest epoch, or as much of it as has run."""
+    test: Evaluation | None
+    """The final weights on the test set. None if there is none, or after a stop in mid-epoch."""
+    samples_per_s: float
+    """All ranks' samples over this rank's time for the steps, with their data loading."""
+    stopped: bool
+    """`request_stop` ended it early."""
+    stop_requested: bool
+    """Some rank called `request_stop`, even if too late to cut anything short."""

@@ -1,0 +1,75 @@
+// What gradwire/_data.py is built on.
+
+#include <pybind11/stl/filesystem.h>
+
+#include <memory>
+#include <utility>
+
+#include <gradwire/binding/data_wait.hpp>
+#include <gradwire/data.hpp>
+
+#include "interpreter.hpp"
+#include "module.hpp"
+#include "tensor.hpp"
+
+namespace gradwire::python {
+namespace {
+
+class PythonDataset final : public Dataset {
+ public:
+  explicit PythonDataset(py::object reader) : reader_(share(std::move(reader))) {}
+
+  [[nodiscard]] std::int64_t size() const override {
+    return with_gil([&] { return reader_->attr("size")().cast<std::int64_t>(); });
+  }
+
+  [[nodiscard]] Batch get(std::span<const std::int64_t> indices) const override {
+    return with_gil(
+        [&] { return batch_from(reader_->attr("read")(Extents(indices.begin(), indices.end()))); });
+  }
+
+ private:
+  std::shared_ptr<py::object> reader_;
+};
+
+/// pybind11 holds nothing const.
+template <class Data>
+std::shared_ptr<Data> unconst(const std::shared_ptr<const Data>& data) {
+  return std::const_pointer_cast<Data>(data);
+}
+
+}  // namespace
+
+void bind_data(py::module_& module) {
+  py::class_<Dataset, std::shared_ptr<Dataset>>(module, "DatasetHandle", py::is_final(), "A C++ Dataset.")
+      .def("size", &Dataset::size)
+      .def("get", [](const Dataset& data, const Extents& indices) { return fields_of(data.get(indices)); });
+  const py::class_<DataStream, std::shared_ptr<DataStream>> stream(module, "StreamHandle", py::is_final(),
+                                                                   "A C++ DataStream.");
+
+  module.def("python_dataset", [](py::object reader) -> std::shared_ptr<Dataset> {
+    return std::make_shared<PythonDataset>(std::move(reader));
+  });
+  module.def("is_data_unwanted", is_data_unwanted);
+  module.def("memory_dataset", [](const py::dict& fields) -> std::shared_ptr<Dataset> {
+    return without_gil([samples = batch_from(fields)] { return std::make_shared<MemoryDataset>(samples); });
+  });
+  module.def("open_dataset", [](const std::filesystem::path& folder) {
+    const DataSplits data = without_gil([&] { return open_dataset(folder); });
+    const auto [scale, mean, deviation] = data.preprocessing;
+    return py::make_tuple(unconst(data.train), unconst(data.test), tuple_of(data.input), data.classes,
+                          py::make_tuple(scale, mean, deviation));
+  });
+  module.def("open_click_log",
+             [](const std::filesystem::path& path, const std::optional<std::filesystem::path>& test,
+                std::optional<std::int64_t> numeric_columns) {
+               const ClickLog log = without_gil([&] {
+                 return open_click_log(path, {test.value_or(""), numeric_columns});
+               });
+               return py::make_tuple(unconst(log.train), unconst(log.test),
+                                     log.format == ClickLog::Format::libsvm ? "libsvm" : "criteo",
+                                     log.numeric_columns, log.categorical_columns);
+             });
+}
+
+}  // namespace gradwire::python

@@ -1,0 +1,66 @@
+// What gradwire/_module.py and _models.py are built on.
+
+#include "modules.hpp"
+
+#include <pybind11/stl/filesystem.h>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <gradwire/binding/assembly.hpp>
+#include <gradwire/models.hpp>
+
+#include "arrays.hpp"
+#include "interpreter.hpp"
+#include "module.hpp"
+#include "tensor.hpp"
+
+namespace gradwire::python {
+namespace {
+
+std::shared_ptr<Module> assemble(const py::list& parts) {
+  const auto model = std::make_shared<Assembly>();
+  for (const py::handle entry : parts) {
+    const auto [path, part] = entry.cast<std::pair<std::string, py::object>>();
+    if (py::isinstance<Tensor>(part)) {
+      model->include(path, part.cast<Tensor>());
+    } else {
+      model->include(path, part.cast<std::shared_ptr<Module>>());
+    }
+  }
+  return model;
+}
+
+py::list parameters_of(const Module& model) {
+  py::list parameters;
+  for (const auto& [name, tensor] : model.parameters()) parameters.append(py::make_tuple(name, tensor));
+  return parameters;
+}
+
+}  // namespace
+
+std::shared_ptr<Module> held(std::unique_ptr<Module> model) {
+  return {model.release(), [birthplace = Birthplace()](const Module* last) {
+            if (birthplace.is_this_process()) tear_down_without_gil([last] { delete last; });
+          }};
+}
+
+void bind_modules(py::module_& module) {
+  using Path = const std::filesystem::path&;
+  py::class_<Module, std::shared_ptr<Module>>(module, "ModuleHandle", py::is_final(), "A C++ Module.")
+      .def("forward",
+           [](const Module& model, const Tensor& x) { return without_gil([&] { return model(x); }); })
+      .def("parameters", parameters_of)
+      .def("freeze", &Module::freeze)
+      .def("unfreeze", &Module::unfreeze)
+      .def("move_to", [](Module& model, py::handle device) { model.move_to(device_from(device, "move_to")); })
+      .def("save", [](const Module& model, Path file) { without_gil([&] { save_weights(model, file); }); })
+      .def("load", [](Module& model, Path file) { without_gil([&] { load_weights(model, file); }); });
+  module.def("assemble", assemble);
+  module.def("make_model", [](std::string_view name, const Extents& input, std::int64_t classes) {
+    return held(without_gil([&] { return make_model(name, {Shape(input), classes}); }));
+  });
+}
+
+}  // namespace gradwire::python

@@ -136,6 +136,10 @@ class GRADWIRE_API ParameterClient {
   /// What this worker has sent to and received from the servers.
   [[nodiscard]] TrafficStats stats() const;
 
+  /// Waits for this worker's open requests, and leaves the servers, whatever handles and Works remain. Later
+  /// calls throw Cancelled.
+  void close();
+
  private:
   std::shared_ptr<ps::Workers> workers_;
 };

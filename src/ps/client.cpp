@@ -36,9 +36,18 @@ Client::Client(std::shared_ptr<Session> session, std::shared_ptr<Allocator> allo
 }
 
 // Each request holds the client, so none is open.
-Client::~Client() {
+Client::~Client() { close(); }
+
+void Client::close() {
+  if (!origin_.is_this_process() || std::exchange(is_closed_, true)) return;
+  drain();
   pump_.stop();
-  routes_.clear();
+  {
+    // Another thread may still be on its way out of a Work's wait.
+    const std::scoped_lock lock(pump_.mutex());
+    routes_.clear();
+    local_.reset();
+  }
   session_->close(context_);
 }
 

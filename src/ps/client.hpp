@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -35,7 +36,7 @@ class Client final : private Participant, private Pump::Load {
   Client& operator=(const Client&) = delete;
   ~Client() override;
 
-  [[nodiscard]] int shards() const { return local_ ? 1 : static_cast<int>(routes_.size()); }
+  [[nodiscard]] int shards() const { return std::max(1, session_->roster().servers); }
   [[nodiscard]] std::uint64_t id() const;
   /// The job's ranks of those that connected together.
   [[nodiscard]] const std::vector<int>& workers() const { return workers_; }
@@ -45,6 +46,9 @@ class Client final : private Participant, private Pump::Load {
 
   /// Blocks until all requests have ended, well or not.
   void drain() { make_room(0, 0); }
+
+  /// Drains, and lets go of the links and of this process's own tables.
+  void close();
 
   [[nodiscard]] TrafficStats traffic() const { return {sent_bytes_, received_bytes_, staged_bytes_}; }
 
@@ -56,6 +60,7 @@ class Client final : private Participant, private Pump::Load {
 
   // For requests.
   void check_process() const { origin_.check(); }
+  [[nodiscard]] bool is_closed() const { return is_closed_; }
   [[nodiscard]] bool has_failed() const { return session_->has_failed(); }
   [[nodiscard]] std::uint32_t epoch() const { return session_->epoch(); }
   [[nodiscard]] const Allocator& allocator() const { return *allocator_; }
@@ -87,6 +92,7 @@ class Client final : private Participant, private Pump::Load {
   std::vector<int> workers_;
 
   // The caller's.
+  bool is_closed_ = false;
   std::uint32_t tables_ = 0;
   KeyNumbers key_numbers_;
   std::map<const Gpu*, Docks> docks_;

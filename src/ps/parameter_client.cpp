@@ -103,6 +103,11 @@ SparseTable ParameterClient::sparse(const std::string& name, const SparseOptions
 
 TrafficStats ParameterClient::stats() const { return workers_->client->traffic(); }
 
+void ParameterClient::close() {
+  workers_->client->close();
+  workers_->world.close();
+}
+
 DenseTable::DenseTable(std::shared_ptr<ps::Workers> workers, std::shared_ptr<ps::DenseRemote> remote)
     : workers_(std::move(workers)), remote_(std::move(remote)) {}
 

@@ -29,6 +29,7 @@ std::string reason_of(const Exchange& exchange) {
 Request::Request(std::shared_ptr<Client> client, std::string_view call, std::string table)
     : client_(std::move(client)), call_(call), table_(std::move(table)) {
   client_->check_process();
+  if (client_->is_closed()) fail<Cancelled>("{}: its ParameterClient is closed", name());
 }
 
 std::string Request::name() const { return fmt::format("{} of '{}'", call_, table_); }

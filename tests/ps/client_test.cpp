@@ -308,6 +308,29 @@ TEST_CASE("a refusal that nobody waits for is logged") {
   CHECK(has(logged, "push of 'rows' failed on server 0"));
 }
 
+TEST_CASE("close ends the open requests, and releases the servers although handles remain") {
+  std::latch served(1);
+  const auto body = [&](Communicator& world) {
+    ParameterClient client(world);
+    Floats weights = pattern(300'000, 1);
+    DenseTable dense = client.dense("w", std::span(weights), subtract);
+    SparseTable sparse = client.sparse("rows", counters);
+    Work open = dense.push_pull(std::span(weights), std::span(weights), {.scale = 3});
+    client.close();
+    EXPECT(open.done() && weights == pattern(300'000, -2));
+    world.close();
+    served.wait();
+    client.close();
+    EXPECT(has(error_of<Cancelled>([&] { pulled(dense); }), "pull of 'w': its ParameterClient is closed"));
+    EXPECT(has(error_of<Cancelled>([&] { pulled(sparse, {1}); }), "is closed"));
+    EXPECT(has(error_of<Cancelled>([&] { sparse.commit(); }), "is closed"));
+  };
+  CHECK_NOTHROW(run_job(1, 1, body, [&](Communicator& world) {
+    serve(world);
+    served.count_down();
+  }));
+}
+
 TEST_CASE("workers that describe a table differently are all told so") {
   std::vector<std::string> outcomes(2);
   with_servers(2, 1, [&](Communicator& world) {

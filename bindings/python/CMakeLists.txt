@@ -7,19 +7,23 @@ set(package ${PROJECT_BINARY_DIR}/python/gradwire)
 
 pybind11_add_module(gradwire_python NO_EXTRAS
   native/arrays.cpp
+  native/client.cpp
   native/collectives.cpp
   native/communicator.cpp
   native/connect.cpp
   native/data.cpp
   native/errors.cpp
   native/interpreter.cpp
+  native/lightgbm.cpp
   native/logs.cpp
   native/memory.cpp
   native/module.cpp
   native/modules.cpp
   native/ops.cpp
+  native/options.cpp
   native/tensor.cpp
   native/trainer.cpp
+  native/turns.cpp
   native/work.cpp
 )
 target_link_libraries(gradwire_python PRIVATE gradwire fmt::fmt Threads::Threads pybind11::opt_size)

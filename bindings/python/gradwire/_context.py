@@ -5,7 +5,6 @@ from contextlib import closing, contextmanager
 
 from gradwire import _native
 
-__all__ = ["is_training", "no_grad", "set_seed", "set_tf32", "set_threads", "synchronize", "training_mode"]
 
 
 @contextmanager

@@ -9,9 +9,6 @@ from gradwire._module import Module
 from gradwire._ops import Size2d, layer_operands, pair
 from gradwire._tensor import Parameter, Tensor, TensorLike, apply, handle_of, uniform
 
-__all__ = [
-    "AvgPool2d", "Conv2d", "Dropout", "Flatten", "Linear", "MaxPool2d", "ReLU", "Sequential", "Sigmoid", "Tanh",
-]  # fmt: skip
 
 
 class Linear(Module):

@@ -7,7 +7,6 @@ from gradwire import _native
 from gradwire._module import Module
 from gradwire._tensor import Parameter, Tensor, TensorLike, handle_of
 
-__all__ = ["make_model"]
 
 
 class _Classifier(Module):

@@ -10,7 +10,6 @@ from gradwire._native import ModuleHandle, TensorHandle
 from gradwire._tensor import Parameter
 from gradwire._types import Device
 
-__all__ = ["Module", "load_weights", "save_weights"]
 
 Path: TypeAlias = str | PathLike[str]
 

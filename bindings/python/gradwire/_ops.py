@@ -9,12 +9,6 @@ from gradwire._errors import InvalidArgument
 from gradwire._native import TensorHandle
 from gradwire._tensor import Tensor, TensorLike, apply, handle_of, operand_of
 
-__all__ = [
-    "accuracy", "avg_pool2d", "binary_cross_entropy_with_logits", "cat", "clamp", "conv2d", "cross_entropy",
-    "custom_op", "dropout", "exp", "gather", "leaky_relu", "linear", "log", "log_softmax", "max_pool2d",
-    "maximum", "minimum", "mse_loss", "pairwise_dots", "relu", "sigmoid", "softmax", "sqrt", "square", "tanh",
-    "where",
-]  # fmt: skip
 
 Size2d: TypeAlias = int | tuple[int, int]
 Reduction: TypeAlias = Literal["mean", "sum", "none"]

@@ -1,4 +1,4 @@
-"""Update rules for dense parameters, and their rate over time."""
+"""Update rules, their rate over time, and what describes a sparse table."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -23,6 +23,54 @@ class AdamW:
     beta2: float = 0.999
     eps: float = 1e-8
     weight_decay: float = 0.01
+
+
+@dataclass(frozen=True)
+class Adagrad:
+    """For sparse tables, as torch.optim.Adagrad."""
+
+    lr: float = 0.01
+    initial_accumulator: float = 0
+    eps: float = 1e-10
+
+
+@dataclass(frozen=True)
+class Adam:
+    """For sparse tables, as torch.optim.SparseAdam: a row's moments move only when it has a gradient."""
+
+    lr: float = 1e-3
+    beta1: float = 0.9
+    beta2: float = 0.999
+    eps: float = 1e-8
+
+
+@dataclass(frozen=True)
+class FTRL:
+    """For sparse tables: FTRL-Proximal, whose alpha is `lr`. With `l1`, weak weights are exactly zero."""
+
+    lr: float = 0.1
+    beta: float = 1
+    l1: float = 0
+    l2: float = 0
+
+
+@dataclass(frozen=True)
+class SparseOptions:
+    """Describes rows of float32 under 64-bit keys, of which only those in use take memory."""
+
+    width: int = 16
+    """Floats in a row, from 1 to 4096."""
+    optimizer: SGD | Adagrad | Adam | FTRL = Adagrad()  # noqa: RUF009 (it is frozen)
+    """It touches only the rows that have a gradient, so SGD can have no momentum or weight decay."""
+    initial_range: float = 0.01
+    """A row starts uniformly within plus or minus this, as a function of `seed` and its key."""
+    seed: int = 0
+    admit_at: int = 1
+    """A key gets a row with its n-th update. Until then it reads as it started, and takes only a counter."""
+    max_age: int = 0
+    """A key that has had no update for more than this many steps is forgotten. Zero means never."""
+    max_shard_bytes: int = 0
+    """An update that would make a shard larger raises OutOfMemory. Zero leaves the server's own limit."""
 
 
 @dataclass(frozen=True)

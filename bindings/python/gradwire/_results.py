@@ -1,8 +1,27 @@
-"""What a Trainer reports. Each is the same on every rank, unless it says otherwise."""
+"""What calls report. A Trainer's results are the same on every rank, unless they say otherwise."""
 
 from dataclasses import dataclass
 
-__all__ = ["EpochResult", "Evaluation", "FitResult", "StepResult"]
+
+@dataclass(frozen=True)
+class TrafficStats:
+    """This rank's payload bytes."""
+
+    sent_bytes: int
+    received_bytes: int
+    staged_bytes: int
+    """Bytes that gradwire copied through a buffer of its own on their way to or from a peer."""
+
+
+@dataclass(frozen=True)
+class SparseCounts:
+    """What a sparse table holds. Forgotten keys count until their memory is reused."""
+
+    rows: int
+    candidates: int
+    """Keys that are not yet admitted."""
+    bytes: int
+    """Of keys, rows, optimizer state and index."""
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,6 @@ from gradwire._types import Array, Device, DType
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["Parameter", "Tensor", "from_dlpack", "full", "normal", "uniform", "zeros"]
 
 TensorLike: TypeAlias = "Tensor | Array | ArrayLike"
 Shape: TypeAlias = int | Sequence[int]

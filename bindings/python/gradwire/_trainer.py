@@ -16,11 +16,10 @@ from gradwire._module import Module, Path, assemble
 from gradwire._native import Communicator, DatasetHandle, StreamHandle, TensorHandle
 from gradwire._optimizers import SGD, AdamW, Schedule
 from gradwire._reader import Reader
-from gradwire._results import EpochResult, Evaluation, FitResult, StepResult
+from gradwire._results import EpochResult, Evaluation, FitResult, StepResult, TrafficStats
 from gradwire._tensor import Tensor, TensorLike, handle_of
-from gradwire._types import Device, TrafficStats
+from gradwire._types import Device
 
-__all__ = ["Loss", "Trainer"]
 
 Data: TypeAlias = Dataset | Mapping[str, TensorLike] | StreamHandle
 
@@ -228,7 +227,7 @@ class Trainer:
 
     def traffic(self) -> TrafficStats:
         """What this rank has sent and received for this Trainer, to and from servers too."""
-        return TrafficStats(*self._handle.traffic())
+        return self._handle.traffic()
 
 
 def _source(call: str, data: Any, readers: ExitStack) -> DatasetHandle | StreamHandle:  # noqa: ANN401

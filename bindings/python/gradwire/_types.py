@@ -1,6 +1,6 @@
 """Names for the signatures of the native module."""
 
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 
 class SupportsBuffer(Protocol):
@@ -19,12 +19,3 @@ Role: TypeAlias = Literal["worker", "server"]
 DType: TypeAlias = str | Any  # "float32", numpy.float32, torch.float32
 Device: TypeAlias = str | Any  # "cpu", "cuda:1", torch.device
 Stream: TypeAlias = int | Any  # a cudaStream_t, or PyTorch's or CuPy's stream
-
-
-class TrafficStats(NamedTuple):
-    """Payload bytes since the communicator was made."""
-
-    sent_bytes: int
-    received_bytes: int
-    staged_bytes: int
-    """Bytes that gradwire copied through a buffer of its own on their way to or from a peer."""

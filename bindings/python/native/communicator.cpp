@@ -1,7 +1,6 @@
 #include "communicator.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <string>
 #include <vector>
 
@@ -9,12 +8,11 @@
 #include "errors.hpp"
 #include "memory.hpp"
 #include "module.hpp"
+#include "options.hpp"
 #include "work.hpp"
 
 namespace gradwire::python {
 namespace {
-
-constexpr std::chrono::milliseconds interrupt_interval{100};
 
 // The GIL guards it.
 auto& living = *new std::vector<PyCommunicator*>;
@@ -56,12 +54,6 @@ Memory allocate(PyCommunicator& world, const py::object& shape, const py::object
   return memory;
 }
 
-py::object stats_of(PyCommunicator& world) {
-  const TrafficStats stats = world.get().stats();
-  return py::module_::import("gradwire._types")
-      .attr("TrafficStats")(stats.sent_bytes, stats.received_bytes, stats.staged_bytes);
-}
-
 void leave_block(PyCommunicator& world, const py::object& /*kind*/, const py::object& exception,
                  const py::object& /*traceback*/) {
   if (world.is_original && PyErr_GivenExceptionMatches(exception.ptr(), PyExc_Exception) != 0)
@@ -94,7 +86,7 @@ void add_facts(py::class_<PyCommunicator>& type) {
       .def(
           "describe", [](PyCommunicator& self, int rank) { return decode(self.get().describe(rank)); },
           py::arg("rank"), "A rank as messages name it, with its host and process.")
-      .def("stats", stats_of, "The payload bytes that have been sent, received and staged.")
+      .def("stats", [](PyCommunicator& self) { return to_python(self.get().stats()); }, "The payload bytes that have been sent, received and staged.")
       .def("__repr__", [](PyCommunicator& self) {
         if (self.get().role() == Role::server) return std::string("<gradwire.Communicator of a server>");
         return fmt::format("<gradwire.Communicator, rank {} of {}>", self.get().rank(), self.get().size());
@@ -131,32 +123,6 @@ void add_life_cycle(py::class_<PyCommunicator>& type) {
 }
 
 }  // namespace
-
-PyCommunicator::Turn::Turn(PyCommunicator& world)
-    : world_(world), is_outermost_(world.holder_ != std::this_thread::get_id()) {
-  if (!world.birthplace_.is_this_process())
-    throw Error("a forked child cannot use its parent's communicator");
-  if (is_inside_wait()) refuse("a signal's handler cannot make a call inside the wait that it interrupted");
-  if (!is_outermost_) return;
-  std::unique_lock turn(world.turn_, std::try_to_lock);
-  if (!turn) {
-    without_gil([&] {
-      while (!turn.try_lock_for(interrupt_interval)) {
-        if (!interrupted()) continue;
-        world.communicator_.abort("interrupted");
-        throw Cancelled("interrupted while another thread was in a call");
-      }
-    });
-  }
-  world.holder_ = std::this_thread::get_id();
-  turn.release();
-}
-
-PyCommunicator::Turn::~Turn() {
-  if (!is_outermost_) return;
-  world_.holder_ = std::thread::id{};
-  world_.turn_.unlock();
-}
 
 PyCommunicator::PyCommunicator(Communicator communicator) : communicator_(std::move(communicator)) {
   living.push_back(this);

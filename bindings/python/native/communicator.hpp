@@ -1,12 +1,9 @@
 #pragma once
 
-#include <atomic>
-#include <mutex>
-#include <thread>
-
 #include <gradwire/communicator.hpp>
 
 #include "interpreter.hpp"
+#include "turns.hpp"
 
 namespace gradwire::python {
 
@@ -14,32 +11,18 @@ namespace gradwire::python {
 /// closes it.
 class PyCommunicator {
  public:
-  /// While it lives, no other thread starts a call. It is made with the GIL, which it releases if it has to
-  /// wait. The thread that has the turn may take it again.
-  class Turn {
-   public:
-    explicit Turn(PyCommunicator& world);
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-    ~Turn();
-
-   private:
-    PyCommunicator& world_;
-    bool is_outermost_;
-  };
-
   explicit PyCommunicator(Communicator communicator);
   PyCommunicator(const PyCommunicator&) = delete;
   PyCommunicator& operator=(const PyCommunicator&) = delete;
   ~PyCommunicator();
 
-  /// For what starts no call, such as `rank` and `abort`, and for the holder of a Turn.
+  /// For what starts no call, such as `rank` and `abort`.
   [[nodiscard]] Communicator& get() { return communicator_; }
 
   /// Runs `body(Communicator&)` in this thread's turn and without the GIL.
   template <class Body>
   auto call(Body&& body) {
-    const Turn turn(*this);
+    const Turn turn(turns_);
     return without_gil([&] { return body(communicator_); });
   }
 
@@ -54,9 +37,7 @@ class PyCommunicator {
 
  private:
   Communicator communicator_;
-  Birthplace birthplace_;
-  std::timed_mutex turn_;
-  std::atomic<std::thread::id> holder_;
+  Turns turns_{"communicator", [this] { communicator_.abort("interrupted"); }};
 };
 
 /// A buffer that every call refuses.

@@ -13,6 +13,8 @@ PYBIND11_MODULE(_native, module) {
   bind_communicator(module);
   bind_connect(module);
   bind_logs(module);
+  bind_client(module);
+  bind_lightgbm(module);
   bind_tensor(module);
   bind_ops(module);
   bind_modules(module);

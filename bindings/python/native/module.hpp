@@ -15,6 +15,8 @@ void bind_work(py::module_& module);
 void bind_communicator(py::module_& module);
 void bind_connect(py::module_& module);
 void bind_logs(py::module_& module);
+void bind_client(py::module_& module);
+void bind_lightgbm(py::module_& module);
 void bind_tensor(py::module_& module);
 void bind_ops(py::module_& module);
 void bind_modules(py::module_& module);

@@ -1,6 +1,4 @@
-// What gradwire/_module.py and _models.py are built on.
-
-#include "modules.hpp"
+// What gradwire/_module.py, _models.py and _bag.py are built on.
 
 #include <pybind11/stl/filesystem.h>
 
@@ -9,11 +7,14 @@
 #include <vector>
 
 #include <gradwire/binding/assembly.hpp>
+#include <gradwire/embedding_bag.hpp>
 #include <gradwire/models.hpp>
 
 #include "arrays.hpp"
+#include "client.hpp"
 #include "interpreter.hpp"
 #include "module.hpp"
+#include "options.hpp"
 #include "tensor.hpp"
 
 namespace gradwire::python {
@@ -38,13 +39,29 @@ py::list parameters_of(const Module& model) {
   return parameters;
 }
 
-}  // namespace
-
+/// A module's tables may have threads to join, so it is destroyed without the GIL.
 std::shared_ptr<Module> held(std::unique_ptr<Module> model) {
   return {model.release(), [birthplace = Birthplace()](const Module* last) {
             if (birthplace.is_this_process()) tear_down_without_gil([last] { delete last; });
           }};
 }
+
+void bind_bags(py::module_& module) {
+  const auto bag_of = [](Module& model) -> EmbeddingBag& { return dynamic_cast<EmbeddingBag&>(model); };
+  module.def("make_bag", [](py::handle options, bool takes_mean) {
+    return held(std::make_unique<EmbeddingBag>(sparse_options_from(options, "EmbeddingBag"),
+                                               takes_mean ? Pooling::mean : Pooling::sum));
+  });
+  module.def("pool_weighted", [=](Module& bag, const Tensor& keys, const Tensor& weights) {
+    return without_gil([&] { return bag_of(bag)(keys, weights); });
+  });
+  module.def("use_table", [=](Module& bag, PyTable<SparseTable>& table) {
+    table.call([&](const SparseTable& own) { bag_of(bag).use(own); });
+  });
+  module.def("counts_of_bag", [=](Module& bag) { return to_python(without_gil([&] { return bag_of(bag).counts(); })); });
+}
+
+}  // namespace
 
 void bind_modules(py::module_& module) {
   using Path = const std::filesystem::path&;
@@ -57,6 +74,7 @@ void bind_modules(py::module_& module) {
       .def("move_to", [](Module& model, py::handle device) { model.move_to(device_from(device, "move_to")); })
       .def("save", [](const Module& model, Path file) { without_gil([&] { save_weights(model, file); }); })
       .def("load", [](Module& model, Path file) { without_gil([&] { load_weights(model, file); }); });
+  bind_bags(module);
   module.def("assemble", assemble);
   module.def("make_model", [](std::string_view name, const Extents& input, std::int64_t classes) {
     return held(without_gil([&] { return make_model(name, {Shape(input), classes}); }));

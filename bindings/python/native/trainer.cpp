@@ -13,8 +13,8 @@
 
 #include "communicator.hpp"
 #include "errors.hpp"
-#include "fields.hpp"
 #include "module.hpp"
+#include "options.hpp"
 #include "tensor.hpp"
 
 namespace gradwire::python {
@@ -55,11 +55,7 @@ Loss loss_from(const py::tuple& parts) {
   return loss;
 }
 
-/// A dataclass of gradwire/_results.py, whose fields are in C++'s order.
-template <class... Values>
-py::object result(const char* name, const Values&... values) {
-  return py::module_::import("gradwire._results").attr(name)(values...);
-}
+using python::to_python;
 
 py::object to_python(const std::optional<Evaluation>& means) {
   return means ? result("Evaluation", means->samples, means->loss, means->metrics) : py::none();
@@ -288,10 +284,7 @@ void bind_trainer(py::module_& module) {
       .def("device", [](const PyTrainer& self) { return to_string(self.get().device()); })
       .def("transport", [](const PyTrainer& self) { return self.get().transport(); })
       .def("pushed_bytes", [](const PyTrainer& self) { return self.get().pushed_bytes(); })
-      .def("traffic", [](const PyTrainer& self) {
-        const auto [sent, received, staged] = self.get().traffic();
-        return py::make_tuple(sent, received, staged);
-      });
+      .def("traffic", [](const PyTrainer& self) { return to_python(self.get().traffic()); });
   module.def("make_trainer", [](PyCommunicator& world, std::shared_ptr<Module> model, py::handle optimizer,
                                 py::handle options) {
     return std::make_unique<PyTrainer>(world, std::move(model), optimizer, options);

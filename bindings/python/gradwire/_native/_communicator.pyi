@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, final
 
-from gradwire._types import Array, Device, DType, ReduceOp, Role, Stream, TrafficStats
+from gradwire._results import TrafficStats
+from gradwire._types import Array, Device, DType, ReduceOp, Role, Stream
 
 @final
 class Memory:
@@ -143,3 +144,10 @@ class Communicator:
     def receive_async(self, values: Array, peer: int, *, stream: Stream | None = None) -> Work: ...
 
 def connect(options: dict[str, object]) -> Communicator: ...
+
+@final
+class LightGbmNetwork:
+    def __init__(self, world: Communicator) -> None: ...
+    @staticmethod
+    def functions() -> tuple[int, int]: ...
+    def close(self) -> None: ...

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reads Python's dataclasses of options into C++'s structs.
+// Between Python's classes of options and results, and C++'s structs.
 
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
@@ -10,7 +10,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include <gradwire/optimizer.hpp>
+#include <gradwire/parameter_server.hpp>
 
 #include "errors.hpp"
 
@@ -18,7 +18,7 @@ namespace gradwire::python {
 
 class Fields {
  public:
-  /// `what` is a literal that starts the messages.
+  /// `what` starts the messages.
   Fields(py::handle object, std::string_view what) : object_(object), what_(what) {}
 
   template <class Value>
@@ -51,33 +51,17 @@ class Fields {
   std::string_view what_;
 };
 
-/// Whether `rule` is of this class of gradwire/_optimizers.py.
-inline bool is_dense_rule(py::handle rule, const char* name) {
-  return py::isinstance(rule, py::module_::import("gradwire._optimizers").attr(name));
+/// A class of gradwire/_results.py, whose fields are in C++'s order.
+template <class... Values>
+py::object result(const char* name, const Values&... values) {
+  return py::module_::import("gradwire._results").attr(name)(values...);
 }
 
-inline SGD sgd_from(py::handle rule) {
-  SGD sgd;
-  Fields(rule, "SGD")
-      .read("lr", sgd.lr)
-      .read("momentum", sgd.momentum)
-      .read("weight_decay", sgd.weight_decay)
-      .read("nesterov", sgd.nesterov);
-  return sgd;
-}
+Optimizer optimizer_from(py::handle rule, std::string_view what);
+SparseOptions sparse_options_from(py::handle given, std::string_view what);
+UpdateOptions update_options_from(py::handle given, std::string_view what);
 
-inline Optimizer optimizer_from(py::handle rule, std::string_view what) {
-  if (is_dense_rule(rule, "SGD")) return sgd_from(rule);
-  if (!is_dense_rule(rule, "AdamW"))
-    refuse("{}: the optimizer must be gradwire's SGD or AdamW, not {}", what, Py_TYPE(rule.ptr())->tp_name);
-  AdamW adamw;
-  Fields(rule, "AdamW")
-      .read("lr", adamw.lr)
-      .read("beta1", adamw.beta1)
-      .read("beta2", adamw.beta2)
-      .read("eps", adamw.eps)
-      .read("weight_decay", adamw.weight_decay);
-  return adamw;
-}
+py::object to_python(const TrafficStats& stats);
+py::object to_python(const SparseCounts& counts);
 
 }  // namespace gradwire::python

@@ -1,13 +1,10 @@
-"""Registers the backend "gradwire" with torch.distributed.
-
-import gradwire.torch
-torch.distributed.init_process_group("gradwire")
-"""
+"""Importing this registers the backend for `torch.distributed.init_process_group("gradwire")`."""
 
 import torch.distributed
 
-from gradwire.torch._group import ProcessGroup as ProcessGroup
+from gradwire.torch._bag import EmbeddingBag
+from gradwire.torch._group import ProcessGroup
 
-torch.distributed.Backend.register_backend(
-    "gradwire", ProcessGroup, extended_api=True, devices=["cpu", "cuda"]
-)
+__all__ = ["EmbeddingBag", "ProcessGroup"]
+
+torch.distributed.Backend.register_backend("gradwire", ProcessGroup, extended_api=True, devices=["cpu", "cuda"])

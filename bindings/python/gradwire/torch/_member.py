@@ -5,11 +5,16 @@ import queue
 import re
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import gradwire as gw
 
 _LAST_WORDS = "it left after this error: "
+LABEL_BYTES = 83  # odd, so that a label is not taken for a tensor
+
+
+class Unfinished(Protocol):
+    def finish_if_arrived(self) -> bool: ...
 
 
 class Waiter:
@@ -51,8 +56,18 @@ class Member:
         # that wait for it here should blame the same one.
         self.last_words = ""
         self._waiters: dict[Hashable, Waiter] = {}
+        self._unfinished: dict[Unfinished, None] = {}  # in the order of the calls
         self._lock = threading.Lock()
         self._open.add(self)
+
+    def remember(self, work: Unfinished) -> None:
+        """If nobody waits for it, its results are put in place when a later call ends."""
+        self._unfinished[work] = None
+
+    def tidy_up(self) -> None:
+        for work in self._unfinished.copy():
+            if work.finish_if_arrived():
+                self._unfinished.pop(work, None)
 
     def wait_in_background(self, lane: Hashable, wait: Callable[[], None]) -> None:
         """Calls of one lane end in order, and those of different lanes do not hold up one another."""
@@ -69,6 +84,8 @@ class Member:
         """The same error, with ranks numbered as in the whole job, and the first cause as its `rank`."""
         own, separator, quoted = str(error).partition(_LAST_WORDS)
         message = re.sub(r"(?<=\brank )\d+", self._renumber, own) + separator + quoted
+        if isinstance(error, gw.Mismatch) and re.search(rf"\b{LABEL_BYTES} uint8", message):
+            message += f" Those {LABEL_BYTES} bytes announce a tag, a sparse tensor, or a dtype such as bool."
         if not isinstance(error, gw.PeerLost):
             return type(error)(message)
         named = re.findall(r"\blost rank (\d+)", quoted)

@@ -21,7 +21,7 @@ _LOOPBACK = "127.0.0.1"
 
 
 def connect(
-    store: dist.Store, rank: int, job_ranks: Sequence[int], options: dict[str, Any]
+    store: dist.Store, rank: int, job_ranks: Sequence[int], timeout: float, options: dict[str, Any]
 ) -> gw.Communicator:
     """Joins the group whose members the job knows as `job_ranks`. `options` go to gw.init."""
     # The launcher's variables describe the whole job, which may have servers.
@@ -32,10 +32,10 @@ def connect(
     if "rendezvous" in options:
         return gw.init(**options)
     if rank != 0:
-        return gw.init(**_answer(store, rank, job_ranks, options["join_timeout"]) | options)
+        return gw.init(**_answer(store, rank, job_ranks, timeout) | options)
 
     invitation = secrets.token_hex(8)
-    host = _invite(store, invitation, job_ranks, options["join_timeout"])
+    host = _invite(store, invitation, job_ranks, timeout)
     with _reserve_port(host) as reservation:
         port = reservation.getsockname()[1]
         place = {"job": invitation, "rendezvous": f"[{host}]:{port}" if ":" in host else f"{host}:{port}"}

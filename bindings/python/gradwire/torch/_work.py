@@ -43,7 +43,7 @@ class Work(dist.Work):
 
     def wait(self, timeout: timedelta = timedelta()) -> bool:
         """Blocks the thread, and raises the call's error. At a timeout the call goes on."""
-        if timeout and not self.ends_within(timeout.total_seconds()):
+        if timeout and not self._ends_within(timeout.total_seconds()):
             raise gw.Timeout(f"wait: the call has not ended within {timeout.total_seconds():g} s")
         self._end()
         self._raise_or_join_stream()
@@ -85,7 +85,7 @@ class Work(dist.Work):
             torch.autograd.Variable._execution_engine.queue_callback(self.wait)
         return self._future
 
-    def ends_within(self, seconds: float) -> bool:
+    def _ends_within(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
         while not self._has_arrived():
             if time.monotonic() >= deadline:
@@ -96,15 +96,17 @@ class Work(dist.Work):
     def _has_arrived(self) -> bool:
         return all(part.done() for part in self._parts)
 
+    def finish_if_arrived(self) -> bool:
+        if not self._has_arrived():
+            return False
+        self._finish()
+        return True
+
     def _end(self) -> None:
         """Any number of threads may call it."""
-        try:
-            for part in self._parts:
-                part.wait()
-        except gw.Error as error:
-            self._error = self._error or self._member.explain(error)
-        self._member.tidy_up()
-        self.run_epilogue()
+        self._wait_for_parts()
+        self._member.tidy_up()  # first, since earlier calls may write to the same tensors
+        self._finish()
         with self._lock:
             trigger, self._trigger = self._trigger, None
         if trigger is not None:
@@ -113,7 +115,16 @@ class Work(dist.Work):
             with contextlib.suppress(RuntimeError):
                 self._future.wait()
 
-    def run_epilogue(self) -> None:
+    def _wait_for_parts(self) -> None:
+        try:
+            for part in self._parts:
+                part.wait()
+        except gw.Error as error:
+            self._error = self._error or self._member.explain(error)
+
+    def _finish(self) -> None:
+        if self._epilogue:
+            self._wait_for_parts()
         with self._lock:
             steps, self._epilogue = self._epilogue, ()
             if not steps or self._error:

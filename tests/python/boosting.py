@@ -1,17 +1,8 @@
-"""Rows for the LightGBM tests, and the cases in which gradwire must give the trees of LightGBM's sockets.
-
-As a program, it is one rank that trains all cases both ways.
-"""
-
-import json
-import sys
+"""Rows for the LightGBM tests, and the cases in which gradwire must give the trees of LightGBM's sockets."""
 
 import lightgbm
 import numpy as np
 import scipy.sparse
-
-import gradwire as gw
-import gradwire.lightgbm
 
 # Otherwise LightGBM picks its way of summing by timing both.
 REPEATABLE = {"deterministic": True, "force_row_wise": True, "num_threads": 1, "verbosity": -1}
@@ -82,19 +73,3 @@ CASES = {
 
 def trees(booster):
     return booster.model_to_string().partition("end of trees")[0]
-
-
-def train_both_ways(world, number, make_dataset, params):
-    params = REPEATABLE | {"tree_learner": "data", "num_leaves": 8, "num_iterations": 5} | params
-    ours = gradwire.lightgbm.train(world, params, make_dataset(world.rank))
-    ports = [20000 + number * world.size + rank for rank in range(world.size)]
-    sockets = {"machines": [f"127.0.0.1:{port}" for port in ports], "local_listen_port": ports[world.rank]}
-    theirs = lightgbm.train(params | sockets, make_dataset(world.rank))
-    theirs.free_network()
-    alone = lightgbm.train(params, make_dataset(world.rank))
-    return {"gradwire": trees(ours), "sockets": trees(theirs), "alone": trees(alone)}
-
-
-if __name__ == "__main__":
-    with gw.init() as world, open(f"{sys.argv[1]}/{world.rank}.json", "w") as file:  # noqa: PTH123
-        json.dump({name: train_both_ways(world, n, *CASES[name]) for n, name in enumerate(sys.argv[2:])}, file)

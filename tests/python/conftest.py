@@ -5,12 +5,15 @@ import sys
 from pathlib import Path
 
 import pytest
+from ranks import Ranks
 
-BUILD = Path(os.environ.get("GW_TEST_BUILD", Path(__file__).parents[2] / "build")).resolve()
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
+BUILD = Path(os.environ.get("GW_TEST_BUILD", ROOT / "build")).resolve()
 PACKAGES = str(BUILD / "python")
 
 sys.path.insert(0, PACKAGES)
-os.environ["PYTHONPATH"] = os.pathsep.join([PACKAGES, str(Path(__file__).parent)])
+os.environ["PYTHONPATH"] = os.pathsep.join([PACKAGES, str(HERE), str(HERE.parent / "process"), str(ROOT / "benchmarks/peers")])
 
 
 def reason_to_skip():
@@ -32,3 +35,17 @@ class ModuleThatNeedsThePackage(pytest.Module):
 
 def pytest_pycollect_makemodule(module_path, parent):
     return ModuleThatNeedsThePackage.from_parent(parent, path=module_path)
+
+
+@pytest.fixture
+def ranks(processes, tmp_path_factory):
+    return Ranks(processes, tmp_path_factory)
+
+
+@pytest.fixture
+def alone():
+    """A job of this process."""
+    import gradwire
+
+    with gradwire.init(rank=0, size=1) as world:
+        yield world

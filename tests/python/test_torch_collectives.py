@@ -1,0 +1,193 @@
+"""torch.distributed's calls over gradwire. Importing torch is slow, so each job makes many checks."""
+
+import os
+import signal
+import socket
+import sys
+import time
+from datetime import timedelta
+
+import gradwire as gw
+import pytest
+import torch
+import torch.distributed as dist
+import torch.distributed._functional_collectives as functional
+from ranks import raised
+from torch.testing import assert_close
+from torch_jobs import joined
+
+OPS = {
+    dist.ReduceOp.SUM: torch.sum,
+    dist.ReduceOp.AVG: torch.mean,
+    dist.ReduceOp.PRODUCT: torch.prod,
+    dist.ReduceOp.MIN: torch.amin,
+    dist.ReduceOp.MAX: torch.amax,
+}
+TERMS = torch.randint(4, (3, 6, 2), generator=torch.Generator().manual_seed(0)).double()
+
+
+def strided(tensor):
+    return torch.stack([tensor, tensor], -1)[..., 0]
+
+
+def check_reductions(call, rank, lay_out, terms):
+    ops = OPS if terms.is_floating_point() else {dist.ReduceOp.SUM: torch.sum}
+    for op, reduction in ops.items():
+        expected = reduction(terms, 0).to(terms.dtype)
+        call(dist.all_reduce, values := lay_out(terms[rank]), op)
+        assert_close(values, expected)
+        call(dist.reduce, values := lay_out(terms[rank]), 1, op)
+        assert_close(values, expected if rank == 1 else terms[rank])
+        call(dist.reduce_scatter_single, part := lay_out(terms[0, :2]), whole := lay_out(terms[rank]), op)
+        assert_close((part, whole), (expected.chunk(3)[rank], terms[rank]))
+        part = lay_out(terms[0].split([1, 0, 5])[rank])
+        call(dist.reduce_scatter, part, list(whole.split([1, 0, 5])), op)
+        assert_close(part, expected.split([1, 0, 5])[rank])
+
+
+def check_moves(call, rank, lay_out, terms):
+    def blank(tensor):
+        return lay_out(torch.zeros_like(tensor))
+
+    own = lay_out(terms[rank])
+    call(dist.broadcast, values := lay_out(own), 2)
+    assert_close(values, terms[2])
+    call(dist.all_gather_single, whole := blank(terms), own)
+    assert_close(whole, terms)
+    uneven = [terms[each, :each] for each in range(3)]
+    call(dist.all_gather, parts := [*map(blank, uneven)], own[:rank])
+    assert_close(parts, uneven)
+    call(dist.gather, own, parts := [*map(blank, terms)] if rank == 1 else None, 1)
+    assert_close(parts, list(terms) if rank == 1 else None)
+    call(dist.scatter, part := blank(own), parts, 1)
+    assert_close(part, own)
+    expected = [each.split([1, 2, 3])[rank] for each in terms]
+    call(dist.all_to_all, parts := [*map(blank, expected)], list(own.split([1, 2, 3])))
+    assert_close(parts, expected)
+    call(dist.all_to_all_single, whole := blank(torch.cat(expected)), own, [rank + 1] * 3, [1, 2, 3])
+    assert_close(whole, torch.cat(expected))
+    ring = [dist.P2POp(dist.isend, own, (rank + 1) % 3, tag=5), dist.P2POp(dist.irecv, part, (rank - 1) % 3, tag=5)]
+    for work in dist.batch_isend_irecv(ring):
+        work.wait()
+    assert_close(part, terms[rank - 1])
+    call(dist.all_to_all_single, own, own)
+    assert_close(own, torch.cat([each.chunk(3)[rank] for each in terms]))
+
+
+WAYS = [
+    lambda function, *arguments: function(*arguments),
+    lambda function, *arguments: function(*arguments, async_op=True).wait(),
+    lambda function, *arguments: function(*arguments, async_op=True).get_future().wait(),
+    lambda function, *arguments: (function(*arguments, async_op=True), dist.barrier()),
+]
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_every_call_in_every_way(ranks, tmp_path, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("PyTorch sees no GPU")
+
+    def work():
+        with joined("gradwire", tmp_path) as rank:
+            for dtype in torch.float32, torch.bfloat16, torch.int64, torch.bool, torch.complex64:
+                terms = TERMS.to(device, dtype)
+                for call in WAYS:
+                    for lay_out in torch.clone, strided:
+                        check_reductions(call, rank, lay_out, terms)
+                        check_moves(call, rank, lay_out, terms)
+
+            dist.all_gather_object(objects := [None] * 3, {"rank": "!" * rank})
+            dist.broadcast_object_list(names := [f"of {rank}"], 1)
+            if rank < 2:
+                [dist.send_object_list, dist.recv_object_list][rank](letters := [rank, "x"], 1 - rank)
+                assert letters == [0, "x"]
+            assert_close(functional.all_reduce(TERMS[rank], "sum", dist.group.WORLD) + 0, TERMS.sum(0))
+            assert_close(functional.all_gather_single(TERMS[rank], 0, dist.group.WORLD) + 0, TERMS.flatten(0, 1))
+
+            outer, alone = dist.new_group([0, 2]), dist.new_group([1])
+            dist.all_reduce(total := torch.tensor(10 + rank), group=alone if rank == 1 else outer)
+            return objects, names, total.item(), dist.get_backend()
+
+    objects = [{"rank": ""}, {"rank": "!"}, {"rank": "!!"}]
+    results = ranks.run(work, 3, {"CUDA_VISIBLE_DEVICES": "0"} if device == "cuda" else {})
+    assert results == [(objects, ["of 1"], total, "gradwire") for total in (22, 11, 22)]
+
+
+def test_differences_and_misuse_raise(ranks, tmp_path):
+    def ones(dtype=torch.float32, count=4):
+        return torch.ones(count, dtype=dtype)
+
+    def send_or_receive(rank, group):
+        [dist.send, dist.recv][rank](ones(), 1 - rank, group, tag=rank + 1)
+        dist.barrier(group)
+
+    differences = {
+        "4 int32": lambda rank, group: dist.all_reduce(ones([torch.float32, torch.int32][rank]), group=group),
+        "max of": lambda rank, group: dist.all_reduce(ones(), [dist.ReduceOp.SUM, dist.ReduceOp.MAX][rank], group),
+        "such as bool": lambda rank, group: dist.broadcast(ones([torch.uint8, torch.bool][rank]), 0, group),
+        "float8_e5m2": lambda rank, group: dist.all_to_all_single(
+            *(ones([torch.bool, torch.float8_e5m2][rank]) for _ in range(2)), group=group
+        ),
+    }
+    refusals = {
+        "BXOR": lambda: dist.all_reduce(ones(torch.int32), dist.ReduceOp.BXOR),
+        "int16": lambda: dist.all_reduce(ones(torch.int16)),
+        "to_dense": lambda: dist.broadcast(ones().to_sparse(), 0),
+        "not 2 blocks of 4": lambda: dist.all_gather_single(ones(), ones()),
+        "3 rows": lambda: dist.all_to_all_single(ones(count=3), ones(count=3)),
+        "Pass src": lambda: dist.recv(ones()),
+    }
+
+    def work():
+        with joined("gradwire", tmp_path) as rank:
+            for words, difference in differences.items():
+                with pytest.raises(gw.Mismatch, match=words):
+                    difference(rank, dist.new_group())
+            with pytest.raises(gw.Error, match="has tag 2, but rank 0 has tag 1"):
+                send_or_receive(rank, dist.new_group())
+            for words, refusal in refusals.items():
+                with pytest.raises(gw.InvalidArgument, match=words):
+                    refusal()
+
+            late = dist.new_group(timeout=timedelta(seconds=3), pg_options={"transport": "tcp"})
+            if rank == 0:
+                pending = dist.all_reduce(ones(), group=late, async_op=True)
+                assert type(raised(pending.wait, timedelta(seconds=0.1))) is gw.Timeout
+                assert not pending.is_completed()
+                assert "rank 1" in str(raised(pending.get_future().wait))
+                assert type(pending.exception()) is gw.Timeout
+            dist.barrier()
+            return late.communicator.transport
+
+    assert ranks.run(work) == ["tcp", "tcp"]
+
+
+def test_a_rank_that_is_killed_in_a_subgroup_is_named_in_the_jobs_numbers_by_all(ranks, tmp_path):
+    def work():
+        with joined("gradwire", tmp_path) as rank:
+            high, low = dist.new_group([1, 2]), dist.new_group([0, 1])
+            dist.barrier()
+            if rank == 2:
+                time.sleep(0.5)
+                os.kill(os.getpid(), signal.SIGKILL)
+            return raised(dist.barrier, high if rank == 1 else low)
+
+    for survivor in ranks.start(work, 3)[:2]:
+        assert (type(error := survivor.result()), error.rank) == (gw.PeerLost, 2)
+        assert "lost rank 2" in str(error)
+
+
+def test_ranks_meet_again_through_a_tcp_store_that_has_outlived_them(processes):
+    script = """
+import os, torch, torch.distributed as dist, gradwire.torch
+store = dist.TCPStore("127.0.0.1", int(os.environ["MASTER_PORT"]))
+dist.init_process_group("gradwire", store=store, rank=int(os.environ["RANK"]), world_size=2)
+dist.all_reduce(one := torch.ones(()))
+print(one.item())
+"""
+    listener = socket.create_server(("127.0.0.1", 0))
+    port = listener.getsockname()[1]
+    _store = dist.TCPStore("127.0.0.1", port, is_master=True, master_listen_fd=listener.detach())
+    for _ in range(2):
+        job = processes.run_ranks([sys.executable, "-c", script], 2, {"MASTER_PORT": port})
+        assert [rank.stdout for rank in job] == ["2.0\n"] * 2, job

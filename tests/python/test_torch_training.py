@@ -1,0 +1,82 @@
+"""DDP, FSDP2 and distributed checkpoints over gradwire, and their failures."""
+
+import os
+import signal
+import sys
+import time
+
+import gradwire as gw
+import pytest
+import torch
+import torch.distributed as dist
+import torch_jobs
+from ranks import raised
+from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
+from torch_jobs import joined
+
+
+@pytest.mark.parametrize(("transport", "size"), [("shm", 3), ("tcp", 2)])
+def test_the_weights_are_gloos(processes, tmp_path, transport, size):
+    command = [sys.executable, torch_jobs.__file__, tmp_path]
+    for rank in processes.run_ranks(command, size, {"GRADWIRE_TRANSPORT": transport}):
+        assert rank.returncode == 0, rank
+        assert rank.stdout.startswith(transport)
+        assert "the weights are Gloo's" in rank.stdout
+
+
+def loss_under_ddp(hook=None, group=None):
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(3, 2), process_group=group)
+    if hook:
+        model.register_comm_hook(group, hook)
+    return model, model(torch.ones(3)).sum()
+
+
+def maximum_hook(group, bucket):
+    work = dist.all_reduce(bucket.buffer(), dist.ReduceOp.MAX, group, async_op=True)
+    return work.get_future().then(lambda future: future.value()[0])
+
+
+def test_backward_raises_if_ranks_differ_in_dtype_or_op(ranks, tmp_path):
+    def work():
+        errors = []
+        with joined("gradwire", tmp_path) as rank:
+            for hook in default_hooks.fp16_compress_hook, maximum_hook:
+                _model, loss = loss_under_ddp(hook if rank == 1 else None, dist.new_group())
+                errors.append(raised(loss.backward))
+        return errors
+
+    for dtypes, ops in ranks.run(work):
+        assert type(dtypes) is type(ops) is gw.Mismatch
+        assert "sum of 8 float16" in str(dtypes)
+        assert "max of 8 float32" in str(ops)
+
+
+def test_backward_names_a_killed_rank_on_all_others(ranks, tmp_path):
+    def work():
+        with joined("gradwire", tmp_path) as rank:
+            _model, loss = loss_under_ddp()
+            dist.barrier()
+            if rank == 1:
+                time.sleep(0.5)
+                os.kill(os.getpid(), signal.SIGKILL)
+            return raised(loss.backward)
+
+    first, _, last = ranks.start(work, 3)
+    for error in first.result(), last.result():
+        assert (type(error), error.rank) == (gw.PeerLost, 1)
+        assert "lost rank 1" in str(error)
+
+
+def test_ctrl_c_ends_backward_and_the_interpreter_exits_with_a_future_pending(ranks, tmp_path):
+    def work():
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        context = joined("gradwire", tmp_path)
+        rank, other = context.__enter__(), dist.new_group()
+        _model, loss = loss_under_ddp()
+        if rank == 1:
+            time.sleep(1000)
+        dist.all_reduce(torch.ones(3), group=other, async_op=True).get_future()
+        signal.setitimer(signal.ITIMER_REAL, 0.5)
+        return type(raised(loss.backward))
+
+    assert ranks.start(work)[0].result() is KeyboardInterrupt

@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 
 from comparing import (
+    ALLREDUCE_SIZES,
     PEERS,
     ROOT,
     add_bin,
@@ -26,12 +27,12 @@ from comparing import (
     positive,
     processor,
     require,
+    show_microseconds,
     size_name,
     table_of_columns,
     take_turns,
 )
 
-SIZES = [8, 4 << 10, 64 << 10, 1 << 20, 16 << 20, 128 << 20]
 CHART = ROOT / "docs/allreduce.svg"
 LIMIT_SECONDS = 1800
 
@@ -127,7 +128,7 @@ class Contenders:
     def _gloo(self) -> Times:
         """Never bound: a call passes through several threads, which on one core wait for one another."""
         with tempfile.TemporaryDirectory() as folder:
-            peer = [sys.executable, PEERS / "gloo_allreduce.py", "--store", Path(folder, "store")]
+            peer = [sys.executable, PEERS / "torch_allreduce.py", "--store", Path(folder, "store")]
             return self._peer([*self._launcher(), *peer], GLOO_SOCKET_IFNAME="lo")
 
     def _peer(self, command: list[object], **variables: str) -> Times:
@@ -136,13 +137,9 @@ class Contenders:
         return [float(times[str(size)]) for size in self._args.sizes]
 
 
-def show(microseconds: float) -> str:
-    return f"{microseconds:,.{3 if microseconds < 10 else 1 if microseconds < 1000 else 0}f}"
-
-
 def tables(sizes: list[int], medians: dict[str, Times]) -> str:
     labels = [size_name(size) for size in sizes]
-    times = {TITLES[name]: dict(zip(labels, map(show, medians[name]), strict=True)) for name in medians}
+    times = {TITLES[name]: dict(zip(labels, map(show_microseconds, medians[name]), strict=True)) for name in medians}
     text = f"Microseconds:\n\n{table_of_columns(times)}"
     leads = {}
     for (ours, theirs), title in MATCHES.items():
@@ -157,7 +154,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add_bin(parser)
     parser.add_argument("--ranks", type=positive, default=2, help="default: %(default)s")
-    parser.add_argument("--sizes", type=float_bytes, nargs="+", default=SIZES, help="bytes, such as 8 4K 1M")
+    parser.add_argument("--sizes", type=float_bytes, nargs="+", default=ALLREDUCE_SIZES, help="bytes, such as 8 4K 1M")
     parser.add_argument("--rounds", type=positive, default=7, help="default: %(default)s")
     parser.add_argument("--contenders", nargs="+", choices=TITLES, default=list(TITLES))
     parser.add_argument(
@@ -176,7 +173,7 @@ def parse_arguments() -> argparse.Namespace:
     args.sizes = sorted(set(args.sizes))
     args.contenders = [name for name in TITLES if name in args.contenders]
     args.bind = args.bind or ("core" if args.ranks <= len(cores_in_order()) else "none")
-    is_usual = (args.ranks, args.sizes, args.contenders, args.bind) == (2, SIZES, list(TITLES), "core")
+    is_usual = (args.ranks, args.sizes, args.contenders, args.bind) == (2, ALLREDUCE_SIZES, list(TITLES), "core")
     if is_usual and args.rounds >= parser.get_default("rounds"):
         args.chart = args.chart or CHART
     if args.chart and args.chart.suffix not in (".svg", ".png"):
@@ -197,7 +194,7 @@ def main() -> None:
         rounds = take_turns(
             {name: partial(contenders.measure, name) for name in args.contenders},
             args.rounds,
-            lambda name, times: f"{name:10}" + "".join(f"{show(time):>10}" for time in times),
+            lambda name, times: f"{name:10}" + "".join(f"{show_microseconds(time):>10}" for time in times),
         )
     medians = {
         name: [statistics.median(of_size) for of_size in zip(*times, strict=True)]

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 ROOT = Path(__file__).resolve().parents[1]
 PEERS = ROOT / "benchmarks/peers"
+ALLREDUCE_SIZES = [8, 4 << 10, 64 << 10, 1 << 20, 16 << 20, 128 << 20]
 UNITS = {"G": 1 << 30, "M": 1 << 20, "K": 1 << 10}
 
 Name = TypeVar("Name")
@@ -100,6 +101,10 @@ def take_turns(
 def spread(values: Sequence[float], digits: int) -> str:
     """The median, and the range."""
     return f"{statistics.median(values):,.{digits}f} ({min(values):,.{digits}f} to {max(values):,.{digits}f})"
+
+
+def show_microseconds(time: float) -> str:
+    return f"{time:,.{3 if time < 10 else 1 if time < 1000 else 0}f}"
 
 
 def size_name(size: int) -> str:

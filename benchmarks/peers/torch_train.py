@@ -14,6 +14,7 @@ import resource
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -103,7 +104,12 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=4)
     parser.add_argument("--compile", action="store_true")
     parser.add_argument("--bf16", action="store_true")
+    parser.add_argument("--backend", help="default: gloo, or nccl on a GPU")
+    parser.add_argument("--store", help="meet through this new file, not at a port of all interfaces")
     args = parser.parse_args()
+
+    if args.backend == "gradwire":
+        import gradwire.torch  # noqa: F401 (it registers the backend)
 
     torch.set_num_threads(args.threads)
     torch.set_flush_denormal(True)
@@ -120,7 +126,12 @@ def main() -> None:
     else:
         optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9, fused=True)
     if world > 1:
-        dist.init_process_group("gloo" if args.device == "cpu" else "nccl")
+        dist.init_process_group(
+            args.backend or ("gloo" if args.device == "cpu" else "nccl"),
+            Path(args.store).resolve().as_uri() if args.store else "env://",
+            rank=int(os.environ["RANK"]),
+            world_size=world,
+        )
         model = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
     if args.compile:
         model = torch.compile(model)

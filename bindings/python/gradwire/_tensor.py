@@ -374,8 +374,10 @@ def handle_of(data: Any, *, keep_float64: bool = False) -> TensorHandle:  # noqa
 
 
 def host_array(data: Any) -> NDArray[Any]:  # noqa: ANN401
+    if type(data).__name__ == "MaskedArray":
+        raise InvalidArgument("the array's mask would be ignored. Pass a.data or a.filled()")
     has_only_dlpack = not hasattr(data, "__array__") and hasattr(data, "__dlpack__")
-    return np.from_dlpack(data) if has_only_dlpack else np.asanyarray(data)
+    return np.from_dlpack(data) if has_only_dlpack else np.asarray(data)
 
 
 def operand_of(value: TensorLike) -> TensorHandle | float:

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """The slowest rank's median time of an in-place float32 sum by torch: `bytes microseconds` a line.
 
-torchrun --standalone --nproc-per-node 2 gloo_allreduce.py 8 4096 1048576
+torchrun --standalone --nproc-per-node 2 torch_allreduce.py 8 4096 1048576
 """
 
 import argparse
@@ -18,6 +18,9 @@ parser.add_argument("sizes", type=int, nargs="+", metavar="BYTES")
 parser.add_argument("--backend", default="gloo")
 parser.add_argument("--store", type=Path, help="meet through this new file, not at a port of all interfaces")
 args = parser.parse_args()
+
+if args.backend == "gradwire":
+    import gradwire.torch  # noqa: F401 (it registers the backend)
 
 torch.set_num_threads(1)
 dist.init_process_group(

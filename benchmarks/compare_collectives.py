@@ -139,7 +139,10 @@ class Contenders:
 
 def tables(sizes: list[int], medians: dict[str, Times]) -> str:
     labels = [size_name(size) for size in sizes]
-    times = {TITLES[name]: dict(zip(labels, map(show_microseconds, medians[name]), strict=True)) for name in medians}
+    times = {
+        TITLES[name]: dict(zip(labels, map(show_microseconds, medians[name]), strict=True))
+        for name in medians
+    }
     text = f"Microseconds:\n\n{table_of_columns(times)}"
     leads = {}
     for (ours, theirs), title in MATCHES.items():
@@ -154,7 +157,9 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add_bin(parser)
     parser.add_argument("--ranks", type=positive, default=2, help="default: %(default)s")
-    parser.add_argument("--sizes", type=float_bytes, nargs="+", default=ALLREDUCE_SIZES, help="bytes, such as 8 4K 1M")
+    parser.add_argument(
+        "--sizes", type=float_bytes, nargs="+", default=ALLREDUCE_SIZES, help="bytes, such as 8 4K 1M"
+    )
     parser.add_argument("--rounds", type=positive, default=7, help="default: %(default)s")
     parser.add_argument("--contenders", nargs="+", choices=TITLES, default=list(TITLES))
     parser.add_argument(
@@ -173,7 +178,12 @@ def parse_arguments() -> argparse.Namespace:
     args.sizes = sorted(set(args.sizes))
     args.contenders = [name for name in TITLES if name in args.contenders]
     args.bind = args.bind or ("core" if args.ranks <= len(cores_in_order()) else "none")
-    is_usual = (args.ranks, args.sizes, args.contenders, args.bind) == (2, ALLREDUCE_SIZES, list(TITLES), "core")
+    is_usual = (args.ranks, args.sizes, args.contenders, args.bind) == (
+        2,
+        ALLREDUCE_SIZES,
+        list(TITLES),
+        "core",
+    )
     if is_usual and args.rounds >= parser.get_default("rounds"):
         args.chart = args.chart or CHART
     if args.chart and args.chart.suffix not in (".svg", ".png"):

@@ -52,7 +52,9 @@ def lines_of_torch(args: argparse.Namespace, script: str, backend: str, *flags: 
 
 def compare_allreduce(args: argparse.Namespace) -> str:
     def measure(backend: str) -> list[float]:
-        times = dict(line.split() for line in lines_of_torch(args, "torch_allreduce.py", backend, *args.sizes))
+        times = dict(
+            line.split() for line in lines_of_torch(args, "torch_allreduce.py", backend, *args.sizes)
+        )
         return [float(times[str(size)]) for size in args.sizes]
 
     rounds = take_turns(
@@ -101,7 +103,9 @@ def compare_trainer(args: argparse.Namespace) -> str:
     flags = ["--threads", 1, "--seconds", args.seconds, "--model"]
     jobs = {
         "C++": partial(lines_of_job, args, args.bin / "gradwire-bench", "train", "--json", *flags),
-        "Python": partial(lines_of_job, args, sys.executable, ROOT / "benchmarks/train_from_python.py", *flags),
+        "Python": partial(
+            lines_of_job, args, sys.executable, ROOT / "benchmarks/train_from_python.py", *flags
+        ),
     }
     return "The Trainer:\n\n" + compare_steps(args, jobs, "Python's share of the speed", "{:.0%}")
 
@@ -114,7 +118,9 @@ def main() -> None:
     add_bin(parser)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--ranks", type=positive, default=2, help="default: %(default)s")
-    parser.add_argument("--sizes", type=float_bytes, nargs="+", default=ALLREDUCE_SIZES, help="such as 8 4K 1M")
+    parser.add_argument(
+        "--sizes", type=float_bytes, nargs="+", default=ALLREDUCE_SIZES, help="such as 8 4K 1M"
+    )
     parser.add_argument("--models", nargs="+", choices=["mlp", "cnn"], default=["mlp", "cnn"])
     parser.add_argument("--rounds", type=positive, default=5, help="default: %(default)s")
     parser.add_argument("--seconds", type=float, default=2, help="of each training run; default: %(default)s")
@@ -125,7 +131,9 @@ def main() -> None:
     exit_on_signals()
 
     tables = [PARTS[part](args) for part in args.parts]
-    print(f"\n{args.ranks} ranks of one thread; {processor()}; PyTorch {importlib.metadata.version('torch')}.")
+    print(
+        f"\n{args.ranks} ranks of one thread; {processor()}; PyTorch {importlib.metadata.version('torch')}."
+    )
     print(f"Medians of {args.rounds} rounds.", *tables, sep="\n\n")
 
 

@@ -6,9 +6,8 @@ import json
 import statistics
 import time
 
-import numpy as np
-
 import gradwire as gw
+import numpy as np
 
 RANK_BATCH = 64
 DISTINCT_BATCHES = 16

@@ -1,8 +1,7 @@
 """The mean of all workers' arrays: gradwire run -n 3 -- python allreduce.py"""
 
-import numpy as np
-
 import gradwire as gw
+import numpy as np
 
 with gw.init() as world:
     values = np.full(4, world.rank, np.float32)

@@ -1,10 +1,9 @@
 """LightGBM on the rows of all workers: gradwire run -n 2 -- python boosted_trees.py"""
 
-import lightgbm
-import numpy as np
-
 import gradwire as gw
 import gradwire.lightgbm
+import lightgbm
+import numpy as np
 
 with gw.init() as world:
     # Each worker has rows of its own.

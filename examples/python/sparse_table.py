@@ -2,9 +2,8 @@
 
 import sys
 
-import numpy as np
-
 import gradwire as gw
+import numpy as np
 
 world = gw.init()
 if world.role == "server":

@@ -1,9 +1,8 @@
 """PyTorch's DDP over gradwire: torchrun --nproc-per-node 2 torch_ddp.py, or gradwire run -n 2 -- python torch_ddp.py"""
 
+import gradwire.torch  # noqa: F401 (it registers the backend)
 import torch
 import torch.distributed as dist
-
-import gradwire.torch  # noqa: F401 (it registers the backend)
 
 dist.init_process_group("gradwire")
 torch.manual_seed(dist.get_rank())

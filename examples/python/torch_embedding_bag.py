@@ -2,11 +2,10 @@
 
 import sys
 
-import torch
-import torch.distributed as dist
-
 import gradwire as gw
 import gradwire.torch
+import torch
+import torch.distributed as dist
 
 world = gw.init()
 if world.role == "server":

@@ -1,9 +1,8 @@
 """A model, a loss, a dataset and a callback in Python: gradwire run -n 2 -- python train.py"""
 
+import gradwire as gw
 import numpy as np
 from numpy.typing import NDArray
-
-import gradwire as gw
 
 data = gw.open_dataset("/usr/share/datasets/fashion-mnist")
 
@@ -30,12 +29,16 @@ class Mirrored:
 
 def loss(batch: gw.Batch) -> gw.Loss:
     logits = model(batch["x"])
-    return gw.Loss(gw.cross_entropy(logits, batch["y"]), metrics={"accuracy": gw.accuracy(logits, batch["y"])})
+    return gw.Loss(
+        gw.cross_entropy(logits, batch["y"]), metrics={"accuracy": gw.accuracy(logits, batch["y"])}
+    )
 
 
 def report(epoch: gw.EpochResult) -> None:
     if world.rank == 0 and epoch.test:
-        print(f"epoch {epoch.epoch}: loss {epoch.train.loss:.3f}, test accuracy {epoch.test.metrics['accuracy']:.3f}")
+        print(
+            f"epoch {epoch.epoch}: loss {epoch.train.loss:.3f}, test accuracy {epoch.test.metrics['accuracy']:.3f}"
+        )
 
 
 model = Net()

@@ -13,7 +13,9 @@ BUILD = Path(os.environ.get("GW_TEST_BUILD", ROOT / "build")).resolve()
 PACKAGES = str(BUILD / "python")
 
 sys.path.insert(0, PACKAGES)
-os.environ["PYTHONPATH"] = os.pathsep.join([PACKAGES, str(HERE), str(HERE.parent / "process"), str(ROOT / "benchmarks/peers")])
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    [PACKAGES, str(HERE), str(HERE.parent / "process"), str(ROOT / "benchmarks/peers")]
+)
 
 
 def reason_to_skip():

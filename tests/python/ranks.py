@@ -51,4 +51,6 @@ if __name__ == "__main__":
 
         sys.exit(gradwire.serve(gradwire.init()))
     folder = Path(sys.argv[1])
-    (folder / os.environ["RANK"]).write_bytes(cloudpickle.dumps(pickle.loads((folder / "task").read_bytes())()))
+    (folder / os.environ["RANK"]).write_bytes(
+        cloudpickle.dumps(pickle.loads((folder / "task").read_bytes())())
+    )

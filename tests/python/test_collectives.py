@@ -11,7 +11,18 @@ import pytest
 from numpy.testing import assert_array_equal
 from ranks import raised
 
-DTYPES = ["int8", "uint8", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64", ml_dtypes.bfloat16]
+DTYPES = [
+    "int8",
+    "uint8",
+    "int32",
+    "uint32",
+    "int64",
+    "uint64",
+    "float16",
+    "float32",
+    "float64",
+    ml_dtypes.bfloat16,
+]
 OPS = {"sum": np.sum, "product": np.prod, "min": np.min, "max": np.max, "average": np.mean}
 
 

@@ -7,7 +7,12 @@ from pathlib import Path
 import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples/python"
-LEAST_ACCURACY = {"train.py": 0.8, "boosted_trees.py": 0.85, "sparse_table.py": 0.9, "torch_embedding_bag.py": 0.95}
+LEAST_ACCURACY = {
+    "train.py": 0.8,
+    "boosted_trees.py": 0.85,
+    "sparse_table.py": 0.9,
+    "torch_embedding_bag.py": 0.95,
+}
 OUTPUT = {
     "allreduce.py": "mean [1.0, 1.0, 1.0, 1.0] over shm",
     "spawn.py": "slope 3.0, offset -1.0",

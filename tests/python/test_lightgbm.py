@@ -42,7 +42,10 @@ def test_the_trees_are_those_of_lightgbms_sockets(ranks, size, names):
             params = REPEATABLE | {"tree_learner": "data", "num_leaves": 8, "num_iterations": 5} | params
             ours = train(world, params, make_dataset(world.rank))
             world.broadcast(ports := np.array(free_ports(size)))
-            sockets = {"machines": [f"127.0.0.1:{port}" for port in ports], "local_listen_port": ports[world.rank]}
+            sockets = {
+                "machines": [f"127.0.0.1:{port}" for port in ports],
+                "local_listen_port": ports[world.rank],
+            }
             theirs = lightgbm.train(params | sockets | {"pre_partition": True}, make_dataset(world.rank))
             theirs.free_network()
             models[name] = trees(ours), trees(theirs), trees(lightgbm.train(params, make_dataset(world.rank)))
@@ -60,13 +63,17 @@ def test_all_stop_early_in_one_round_by_the_metric_of_all_rows(ranks):
         params = REPEATABLE | {"objective": "binary", "learning_rate": 0.5}
         # Only one rank even has the callback.
         stop = [lightgbm.early_stopping(3)] * world.rank
-        return train(world, params, classes(world.rank), 500, valid_sets=[classes(world.rank, 200)], callbacks=stop)
+        return train(
+            world, params, classes(world.rank), 500, valid_sets=[classes(world.rank, 200)], callbacks=stop
+        )
 
     first, second = ranks.run(work)
     assert trees(first) == trees(second)
     assert 1 < first.best_iteration == second.best_iteration < 100
     held_out = [classes(rank, 200) for rank in range(2)]
-    x, y, weights = (np.concatenate([getattr(each, part) for each in held_out]) for part in ("data", "label", "weight"))
+    x, y, weights = (
+        np.concatenate([getattr(each, part) for each in held_out]) for part in ("data", "label", "weight")
+    )
     expected = log_loss(y, first.predict(x), sample_weight=weights)
     assert first.best_score["valid_0"]["binary_logloss"] == pytest.approx(expected, rel=1e-6)
 
@@ -93,7 +100,13 @@ def test_traps_raise_on_all_ranks_and_leave_the_job_usable(ranks):
             assert train(world, REPEATABLE, lightgbm.Dataset(x, y + 100 * rank), 2).num_trees() == 2
         return [f"{type(error).__name__}: {error}" for error in errors] + [str(caught[-1].message)]
 
-    expected = ["model of its own", "num_leaves is 7", "columns is 12", "already constructed", "lost my notes"]
+    expected = [
+        "model of its own",
+        "num_leaves is 7",
+        "columns is 12",
+        "already constructed",
+        "lost my notes",
+    ]
     for messages in ranks.run(work):
         for message, words in zip(messages, [*expected, "no rows", "sorted by label"], strict=True):
             assert words in message

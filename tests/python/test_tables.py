@@ -69,7 +69,9 @@ def test_a_bad_request_fails_alone(alone):
 
 
 def test_ftrl_and_admission_reach_the_table(alone):
-    options = gw.SparseOptions(width=1, optimizer=gw.FTRL(lr=0.5, beta=2, l1=1, l2=3), initial_range=0, admit_at=2)
+    options = gw.SparseOptions(
+        width=1, optimizer=gw.FTRL(lr=0.5, beta=2, l1=1, l2=3), initial_range=0, admit_at=2
+    )
     table = gw.ParameterClient(alone).sparse("items", options)
     table.push([1, 2], np.float32([4, 4]))
     table.push([1], np.float32([4]))
@@ -92,8 +94,14 @@ def test_ctrl_c_ends_a_server(ranks):
 
 RULES = {
     "sgd": (gw.SGD(0.1), lambda weights: torch.optim.SGD(weights, 0.1)),
-    "adagrad": (gw.Adagrad(0.1, 0.5, 1e-3), lambda weights: torch.optim.Adagrad(weights, 0.1, 0, 0, 0.5, 1e-3)),
-    "adam": (gw.Adam(0.1, 0.8, 0.9, 1e-3), lambda weights: torch.optim.SparseAdam(weights, 0.1, (0.8, 0.9), 1e-3)),
+    "adagrad": (
+        gw.Adagrad(0.1, 0.5, 1e-3),
+        lambda weights: torch.optim.Adagrad(weights, 0.1, 0, 0, 0.5, 1e-3),
+    ),
+    "adam": (
+        gw.Adam(0.1, 0.8, 0.9, 1e-3),
+        lambda weights: torch.optim.SparseAdam(weights, 0.1, (0.8, 0.9), 1e-3),
+    ),
 }
 KEYS = torch.randint(30, (4, 6, 3), generator=torch.Generator().manual_seed(0))
 
@@ -108,7 +116,10 @@ def twin_of(table, **options):
 def test_torchs_bag_trains_as_its_namesake(alone, rule, synchronous):
     table = gw.ParameterClient(alone).sparse("items", gw.SparseOptions(4, RULES[rule][0], initial_range=1))
     options = {"mode": "sum", "padding_idx": int(KEYS[0, 0, 0]), "include_last_offset": True}
-    ours, theirs = gradwire.torch.EmbeddingBag(table, synchronous=synchronous, **options), twin_of(table, **options)
+    ours, theirs = (
+        gradwire.torch.EmbeddingBag(table, synchronous=synchronous, **options),
+        twin_of(table, **options),
+    )
     optimizer = RULES[rule][1](theirs.parameters())
     for keys in KEYS:
         scales = [torch.linspace(-1, 2, 18, requires_grad=True) for _ in range(2)]

@@ -26,7 +26,11 @@ OPS = {
     "reductions": (SQUARE, lambda a: a.sum(0) * a.mean(1, keepdims=True) + a.sum() + a.mean(), None),
     "shapes": ([(2, 3, 4)], lambda a: a.transpose(0, 2).reshape(-1, 2, 2).flatten(1).clone(), None),
     "indexing": ([(3, 4, 5)], lambda a: a[1:, ..., -2][None, 0] + a[2, :, 1:2] + a[0][3:9, 0], None),
-    "extremes": (PAIR, lambda a, b: gw.maximum(a, b) * gw.minimum(a, b), lambda a, b: a.maximum(b) * a.minimum(b)),
+    "extremes": (
+        PAIR,
+        lambda a, b: gw.maximum(a, b) * gw.minimum(a, b),
+        lambda a, b: a.maximum(b) * a.minimum(b),
+    ),
     "where": (PAIR, lambda a, b: gw.where(a > 0, a, b), lambda a, b: torch.where(a > 0, a, b)),
     "exp": (SQUARE, lambda a: gw.log(1 + gw.exp(a)), F.softplus),
     "sqrt": (SQUARE, lambda a: gw.sqrt(gw.square(a) + 1), lambda a: (a * a + 1).sqrt()),
@@ -101,7 +105,14 @@ def test_memory_is_shared_both_ways():
 
 def test_what_cannot_be_borrowed_is_copied_rightly():
     values = np.arange(24).reshape(4, 6)
-    awkward = [values.T, values[::-1, ::2], values.astype(">f4"), values.astype("f2"), values.astype("i2"), values > 9]
+    awkward = [
+        values.T,
+        values[::-1, ::2],
+        values.astype(">f4"),
+        values.astype("f2"),
+        values.astype("i2"),
+        values > 9,
+    ]
     for each in [*awkward, values.tolist(), torch.tensor(values).T]:
         assert_array_equal(gw.Tensor(each), np.asarray(each))
     with pytest.raises(gw.InvalidArgument, match="not C-contiguous"):

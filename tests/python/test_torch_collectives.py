@@ -66,7 +66,10 @@ def check_moves(call, rank, lay_out, terms):
     assert_close(parts, expected)
     call(dist.all_to_all_single, whole := blank(torch.cat(expected)), own, [rank + 1] * 3, [1, 2, 3])
     assert_close(whole, torch.cat(expected))
-    ring = [dist.P2POp(dist.isend, own, (rank + 1) % 3, tag=5), dist.P2POp(dist.irecv, part, (rank - 1) % 3, tag=5)]
+    ring = [
+        dist.P2POp(dist.isend, own, (rank + 1) % 3, tag=5),
+        dist.P2POp(dist.irecv, part, (rank - 1) % 3, tag=5),
+    ]
     for work in dist.batch_isend_irecv(ring):
         work.wait()
     assert_close(part, terms[rank - 1])
@@ -102,7 +105,9 @@ def test_every_call_in_every_way(ranks, tmp_path, device):
                 [dist.send_object_list, dist.recv_object_list][rank](letters := [rank, "x"], 1 - rank)
                 assert letters == [0, "x"]
             assert_close(functional.all_reduce(TERMS[rank], "sum", dist.group.WORLD) + 0, TERMS.sum(0))
-            assert_close(functional.all_gather_single(TERMS[rank], 0, dist.group.WORLD) + 0, TERMS.flatten(0, 1))
+            assert_close(
+                functional.all_gather_single(TERMS[rank], 0, dist.group.WORLD) + 0, TERMS.flatten(0, 1)
+            )
 
             outer, alone = dist.new_group([0, 2]), dist.new_group([1])
             dist.all_reduce(total := torch.tensor(10 + rank), group=alone if rank == 1 else outer)
@@ -123,7 +128,9 @@ def test_differences_and_misuse_raise(ranks, tmp_path):
 
     differences = {
         "4 int32": lambda rank, group: dist.all_reduce(ones([torch.float32, torch.int32][rank]), group=group),
-        "max of": lambda rank, group: dist.all_reduce(ones(), [dist.ReduceOp.SUM, dist.ReduceOp.MAX][rank], group),
+        "max of": lambda rank, group: dist.all_reduce(
+            ones(), [dist.ReduceOp.SUM, dist.ReduceOp.MAX][rank], group
+        ),
         "such as bool": lambda rank, group: dist.broadcast(ones([torch.uint8, torch.bool][rank]), 0, group),
         "float8_e5m2": lambda rank, group: dist.all_to_all_single(
             *(ones([torch.bool, torch.float8_e5m2][rank]) for _ in range(2)), group=group

@@ -25,10 +25,14 @@ class Net(gw.Module):
 
     def loss(self, batch):
         logits = self(batch["x"])
-        return gw.Loss(gw.cross_entropy(logits, batch["y"]), metrics={"accuracy": gw.accuracy(logits, batch["y"])})
+        return gw.Loss(
+            gw.cross_entropy(logits, batch["y"]), metrics={"accuracy": gw.accuracy(logits, batch["y"])}
+        )
 
     def weights(self):
-        return np.concatenate([each.detach().to("cpu").numpy().ravel() for each in self.parameters().values()])
+        return np.concatenate(
+            [each.detach().to("cpu").numpy().ravel() for each in self.parameters().values()]
+        )
 
 
 class Noisy:
@@ -44,19 +48,25 @@ class Noisy:
 def test_steps_are_pytorchs(alone):
     model = Net()
     twin = torch.nn.ModuleDict({"hidden": torch.nn.Linear(5, 8), "head": torch.nn.Linear(8, 3)})
-    twin.load_state_dict({name: torch.from_dlpack(each.detach()) for name, each in model.parameters().items()})
+    twin.load_state_dict(
+        {name: torch.from_dlpack(each.detach()) for name, each in model.parameters().items()}
+    )
     optimizer = torch.optim.AdamW(twin.parameters(), lr=0.05, betas=(0.8, 0.9), weight_decay=0.1)
     trainer = gw.Trainer(alone, model, model.loss, gw.AdamW(0.05, 0.8, 0.9, weight_decay=0.1), clip_norm=0.2)
     for step in range(1, 6):
         optimizer.zero_grad()
-        loss = torch.nn.functional.cross_entropy(twin.head(twin.hidden(torch.tensor(X)).tanh()), torch.tensor(Y))
+        loss = torch.nn.functional.cross_entropy(
+            twin.head(twin.hidden(torch.tensor(X)).tanh()), torch.tensor(Y)
+        )
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(twin.parameters(), 0.2)
         optimizer.step()
         result = trainer.step((X, Y))
         assert (result.step, result.samples) == (step, 50)
         assert (result.loss, result.gradient_norm) == pytest.approx((loss.item(), norm.item()), rel=1e-4)
-    assert_allclose(model.weights(), torch.nn.utils.parameters_to_vector(twin.parameters()).detach(), atol=1e-5)
+    assert_allclose(
+        model.weights(), torch.nn.utils.parameters_to_vector(twin.parameters()).detach(), atol=1e-5
+    )
 
 
 def fit_noisy(world, **options):
@@ -128,20 +138,26 @@ def test_a_rank_without_data_passes_none(ranks):
     def work():
         world, model = gw.init(), Net()
         trainer = gw.Trainer(world, model, model.loss, gw.SGD())
-        return [trainer.step(batch if world.rank == 0 else None).samples for batch in ({"x": X, "y": Y}, None)]
+        return [
+            trainer.step(batch if world.rank == 0 else None).samples for batch in ({"x": X, "y": Y}, None)
+        ]
 
     assert ranks.run(work) == [[50, 0]] * 2
 
 
 def test_a_bag_trains_on_a_click_log(ranks, tmp_path):
-    (tmp_path / "train.libsvm").write_text("".join(f"{row % 2} {1 + row % 10}:1 99:1\n" for row in range(400)))
+    (tmp_path / "train.libsvm").write_text(
+        "".join(f"{row % 2} {1 + row % 10}:1 99:1\n" for row in range(400))
+    )
 
     def work():
         bag = gw.EmbeddingBag(gw.SparseOptions(width=1, optimizer=gw.Adagrad(0.5)))
 
         def loss(batch):
             logits = bag(batch["keys"], batch["values"])[:, 0]
-            return gw.Loss(gw.binary_cross_entropy_with_logits(logits, batch["y"]), predictions=(logits, batch["y"]))
+            return gw.Loss(
+                gw.binary_cross_entropy_with_logits(logits, batch["y"]), predictions=(logits, batch["y"])
+            )
 
         log = gw.open_click_log(tmp_path / "train.libsvm")
         trainer = gw.Trainer(gw.init(), bag, loss, gw.SGD())
@@ -176,7 +192,9 @@ def test_a_callback_may_evaluate_but_not_train(alone):
     trainer = gw.Trainer(alone, model, model.loss, gw.SGD())
 
     def on_step(step):
-        errors.extend([trainer.evaluate(Noisy()).samples, raised(trainer.step, (X, Y)), raised(trainer.close)])
+        errors.extend(
+            [trainer.evaluate(Noisy()).samples, raised(trainer.step, (X, Y)), raised(trainer.close)]
+        )
 
     trainer.fit(Noisy(), steps=1, on_step=on_step)
     assert [errors[0], *map(type, errors[1:])] == [50, gw.InvalidArgument, gw.InvalidArgument]

@@ -30,7 +30,9 @@ class Model(nn.Module):
     def __init__(self, sparse=False):
         super().__init__()
         self.words = nn.Embedding(20, 7, sparse=sparse)
-        self.body = nn.Sequential(nn.Linear(7, 301), nn.Tanh(), nn.Linear(301, 301), nn.Tanh(), nn.Linear(301, 3))
+        self.body = nn.Sequential(
+            nn.Linear(7, 301), nn.Tanh(), nn.Linear(301, 301), nn.Tanh(), nn.Linear(301, 3)
+        )
         self.sometimes = nn.Linear(3, 3)
         self.register_buffer("flags", torch.rand(5) > 0.5)
 
@@ -52,7 +54,9 @@ def ddp_weights():
     torch.manual_seed(dist.get_rank())  # DDP gives all the weights of rank 0
     model = Model(sparse=True)
     wrapped = nn.parallel.DistributedDataParallel(model, bucket_cap_mb=0.005, find_unused_parameters=True)
-    train(wrapped, torch.optim.SGD(model.parameters(), 0.1), range(4), lambda step: step % 2 == dist.get_rank())
+    train(
+        wrapped, torch.optim.SGD(model.parameters(), 0.1), range(4), lambda step: step % 2 == dist.get_rank()
+    )
     return model.state_dict()
 
 

@@ -50,19 +50,39 @@ class DenseTable:
         """Starts `pull`, which carries on in the background."""
         return self._start(_Request("pull", stream, values=weights))
 
-    def push(self, gradients: Array, *, lr: float | None = None, scale: float = 1, stream: Stream | None = None) -> None:
+    def push(
+        self, gradients: Array, *, lr: float | None = None, scale: float = 1, stream: Stream | None = None
+    ) -> None:
         """Applies the optimizer to `gradients` times `scale`, without regard to other workers."""
         self._run(_Request("push", stream, gradients, lr=lr, scale=scale))
 
-    def push_async(self, gradients: Array, *, lr: float | None = None, scale: float = 1, stream: Stream | None = None) -> Work:
+    def push_async(
+        self, gradients: Array, *, lr: float | None = None, scale: float = 1, stream: Stream | None = None
+    ) -> Work:
         """Starts `push`, which carries on in the background."""
         return self._start(_Request("push", stream, gradients, lr=lr, scale=scale))
 
-    def push_pull(self, gradients: Array, weights: Array, *, lr: float | None = None, scale: float = 1, stream: Stream | None = None) -> None:
+    def push_pull(
+        self,
+        gradients: Array,
+        weights: Array,
+        *,
+        lr: float | None = None,
+        scale: float = 1,
+        stream: Stream | None = None,
+    ) -> None:
         """Both, pipelined. It may work in place."""
         self._run(_Request("push_pull", stream, gradients, weights, lr, scale))
 
-    def push_pull_async(self, gradients: Array, weights: Array, *, lr: float | None = None, scale: float = 1, stream: Stream | None = None) -> Work:
+    def push_pull_async(
+        self,
+        gradients: Array,
+        weights: Array,
+        *,
+        lr: float | None = None,
+        scale: float = 1,
+        stream: Stream | None = None,
+    ) -> Work:
         """Starts `push_pull`, which carries on in the background."""
         return self._start(_Request("push_pull", stream, gradients, weights, lr, scale))
 
@@ -114,19 +134,53 @@ class SparseTable:
         """Starts `pull`, which carries on in the background."""
         return self._start(keys, _Request("pull", stream, values=rows))
 
-    def push(self, keys: Keys, gradients: Array, *, lr: float | None = None, scale: float = 1, stream: Stream | None = None) -> None:
+    def push(
+        self,
+        keys: Keys,
+        gradients: Array,
+        *,
+        lr: float | None = None,
+        scale: float = 1,
+        stream: Stream | None = None,
+    ) -> None:
         """Applies the optimizer to `gradients` times `scale`, without regard to other workers."""
         self._run(keys, _Request("push", stream, gradients, lr=lr, scale=scale))
 
-    def push_async(self, keys: Keys, gradients: Array, *, lr: float | None = None, scale: float = 1, stream: Stream | None = None) -> Work:
+    def push_async(
+        self,
+        keys: Keys,
+        gradients: Array,
+        *,
+        lr: float | None = None,
+        scale: float = 1,
+        stream: Stream | None = None,
+    ) -> Work:
         """Starts `push`, which carries on in the background."""
         return self._start(keys, _Request("push", stream, gradients, lr=lr, scale=scale))
 
-    def push_pull(self, keys: Keys, gradients: Array, rows: Array, *, lr: float | None = None, scale: float = 1, stream: Stream | None = None) -> None:
+    def push_pull(
+        self,
+        keys: Keys,
+        gradients: Array,
+        rows: Array,
+        *,
+        lr: float | None = None,
+        scale: float = 1,
+        stream: Stream | None = None,
+    ) -> None:
         """Both, pipelined. It may work in place."""
         self._run(keys, _Request("push_pull", stream, gradients, rows, lr, scale))
 
-    def push_pull_async(self, keys: Keys, gradients: Array, rows: Array, *, lr: float | None = None, scale: float = 1, stream: Stream | None = None) -> Work:
+    def push_pull_async(
+        self,
+        keys: Keys,
+        gradients: Array,
+        rows: Array,
+        *,
+        lr: float | None = None,
+        scale: float = 1,
+        stream: Stream | None = None,
+    ) -> Work:
         """Starts `push_pull`, which carries on in the background."""
         return self._start(keys, _Request("push_pull", stream, gradients, rows, lr, scale))
 
@@ -173,7 +227,9 @@ class ParameterClient:
         self._handle = _native.make_client(world)
         self._workers = world.size
 
-    def dense(self, name: str, weights: Array, optimizer: SGD | AdamW, *, stream: Stream | None = None) -> DenseTable:
+    def dense(
+        self, name: str, weights: Array, optimizer: SGD | AdamW, *, stream: Stream | None = None
+    ) -> DenseTable:
         """A table that starts as rank 0's `weights`. The name appears in messages."""
         return DenseTable(self._handle.dense(name, weights, optimizer, stream))
 

@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager
 from gradwire import _native
 
 
-
 @contextmanager
 def no_grad() -> Iterator[None]:
     """Inside this `with` block or decorated function, ops record no history."""

@@ -11,7 +11,6 @@ from gradwire._module import Path
 from gradwire._native import DatasetHandle, StreamHandle, TensorHandle
 from gradwire._tensor import Tensor, TensorLike, handle_of
 
-
 Batch: TypeAlias = dict[str, Tensor]
 """What a loss gets: named tensors that hold the same samples along their first axis."""
 

@@ -10,7 +10,6 @@ from gradwire._ops import Size2d, layer_operands, pair
 from gradwire._tensor import Parameter, Tensor, TensorLike, apply, handle_of, uniform
 
 
-
 class Linear(Module):
     """`linear` with a weight [outputs, inputs] and a bias [outputs]."""
 

@@ -8,7 +8,6 @@ from gradwire._module import Module
 from gradwire._tensor import Parameter, Tensor, TensorLike, handle_of
 
 
-
 class _Classifier(Module):
     def __init__(self, name: str, shape: Sequence[int], classes: int) -> None:
         self._recipe = name, shape, classes

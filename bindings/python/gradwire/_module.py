@@ -10,7 +10,6 @@ from gradwire._native import ModuleHandle, TensorHandle
 from gradwire._tensor import Parameter
 from gradwire._types import Device
 
-
 Path: TypeAlias = str | PathLike[str]
 
 

@@ -9,7 +9,6 @@ from gradwire._errors import InvalidArgument
 from gradwire._native import TensorHandle
 from gradwire._tensor import Tensor, TensorLike, apply, handle_of, operand_of
 
-
 Size2d: TypeAlias = int | tuple[int, int]
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
 

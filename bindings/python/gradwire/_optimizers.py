@@ -60,7 +60,7 @@ class SparseOptions:
 
     width: int = 16
     """Floats in a row, from 1 to 4096."""
-    optimizer: SGD | Adagrad | Adam | FTRL = Adagrad()  # noqa: RUF009 (it is frozen)
+    optimizer: SGD | Adagrad | Adam | FTRL = Adagrad()
     """It touches only the rows that have a gradient, so SGD can have no momentum or weight decay."""
     initial_range: float = 0.01
     """A row starts uniformly within plus or minus this, as a function of `seed` and its key."""

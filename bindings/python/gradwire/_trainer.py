@@ -20,7 +20,6 @@ from gradwire._results import EpochResult, Evaluation, FitResult, StepResult, Tr
 from gradwire._tensor import Tensor, TensorLike, handle_of
 from gradwire._types import Device
 
-
 Data: TypeAlias = Dataset | Mapping[str, TensorLike] | StreamHandle
 
 _UNBOUNDED_STALENESS = 2**63 - 1

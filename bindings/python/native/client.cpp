@@ -32,7 +32,8 @@ void close_all() {
 }
 
 std::shared_ptr<PyClient> make_client(PyCommunicator& world) {
-  auto client = std::make_shared<PyClient>(world.call([](Communicator& own) { return ParameterClient(own); }));
+  auto client =
+      std::make_shared<PyClient>(world.call([](Communicator& own) { return ParameterClient(own); }));
   std::erase_if(living, std::mem_fn(&std::weak_ptr<PyClient>::expired));
   living.push_back(client);
   return client;
@@ -83,14 +84,17 @@ void bind_tables(py::module_& module) {
            [](Sparse& self, py::handle given, py::handle keys) {
              const ArrayView view(keys, Access::read, "keys");
              const Buffer& all = view.buffer();
-             if (all.dtype != DType::uint64 || !all.device.is_cpu()) refuse("keys must be uint64, on the CPU");
+             if (all.dtype != DType::uint64 || !all.device.is_cpu())
+               refuse("keys must be uint64, on the CPU");
              return request(self, given, std::span(static_cast<const std::uint64_t*>(all.data), all.count));
            })
       .def("commit", commit<SparseTable>)
       .def("steps", [](Sparse& self) { return self.call(std::mem_fn(&SparseTable::steps)); })
       .def("counts", [](Sparse& self) { return to_python(self.call(std::mem_fn(&SparseTable::counts))); })
-      .def("save", [](Sparse& self, Path folder) { self.call([&](SparseTable& table) { table.save(folder); }); })
-      .def("load", [](Sparse& self, Path folder) { self.call([&](SparseTable& table) { table.load(folder); }); });
+      .def("save",
+           [](Sparse& self, Path folder) { self.call([&](SparseTable& table) { table.save(folder); }); })
+      .def("load",
+           [](Sparse& self, Path folder) { self.call([&](SparseTable& table) { table.load(folder); }); });
 }
 
 Dense make_dense(const std::shared_ptr<PyClient>& client, const std::string& name, py::handle weights,
@@ -98,7 +102,9 @@ Dense make_dense(const std::shared_ptr<PyClient>& client, const std::string& nam
   const Stream stream = stream_from(given_stream, "dense");
   const ArrayView view(weights, Access::read, "dense", stream);
   const Optimizer optimizer = optimizer_from(rule, "dense");
-  return {client, client->call([&](ParameterClient& own) { return own.dense(name, view.buffer(), optimizer, stream); })};
+  return {client, client->call([&](ParameterClient& own) {
+            return own.dense(name, view.buffer(), optimizer, stream);
+          })};
 }
 
 Sparse make_sparse(const std::shared_ptr<PyClient>& client, const std::string& name, py::handle given) {

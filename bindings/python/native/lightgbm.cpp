@@ -46,8 +46,8 @@ int sum_as_lightgbm_does(int rank, int ranks, Bytes call_bytes, const Add& add) 
 
 /// From its making until `close`, it serves LightGBM on this thread. It needs a communicator to itself.
 ///
-/// LightGBM's callbacks return no status, so a failure is thrown through it. Its C interface catches that, and
-/// keeps only the text. So the exception itself waits here.
+/// LightGBM's callbacks return no status, so a failure is thrown through it. Its C interface catches that,
+/// and keeps only the text. So the exception itself waits here.
 class Network {
  public:
   explicit Network(PyCommunicator& world) : world_(world.get()) {
@@ -79,8 +79,9 @@ class Network {
       self.world_.alltoall(blocks, {Buffer(self.terms_.data(), total, DType::uint8), self.term_lengths_});
 
       const auto term = [&](int peer) { return self.terms_.data() + static_cast<std::size_t>(peer) * own; };
-      const int sum = sum_as_lightgbm_does(
-          rank, ranks, input_bytes, [&](int from, int to) { reducer(term(from), term(to), element_bytes, own); });
+      const int sum = sum_as_lightgbm_does(rank, ranks, input_bytes, [&](int from, int to) {
+        reducer(term(from), term(to), element_bytes, own);
+      });
       std::copy_n(term(sum), own, output);
     });
   }
@@ -110,7 +111,8 @@ class Network {
     std::size_t total = 0;
     for (std::size_t rank = 0; rank < lengths_.size(); total += lengths_[rank++]) {
       if (lengths[rank] < 0 || std::cmp_not_equal(starts[rank], total))
-        refuse("lightgbm.train: histograms or bins exceed LightGBM's 2 GiB. Lower max_bin or use fewer columns");
+        refuse(
+            "lightgbm.train: histograms or bins exceed LightGBM's 2 GiB. Lower max_bin or use fewer columns");
     }
     return {Buffer(data, total, DType::uint8), lengths_};
   }

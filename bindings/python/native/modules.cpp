@@ -58,7 +58,8 @@ void bind_bags(py::module_& module) {
   module.def("use_table", [=](Module& bag, PyTable<SparseTable>& table) {
     table.call([&](const SparseTable& own) { bag_of(bag).use(own); });
   });
-  module.def("counts_of_bag", [=](Module& bag) { return to_python(without_gil([&] { return bag_of(bag).counts(); })); });
+  module.def("counts_of_bag",
+             [=](Module& bag) { return to_python(without_gil([&] { return bag_of(bag).counts(); })); });
 }
 
 }  // namespace

@@ -30,21 +30,27 @@ SparseOptimizer sparse_optimizer_from(py::handle rule, std::string_view what) {
     return adagrad;
   }
   if (Adam adam; is_a(rule, "Adam")) {
-    Fields(rule, "Adam").read("lr", adam.lr).read("beta1", adam.beta1).read("beta2", adam.beta2).read("eps", adam.eps);
+    Fields(rule, "Adam")
+        .read("lr", adam.lr)
+        .read("beta1", adam.beta1)
+        .read("beta2", adam.beta2)
+        .read("eps", adam.eps);
     return adam;
   }
   if (FTRL ftrl; is_a(rule, "FTRL")) {
     Fields(rule, "FTRL").read("lr", ftrl.lr).read("beta", ftrl.beta).read("l1", ftrl.l1).read("l2", ftrl.l2);
     return ftrl;
   }
-  refuse("{}: a sparse table's optimizer must be gradwire's SGD, Adagrad, Adam or FTRL, not {}", what, type_of(rule));
+  refuse("{}: a sparse table's optimizer must be gradwire's SGD, Adagrad, Adam or FTRL, not {}", what,
+         type_of(rule));
 }
 
 }  // namespace
 
 Optimizer optimizer_from(py::handle rule, std::string_view what) {
   if (is_a(rule, "SGD")) return sgd_from(rule);
-  if (!is_a(rule, "AdamW")) refuse("{}: the optimizer must be gradwire's SGD or AdamW, not {}", what, type_of(rule));
+  if (!is_a(rule, "AdamW"))
+    refuse("{}: the optimizer must be gradwire's SGD or AdamW, not {}", what, type_of(rule));
   AdamW adamw;
   Fields(rule, "AdamW")
       .read("lr", adamw.lr)
@@ -56,7 +62,8 @@ Optimizer optimizer_from(py::handle rule, std::string_view what) {
 }
 
 SparseOptions sparse_options_from(py::handle given, std::string_view what) {
-  if (!is_a(given, "SparseOptions")) refuse("{}: the options must be a gradwire.SparseOptions, not {}", what, type_of(given));
+  if (!is_a(given, "SparseOptions"))
+    refuse("{}: the options must be a gradwire.SparseOptions, not {}", what, type_of(given));
   SparseOptions options{.optimizer = sparse_optimizer_from(given.attr("optimizer"), what)};
   Fields(given, "SparseOptions")
       .read("width", options.width)

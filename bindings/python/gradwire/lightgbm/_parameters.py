@@ -45,7 +45,9 @@ def for_ranks(params: Mapping[str, Any], ranks: int) -> dict[str, Any]:
         }.get(learner.removesuffix("_parallel"), "there is no such learner")
         raise InvalidArgument(f"{NAME}: tree_learner={learner} is refused: {reason}. Use data or voting")
     if str(chosen["num_machines"]) != str(ranks):
-        raise InvalidArgument(f"{NAME}: num_machines is {chosen['num_machines']}, and there are {ranks} ranks")
+        raise InvalidArgument(
+            f"{NAME}: num_machines is {chosen['num_machines']}, and there are {ranks} ranks"
+        )
     if str(chosen.get("linear_tree")).lower() in ("true", "+"):
         raise InvalidArgument(f"{NAME}: linear_tree is refused: every rank would train a model of its own")
     for name in _OF_SOCKETS:

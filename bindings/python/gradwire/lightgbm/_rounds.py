@@ -66,7 +66,9 @@ class _AfterRound:
     def __call__(self, env: CallbackEnv) -> None:
         if env.iteration == env.begin_iteration:
             datasets = dict(zip(env.model.name_valid_sets, env.model.valid_sets, strict=True))
-            self._metrics = SharedMetrics(self._team, datasets | {env.model._train_data_name: env.model.train_set})
+            self._metrics = SharedMetrics(
+                self._team, datasets | {env.model._train_data_name: env.model.train_set}
+            )
         results = env.evaluation_result_list
         results[:] = self._metrics.combine(results)
 

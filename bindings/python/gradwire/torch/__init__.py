@@ -7,4 +7,6 @@ from gradwire.torch._group import ProcessGroup
 
 __all__ = ["EmbeddingBag", "ProcessGroup"]
 
-torch.distributed.Backend.register_backend("gradwire", ProcessGroup, extended_api=True, devices=["cpu", "cuda"])
+torch.distributed.Backend.register_backend(
+    "gradwire", ProcessGroup, extended_api=True, devices=["cpu", "cuda"]
+)

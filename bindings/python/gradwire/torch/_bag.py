@@ -39,7 +39,11 @@ class EmbeddingBag(torch.nn.Module):
         per_sample_weights: Tensor | None = None,
     ) -> Tensor:
         """As torch's. The result is on the device of `input`."""
-        is_key = torch.ones_like(input, dtype=torch.bool) if self.padding_idx is None else input != self.padding_idx
+        is_key = (
+            torch.ones_like(input, dtype=torch.bool)
+            if self.padding_idx is None
+            else input != self.padding_idx
+        )
         keys, places_of_keys = input[is_key].unique(return_inverse=True)
         keys = keys.cpu()
         # Padding points to one more row, which the table never hears of.

@@ -16,7 +16,18 @@ from gradwire.torch._work import Work
 
 _DTYPES = {
     getattr(torch, name, None)
-    for name in ("int8", "uint8", "int32", "uint32", "int64", "uint64", "float16", "bfloat16", "float32", "float64")
+    for name in (
+        "int8",
+        "uint8",
+        "int32",
+        "uint32",
+        "int64",
+        "uint64",
+        "float16",
+        "bfloat16",
+        "float32",
+        "float64",
+    )
 }
 _OPS = {
     dist.ReduceOp.SUM: "sum",
@@ -34,7 +45,9 @@ class Call:
     `message` is ("send", peer) or ("receive", peer), and None for a collective.
     """
 
-    def __init__(self, member: Member, name: str, blocks: bool, message: tuple[str, int] | None = None) -> None:
+    def __init__(
+        self, member: Member, name: str, blocks: bool, message: tuple[str, int] | None = None
+    ) -> None:
         self._member, self._name, self._blocks, self._message = member, name, blocks, message
         self._parts: list[gw.Work] = []
         self._epilogue: list[Callable[[], object]] = []
@@ -102,7 +115,9 @@ class Call:
             if tensor.is_cuda:
                 options["stream"] = self._stream = torch.cuda.current_stream(tensor.device)
         # Unlike the tensor itself, a capsule leaves its storage resizable, which FSDP needs.
-        self._run(method, *(to_dlpack(each) if isinstance(each, Tensor) else each for each in arguments), **options)
+        self._run(
+            method, *(to_dlpack(each) if isinstance(each, Tensor) else each for each in arguments), **options
+        )
 
     def label(self, text: str) -> None:
         """Has the ranks compare what gradwire's own check cannot see."""
@@ -117,7 +132,9 @@ class Call:
         self._epilogue.insert(0, partial(self._compare, text, peers, labels))
 
     def finish(self, outputs: Sequence[Tensor]) -> Work:
-        work = Work(self._member, outputs, self._parts, self._epilogue, lane=self._message, stream=self._stream)
+        work = Work(
+            self._member, outputs, self._parts, self._epilogue, lane=self._message, stream=self._stream
+        )
         if self._blocks:
             work.wait()
         elif self._epilogue:

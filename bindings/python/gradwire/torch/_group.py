@@ -27,13 +27,19 @@ class ProcessGroup(dist.ProcessGroup):
 
     def __init__(self, group: Any, options: Mapping[str, Any] | None = None) -> None:
         if not isinstance(options, Mapping | None):
-            raise gw.InvalidArgument(f"pg_options must be a dict of gradwire.init's keywords, not {options!r}")
+            raise gw.InvalidArgument(
+                f"pg_options must be a dict of gradwire.init's keywords, not {options!r}"
+            )
         super().__init__(group.group_rank, group.group_size)
         seconds = group.timeout.total_seconds()
         # torch's default is nobody's choice, and so leaves the settings in force.
-        limits = {} if group.timeout == default_pg_timeout else {"join_timeout": seconds, "stall_timeout": seconds}
+        limits = (
+            {} if group.timeout == default_pg_timeout else {"join_timeout": seconds, "stall_timeout": seconds}
+        )
         job_ranks = group.global_ranks_in_group or range(group.group_size)
-        communicator = _rendezvous.connect(group.store, group.group_rank, job_ranks, seconds, limits | dict(options or {}))
+        communicator = _rendezvous.connect(
+            group.store, group.group_rank, job_ranks, seconds, limits | dict(options or {})
+        )
         self._member = Member(communicator, job_ranks)
         self._name, self._description = group.group_id, ""
 
@@ -76,7 +82,9 @@ class ProcessGroup(dist.ProcessGroup):
     def broadcast(self, tensors: Tensors, opts: Any = None) -> Work:
         call, root = self._call("broadcast", opts), _root(opts)
         for tensor in tensors:
-            call.start("broadcast", call.source(tensor) if root == self._member.rank else call.target(tensor), root)
+            call.start(
+                "broadcast", call.source(tensor) if root == self._member.rank else call.target(tensor), root
+            )
         return call.finish(tensors)
 
     def allreduce(self, tensors: Tensors | Tensor, opts: Any = None) -> Work:
@@ -168,15 +176,28 @@ class ProcessGroup(dist.ProcessGroup):
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> Work:
         call = self._call("all_to_all", opts)
         if not len(outputs) == len(inputs) == self._member.size:
-            call.refuse(f"there are {len(inputs)} inputs and {len(outputs)} outputs for {self._member.size} ranks")
+            call.refuse(
+                f"there are {len(inputs)} inputs and {len(outputs)} outputs for {self._member.size} ranks"
+            )
         call.require_alike(inputs[0], [*inputs, *outputs])
         blocks = inputs[0].new_empty(sum(counts_of(outputs)))
-        call.start("alltoall", joined(inputs), blocks, input_counts=counts_of(inputs), output_counts=counts_of(outputs))
+        call.start(
+            "alltoall",
+            joined(inputs),
+            blocks,
+            input_counts=counts_of(inputs),
+            output_counts=counts_of(outputs),
+        )
         call.then_spread(blocks, outputs)
         return call.finish(outputs)
 
     def all_to_all_single(
-        self, output: Tensor, input: Tensor, output_rows: Sequence[int], input_rows: Sequence[int], opts: Any = None
+        self,
+        output: Tensor,
+        input: Tensor,
+        output_rows: Sequence[int],
+        input_rows: Sequence[int],
+        opts: Any = None,
     ) -> Work:
         call = self._call("all_to_all_single", opts)
         call.require_alike(input, [output])
@@ -251,7 +272,9 @@ class ProcessGroup(dist.ProcessGroup):
         if len(counts) != self._member.size:
             call.refuse(f"the list has {len(counts)} tensors for {self._member.size} ranks")
         if counts[self._member.rank] != own.numel():
-            call.refuse(f"this rank's tensor has {own.numel()} elements, but {counts[self._member.rank]} in the list")
+            call.refuse(
+                f"this rank's tensor has {own.numel()} elements, but {counts[self._member.rank]} in the list"
+            )
         return counts
 
     def _counts_of_rows(self, call: Call, tensor: Tensor, rows: Sequence[int]) -> list[int]:

@@ -1,4 +1,4 @@
-"""PyTorch's DDP over gradwire: torchrun --nproc-per-node 2 torch_ddp.py, or gradwire run -n 2 -- python torch_ddp.py"""
+"""PyTorch's DDP over gradwire, under torchrun or: gradwire run -n 2 -- python torch_ddp.py"""
 
 import gradwire.torch  # noqa: F401 (it registers the backend)
 import torch

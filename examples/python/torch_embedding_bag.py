@@ -1,4 +1,4 @@
-"""A dense head under DDP, and rows on a server: gradwire run -n 2 --servers 1 -- python torch_embedding_bag.py"""
+"""DDP, with rows on a server: gradwire run -n 2 --servers 1 -- python torch_embedding_bag.py"""
 
 import sys
 

@@ -36,9 +36,8 @@ def loss(batch: gw.Batch) -> gw.Loss:
 
 def report(epoch: gw.EpochResult) -> None:
     if world.rank == 0 and epoch.test:
-        print(
-            f"epoch {epoch.epoch}: loss {epoch.train.loss:.3f}, test accuracy {epoch.test.metrics['accuracy']:.3f}"
-        )
+        accuracy = epoch.test.metrics["accuracy"]
+        print(f"epoch {epoch.epoch}: loss {epoch.train.loss:.3f}, test accuracy {accuracy:.3f}")
 
 
 model = Net()

@@ -1,4 +1,4 @@
-"""Runs a test's function on the ranks of a job. Unlike gw.spawn, it lets the others outlive one that fails."""
+"""Runs a test's function on the ranks of a job. Unlike in gw.spawn, the others outlive one that fails."""
 
 import os
 import pickle

@@ -113,7 +113,7 @@ LEFT_IN_FLIGHT = {
     "a training thread": (
         "model = gw.Linear(1, 1);"
         "trainer = gw.Trainer(gw.init(rank=0, size=1), model, lambda b: model(b['x']).mean(), gw.SGD());"
-        "fit = lambda: trainer.fit([[1.0]] * 8, epochs=10**9);"
+        "fit = lambda: trainer.fit(np.ones((8, 1)), epochs=10**9);"
         "threading.Thread(target=fit, daemon=True).start(); time.sleep(0.2)"
     ),
     "a push": (

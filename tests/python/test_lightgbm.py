@@ -53,8 +53,8 @@ def test_the_trees_are_those_of_lightgbms_sockets(ranks, size, names):
 
     results = ranks.run(work, size)
     for name in names:
-        for ours, theirs, of_one_shard in (models[name] for models in results):
-            assert ours == theirs != of_one_shard, name
+        _, theirs, of_one_shard = results[0][name]
+        assert all(models[name][0] == theirs != of_one_shard for models in results), name
 
 
 def test_all_stop_early_in_one_round_by_the_metric_of_all_rows(ranks):

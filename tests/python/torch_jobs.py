@@ -1,4 +1,4 @@
-"""Ordinary PyTorch training, for any backend. As a program, it is one rank that checks gradwire against Gloo."""
+"""Ordinary PyTorch training, for any backend. As a program, it checks gradwire against Gloo."""
 
 import contextlib
 import os

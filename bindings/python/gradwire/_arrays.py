@@ -66,7 +66,7 @@ def pin(array: Any) -> object:
         if alias.is_cpu:  # a storage that NumPy has seen cannot be resized
             (alias.view(sys.modules["torch"].int16) if alias.itemsize == 2 else alias).numpy()
         return alias
-    owner = array.obj if isinstance(array, memoryview) else array
+    owner: Any = array.obj if isinstance(array, memoryview) else array
     if not _is(owner, "numpy", "ndarray"):
         return None
     while _is(owner.base, "numpy", "ndarray"):

@@ -31,7 +31,7 @@ class _Request(NamedTuple):
 class DenseTable:
     """Float32 weights in even shards on the servers. `ParameterClient.dense` makes one.
 
-    Arrays have as many elements as the table, in any shape. `lr` replaces the optimizer's rate for one update.
+    Arrays have the table's number of elements, in any shape. `lr` replaces the optimizer's for one update.
     """
 
     def __init__(self, handle: DenseHandle) -> None:
@@ -109,7 +109,7 @@ class DenseTable:
 class SparseTable:
     """Float32 rows under 64-bit keys, spread over the servers. `ParameterClient.sparse` makes one.
 
-    Keys are integers in host memory, in any shape, and may repeat: each travels once, and its gradients add up.
+    Keys are integers in host memory, in any shape. A repeated one travels once, and its gradients add up.
     Other arrays hold a row for each key. Keys and gradients have been read when a call returns.
     """
 
@@ -201,11 +201,11 @@ class SparseTable:
         return self._handle.counts()
 
     def save(self, folder: Path) -> None:
-        """Writes rows and optimizer state to a new or empty folder on rank 0. All workers call it together."""
+        """Writes rows and optimizer state to a new or empty folder on rank 0. All workers call it."""
         self._handle.save(folder)
 
     def load(self, folder: Path) -> None:
-        """Replaces the content by what `save` wrote, on any number of servers. All workers call it together."""
+        """Replaces the content by what `save` wrote, on any number of servers. All workers call it."""
         self._handle.load(folder)
 
     def _run(self, keys: Keys, request: _Request) -> None:
@@ -265,5 +265,5 @@ def _as_uint64(keys: Keys, call: str) -> NDArray[Any]:
     array = host_array(keys)
     if array.dtype.kind not in "iu" and array.size > 0:
         raise InvalidArgument(f"{call}: keys must be integers of up to 64 bits, and these are {array.dtype}")
-    wide = np.require(array, np.uint64 if array.dtype.kind == "u" else np.int64, "CA")
+    wide = np.require(array, np.uint64 if array.dtype.kind == "u" else np.int64, ["C", "A"])
     return wide.view(np.uint64)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
 
 from gradwire import _native
 from gradwire._errors import InvalidArgument
@@ -11,6 +11,14 @@ from gradwire._tensor import Parameter
 from gradwire._types import Device
 
 Path: TypeAlias = str | PathLike[str]
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result", covariant=True)
+
+
+class _Computes(Protocol[Arguments, Result]):
+    """Gives a module's call the signature of its `forward`."""
+
+    def forward(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result: ...
 
 
 class Module:
@@ -25,7 +33,9 @@ class Module:
         """What calling the module computes."""
         raise NotImplementedError(f"{type(self).__name__} does not define forward")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:  # noqa: ANN401
+    def __call__(
+        self: "_Computes[Arguments, Result]", *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
         return self.forward(*args, **kwargs)
 
     def parameters(self) -> dict[str, Parameter]:

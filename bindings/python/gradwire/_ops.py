@@ -1,4 +1,4 @@
-"""Functions of tensors. Each computes what PyTorch's of that name does, on float32 unless it says otherwise."""
+"""Functions of tensors. Each does what PyTorch's of that name does, on float32 unless it says otherwise."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -106,7 +106,7 @@ def linear(x: TensorLike, weight: TensorLike, bias: "TensorLike | None" = None) 
 
 
 def pairwise_dots(x: TensorLike) -> Tensor:
-    """The dot products of the pairs in x [samples, n, width], in the order of torch.tril_indices(n, n, -1)."""
+    """The dot products of the pairs in x [samples, n, width], ordered as torch.tril_indices(n, n, -1)."""
     return apply("pairwise_dots", handle_of(x))
 
 

@@ -47,7 +47,7 @@ class Reader:
         return self._size
 
     def read(self, indices: list[int]) -> dict[str, TensorHandle]:
-        # On the loader's thread, each row of random numbers follows from the run's seed, the step and the sample.
+        # On the loader's thread, each row of random numbers follows from the seed, step and sample.
         halves = (uniform((len(indices), 2)).numpy() * _FLOAT_STEPS).astype(np.int64)
         request = _Request(indices, (halves[:, 0] * _FLOAT_STEPS + halves[:, 1]).tolist())
         self._requests.put(request)

@@ -370,7 +370,7 @@ def handle_of(data: Any, *, keep_float64: bool = False) -> TensorHandle:  # noqa
         )
     code = f"{array.dtype.kind}{array.itemsize}"
     dtype = "f4" if array.dtype.kind == "f" and not keep_float64 else _WIDENED.get(code, code)
-    return _native.borrow(np.require(array, dtype, "CA"), "Tensor")
+    return _native.borrow(np.require(array, dtype, ["C", "A"]), "Tensor")
 
 
 def host_array(data: Any) -> NDArray[Any]:  # noqa: ANN401

@@ -79,7 +79,7 @@ class Trainer:
             loss: Runs the model on a batch, which is never empty, and returns the mean of the samples' terms.
             optimizer: The update rule, and the rate before any schedule.
             out: Rank 0's folder for weights, metrics and checkpoints. With none, nothing is written.
-            resume: Goes on from the checkpoint in `out`, if there is one. Without it, a run there is an error.
+            resume: Goes on from the checkpoint in `out`, if any. Without it, a run there is an error.
             checkpoint_every: Saves every so many steps, besides where `fit` does.
             config: Describes the model, and is saved as config.json. A run resumes only with an equal one.
             schedule: The learning rate over time.
@@ -148,11 +148,12 @@ class Trainer:
             epochs: Where to end, counted from the start of the run, across resumes and calls of `fit`.
             steps: Ends at this step instead, however many epochs that takes.
             batch: Samples in a step, over all ranks.
-            on_step: Called on every rank. It may call `request_stop` on any, and `evaluate` and `save` on all.
+            on_step: Runs on every rank. It may call `request_stop` on any, and `evaluate` and `save` on all.
             on_epoch: The same after each epoch.
         """
         if isinstance(train, DataSplits | ClickLog):
-            train, test = train.train, train.test if test is None else test
+            test = train.test if test is None else test
+            train = train.train
         if test is not None and isinstance(train, StreamHandle) != isinstance(test, StreamHandle):
             raise InvalidArgument("fit: the training and test data must both be a click log's, or neither")
         for name, callback in ("on_step", on_step), ("on_epoch", on_epoch):
@@ -182,7 +183,7 @@ class Trainer:
         self._handle.save()
 
     def synchronize(self) -> None:
-        """With staleness, waits for all ranks' steps and gives them the same weights. End your loop with it."""
+        """With staleness, waits for all ranks' steps and gives them the same weights. Call it last."""
         self._handle.synchronize()
 
     def request_stop(self) -> None:

@@ -13,10 +13,9 @@ import tempfile
 from collections.abc import Callable, Sequence
 from typing import IO, Any, TypeVar
 
-import cloudpickle
-
 from gradwire._errors import Error, InvalidArgument
 from gradwire._spawn import launcher, outcome, worker
+from gradwire._spawn.pickling import SourcePickler
 
 Result = TypeVar("Result")
 
@@ -68,7 +67,11 @@ def spawn(
         if verdict.status == 0:
             return [outcome.read_result(file, rank) for rank, file in enumerate(outcomes)]
         # The launcher knows best who died first. But a worker can take longer to exit than its witnesses do.
-        if verdict.status == worker.RAISED and (failure := outcome.first_cause(outcomes)):
+        failures = outcome.read_failures(outcomes)
+        if verdict.status == worker.RAISED and any(
+            f"(pid {each.pid})" in verdict.message for each in failures
+        ):
+            failure = min(failures, key=lambda each: (each.is_witness, each.time))
             raise failure.exception() from outcome.RemoteTraceback(failure)
         raise Error(f"spawn: {verdict.message}")
 
@@ -81,7 +84,7 @@ def _check_count(name: str, value: object, least: int, most: int) -> None:
 def _write_task(file: IO[bytes], fn: object, args: Sequence[Any], outcomes: Sequence[IO[bytes]]) -> None:
     pickle.dump((sys.argv, [launcher.path_of(each.fileno()) for each in outcomes]), file)
     try:
-        cloudpickle.dump((fn, args), file)
+        SourcePickler(file).dump((fn, args))
     except OSError:
         raise
     except Exception as error:

@@ -95,10 +95,10 @@ def read_result(file: IO[bytes], rank: int) -> Any:  # noqa: ANN401
         raise Error(f"spawn: the result of rank {rank} cannot be unpickled: {error}") from error
 
 
-def first_cause(files: Sequence[IO[bytes]]) -> Failure | None:
+def read_failures(files: Sequence[IO[bytes]]) -> list[Failure]:
     failures = []
     for file in files:
         with contextlib.suppress(EOFError, pickle.UnpicklingError):  # ended before or while it wrote
             if failure := pickle.load(file):
                 failures.append(failure)
-    return min(failures, key=lambda failure: (failure.is_witness, failure.time), default=None)
+    return failures

@@ -68,10 +68,12 @@ def train(
                 init_model=init_model,
                 callbacks=hooks,
             )
+        text = booster.model_to_string()
         team.agree(
-            {"the digest of the trees": digest(trees_of(booster.model_to_string()))},
+            {"the digest of the trees": digest(trees_of(text))},
             "Did a callback change the model or its parameters on some ranks only?",
         )
+        booster.model_from_string(team.share(text if world.rank == 0 else None)[0])
     return booster
 
 

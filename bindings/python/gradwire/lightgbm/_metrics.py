@@ -1,13 +1,16 @@
 """Turns the ranks' metrics into those of all their rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 import numpy as np
-from lightgbm import Dataset, EvalResult
+from lightgbm import Dataset
 
 from gradwire import Mismatch
 from gradwire.lightgbm._team import NAME, Team
+
+#: The dataset's name, the metric's, its value, and whether more is better.
+Result = tuple[str, str, float, bool]
 
 
 class SharedMetrics:
@@ -15,15 +18,15 @@ class SharedMetrics:
         self._team = team
         self._weight = cache(lambda dataset, metric: _weight_of(datasets[dataset], metric))
 
-    def combine(self, own: Sequence[EvalResult]) -> list[EvalResult]:
+    def combine(self, own: Sequence[Result]) -> list[Result]:
         """The same bits on all ranks, so that they stop in the same round."""
         report = None
         with self._team.holding("a metric"):
             report = {
-                "names": [f"{result.dataset_name}'s {result.metric_name}" for result in own],
-                "directions": [bool(result.maximize) for result in own],
-                "values": [float(result.metric_value) for result in own],
-                "weights": [self._weight(result.dataset_name, result.metric_name) for result in own],
+                "names": [f"{dataset}'s {metric}" for dataset, metric, _, _ in own],
+                "directions": [bool(maximize) for _, _, _, maximize in own],
+                "values": [float(value) for _, _, value, _ in own],
+                "weights": [self._weight(dataset, metric) for dataset, metric, _, _ in own],
             }
         reports = self._team.share(report)
         for rank, other in enumerate(reports):
@@ -32,9 +35,16 @@ class SharedMetrics:
                 raise self._team.settle(Mismatch(f"{NAME}: metrics or their directions differ: {difference}"))
         values, weights = (np.array([other[part] for other in reports]).T for part in ("values", "weights"))
         return [
-            result._replace(metric_value=_combined(result.metric_name, values[place], weights[place]))
+            _with_value(result, _combined(result[1], values[place], weights[place]))
             for place, result in enumerate(own)
         ]
+
+
+def _with_value(result: Result, value: float) -> Result:
+    """From LightGBM 4.7 on it is a named tuple, whose `_replace` fails."""
+    fields = (result[0], result[1], value, result[3])
+    kind: Callable[..., Result] = result.__class__
+    return fields if kind is tuple else kind(*fields)
 
 
 def _combined(metric: str, values: np.ndarray, weights: np.ndarray) -> float:

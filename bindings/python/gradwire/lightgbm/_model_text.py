@@ -9,9 +9,9 @@ def header_of(text: str) -> dict[str, str]:
 
 
 def trees_of(text: str) -> str:
-    """Without the leaves' counts of rows, which in a tree of one leaf are the rank's own."""
+    """Without the statistics that may be the rank's own: a lone leaf's rows, and a voted root's value."""
     trees = text.partition("\n\n")[2].partition("end of trees")[0]
-    return re.sub(r"^leaf_count=.*$", "", trees, flags=re.MULTILINE)
+    return re.sub(r"^(leaf_count|internal_value)=.*$", "", trees, flags=re.MULTILINE)
 
 
 def digest(text: str) -> str:

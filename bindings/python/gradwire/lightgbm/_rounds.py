@@ -58,7 +58,7 @@ class _BeforeRound:
 
 
 class _AfterRound:
-    """Comes before the callback that LightGBM adds for `early_stopping_round`, which so sees shared metrics."""
+    """Comes before LightGBM's own callback for `early_stopping_round`, which so sees shared metrics."""
 
     def __init__(self, team: Team, callbacks: Sequence[Callback]) -> None:
         self._team, self._callbacks = team, callbacks

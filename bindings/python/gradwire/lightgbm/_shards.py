@@ -26,7 +26,7 @@ def facts_before_binning(train_set: Dataset, valid_sets: Sequence[Dataset]) -> d
             raise InvalidArgument(f"{NAME}: {role} has no rows. Every rank needs some")
     source = _source_of_bins(train_set)
     if source._handle is None:
-        shape = getattr(source.data, "shape", ())
+        shape: Sequence[int] = getattr(source.data, "shape", ())
         columns = str(shape[1]) if len(shape) == 2 else "unknown"
         return {"train_set": "new", "the number of columns": columns}
     handle, name = _shared_bins.get(source, (None, ""))
@@ -71,8 +71,8 @@ def _warn_if_sorted(team: Team, labels: np.ndarray) -> None:
     apart = highest[low] <= lowest[high] and means[low] < means[high]
     if apart or means[high] - means[low] > np.sqrt(variances.mean()):
         warnings.warn(
-            f"{NAME}: the shards seem to be sorted by label, whose mean is {means[low]:.4g} on rank {low} and "
-            f"{means[high]:.4g} on rank {high}. LightGBM takes each column's bins from one rank's rows, so the "
-            "model may be much worse. Shuffle the rows before you divide them",
+            f"{NAME}: the shards seem to be sorted by label, whose mean is {means[low]:.4g} on rank {low} "
+            f"and {means[high]:.4g} on rank {high}. LightGBM takes each column's bins from one rank's rows, "
+            "so the model may be much worse. Shuffle the rows before you divide them",
             stacklevel=2,
         )

@@ -13,7 +13,7 @@ class EmbeddingBag(torch.nn.Module):
     """torch.nn.EmbeddingBag, whose rows are in a `gradwire.SparseTable` under any 64-bit keys.
 
     It has no parameters: the table's optimizer trains the rows, and `table.save` stores them. Backward sends
-    their gradients to the servers. If `synchronous`, those wait there for `step`, and otherwise count at once.
+    their gradients to the servers. If `synchronous`, those wait there for `step`, or else count at once.
     """
 
     def __init__(

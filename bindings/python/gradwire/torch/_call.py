@@ -67,7 +67,8 @@ class Call:
                 self.refuse(f"a tensor's layout is {tensor.layout}. Pass tensor.to_dense()")
             if tensor.dtype != first.dtype or tensor.device != first.device:
                 self.refuse(
-                    f"one tensor is {first.dtype} on {first.device}, and another {tensor.dtype} on {tensor.device}"
+                    f"one tensor is {first.dtype} on {first.device}, "
+                    f"and another {tensor.dtype} on {tensor.device}"
                 )
 
     def op(self, op: dist.ReduceOp, tensor: Tensor) -> str:
@@ -79,9 +80,9 @@ class Call:
             return name
         if tensor.dtype == torch.bool and name in _OPS_OF_BOOLS:
             return _OPS_OF_BOOLS[name]
-        if tensor.is_complex() and name in ("sum", "average") and tensor.itemsize > 2:
-            return name
-        self.refuse(f"{tensor.dtype} cannot be reduced with {op.op}. Convert it first")
+        if not tensor.is_complex() or name not in ("sum", "average"):
+            self.refuse(f"{tensor.dtype} cannot be reduced with {op.op}. Convert it first")
+        return name
 
     def source(self, tensor: Tensor) -> Tensor:
         """Its elements in a row, copied only if they have to be."""

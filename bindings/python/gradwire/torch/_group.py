@@ -23,7 +23,10 @@ Tensors = Sequence[Tensor]
 
 
 class ProcessGroup(dist.ProcessGroup):
-    """What `init_process_group("gradwire")` and `new_group` make. `pg_options` are keywords of `gradwire.init`."""
+    """What `init_process_group("gradwire")` and `new_group` make.
+
+    `pg_options` are keywords of `gradwire.init`.
+    """
 
     def __init__(self, group: Any, options: Mapping[str, Any] | None = None) -> None:
         if not isinstance(options, Mapping | None):

@@ -55,6 +55,7 @@ class Member:
         # A loss in any group since this one's last call. If this process leaves over it, the ranks
         # that wait for it here should blame the same one.
         self.last_words = ""
+        self._label_sizes = re.compile(rf"\b({LABEL_BYTES}|{LABEL_BYTES * self.size}) uint8")
         self._waiters: dict[Hashable, Waiter] = {}
         self._unfinished: dict[Unfinished, None] = {}  # in the order of the calls
         self._lock = threading.Lock()
@@ -84,8 +85,8 @@ class Member:
         """The same error, with ranks numbered as in the whole job, and the first cause as its `rank`."""
         own, separator, quoted = str(error).partition(_LAST_WORDS)
         message = re.sub(r"(?<=\brank )\d+", self._renumber, own) + separator + quoted
-        if isinstance(error, gw.Mismatch) and re.search(rf"\b{LABEL_BYTES} uint8", message):
-            message += f" Those {LABEL_BYTES} bytes announce a tag, a sparse tensor, or a dtype such as bool."
+        if isinstance(error, gw.Mismatch) and (label := self._label_sizes.search(message)):
+            message += f" Those {label[1]} bytes announce a tag, a sparse tensor, or a dtype such as bool."
         if not isinstance(error, gw.PeerLost):
             return type(error)(message)
         named = re.findall(r"\blost rank (\d+)", quoted)

@@ -38,7 +38,10 @@ def connect(
     host = _invite(store, invitation, job_ranks, timeout)
     with _reserve_port(host) as reservation:
         port = reservation.getsockname()[1]
-        place = {"job": invitation, "rendezvous": f"[{host}]:{port}" if ":" in host else f"{host}:{port}"}
+        place: dict[str, Any] = {
+            "job": invitation,
+            "rendezvous": f"[{host}]:{port}" if ":" in host else f"{host}:{port}",
+        }
         if not os.environ.get("GRADWIRE_SECRET"):
             place["secret"] = secrets.token_hex(32)
         store.set(f"{invitation}/place", json.dumps(place))
@@ -62,12 +65,12 @@ def _invite(store: dist.Store, invitation: str, job_ranks: Sequence[int], timeou
     return _address_towards(store_host) or next(filter(None, landmarks), _LOOPBACK)
 
 
-def _answer(store: dist.Store, rank: int, job_ranks: Sequence[int], timeout: float) -> dict[str, str]:
+def _answer(store: dist.Store, rank: int, job_ranks: Sequence[int], timeout: float) -> dict[str, Any]:
     """Returns the options of gw.init that rank 0 has chosen."""
     answered = None
     for _ in _polls(timeout):
         if answered and store.check([f"{answered}/place"]):
-            place: dict[str, str] = json.loads(store.get(f"{answered}/place"))
+            place: dict[str, Any] = json.loads(store.get(f"{answered}/place"))
             return place
         if store.check(["invitation"]):
             invitation = store.get("invitation").decode()

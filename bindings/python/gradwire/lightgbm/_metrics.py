@@ -1,7 +1,8 @@
 """Turns the ranks' metrics into those of all their rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 from lightgbm import Dataset
@@ -43,7 +44,7 @@ class SharedMetrics:
 def _with_value(result: Result, value: float) -> Result:
     """From LightGBM 4.7 on it is a named tuple, whose `_replace` fails."""
     fields = (result[0], result[1], value, result[3])
-    kind: Callable[..., Result] = result.__class__
+    kind: Any = type(result)
     return fields if kind is tuple else kind(*fields)
 
 

@@ -78,6 +78,18 @@ def test_all_stop_early_in_one_round_by_the_metric_of_all_rows(ranks):
     assert first.best_score["valid_0"]["binary_logloss"] == pytest.approx(expected, rel=1e-6)
 
 
+def test_metrics_may_be_a_set(ranks):
+    def work():
+        world = gw.init()
+        params = REPEATABLE | {"metric": {"l1", "l2", "huber", "fair", "mape", "quantile"}}
+        model = train(world, params, regression(world.rank), 2, valid_sets=[regression(world.rank)])
+        return list(model.best_score["valid_0"].items())
+
+    first, second = ranks.run(work, env={"PYTHONHASHSEED": "random"})
+    assert first == second
+    assert len(first) == 6
+
+
 def test_traps_raise_on_all_ranks_and_leave_the_job_usable(ranks):
     def work():
         world = gw.init()

@@ -71,6 +71,32 @@ def test_results_come_back_by_rank(n):
     assert len(list(Path("/proc/self/fd").iterdir())) <= descriptors
 
 
+def test_results_and_errors_leave_the_callers_classes_alone(script):
+    process = script("""
+        factor = 2
+
+        class Model(Exception):
+            made_here = 0
+
+            def predict(self):
+                return factor
+
+        def work(fails):
+            Model.made_here += 1
+            if fails:
+                raise Model()
+            return Model()
+
+        (model,) = gw.spawn(work, 1, args=[False])
+        try:
+            gw.spawn(work, 1, args=[True])
+        except Model:
+            factor = 3
+        print(type(model) is Model, Model.made_here, model.predict())
+    """).wait()
+    assert process.stdout == "True 0 3\n", process
+
+
 @pytest.mark.parametrize("size", [1 << 26, pytest.param((1 << 31) + 1, marks=pytest.mark.long)])
 def test_large_arguments_and_results(size):
     values = np.resize(np.arange(251, dtype=np.uint8), size)

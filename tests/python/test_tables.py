@@ -68,6 +68,15 @@ def test_a_bad_request_fails_alone(alone):
         table.pull([1], rows)
 
 
+def test_a_list_may_mix_small_negative_and_huge_keys(alone):
+    with gw.ParameterClient(alone) as client:
+        table = client.sparse("t", gw.SparseOptions(width=1, optimizer=gw.SGD(lr=1)))
+        keys = np.array([1, 2**63 + 1, 2**64 - 1], np.uint64)
+        before = rows_of(table, keys)
+        table.push([1, 2**63 + 1, -1], np.float32([1, 2, 3]))
+        assert_allclose(before - rows_of(table, keys), [[1], [2], [3]], rtol=1e-5)
+
+
 def test_ftrl_and_admission_reach_the_table(alone):
     options = gw.SparseOptions(
         width=1, optimizer=gw.FTRL(lr=0.5, beta=2, l1=1, l2=3), initial_range=0, admit_at=2

@@ -1,6 +1,7 @@
 """Tensors, ops and modules, against PyTorch."""
 
 import copy
+import operator
 import pickle
 
 import gradwire as gw
@@ -129,6 +130,10 @@ def test_what_cannot_be_borrowed_is_copied_rightly():
         (lambda: gw.zeros(2)[::2], "without a step"),
         (lambda: gw.zeros(2, device="gpu"), "gpu"),
         (lambda: gw.Parameter([1]).numpy(), "detach"),
+        (lambda: gw.leaky_relu([-1], gw.Parameter(0.1)), "leaky_relu: no gradient"),
+        (lambda: gw.normal(2, deviation=gw.Parameter(1)), "normal: no gradient"),
+        (lambda: gw.zeros(2) ** gw.Parameter(2), "pow: no gradient"),
+        (lambda: operator.isub(gw.Parameter([1]), 1), "in place"),
         (lambda: gw.cross_entropy(gw.zeros((1, 2)), [2]), "2"),
         (lambda: gw.Linear(0, 2), "at least 1"),
     ],

@@ -118,6 +118,31 @@ def test_every_call_in_every_way(ranks, tmp_path, device):
     assert results == [(objects, ["of 1"], total, "gradwire") for total in (22, 11, 22)]
 
 
+def test_calls_on_one_tensor_take_effect_in_order_without_waits(ranks, tmp_path):
+    def work():
+        with joined("gradwire", tmp_path) as rank:
+            for lay_out in torch.clone, strided:
+                time.sleep(0.1 * rank)  # so that the first call of rank 0 is still open at its second
+                values, part, whole = lay_out(TERMS[rank]), TERMS[0, :3] * 0, TERMS[0] * 0
+                dist.all_reduce(values, async_op=True)
+                dist.reduce_scatter_single(part, values, async_op=True)
+                dist.all_reduce(part[1:], async_op=True)
+                dist.all_gather_single(whole, part)
+                first, second = (2 * TERMS[:2].sum(0)).chunk(2)
+                rest = first[1:] + second[1:]
+                assert_close(whole, torch.cat([first[:1], rest, second[:1], rest]))
+
+            # Neighbours in one buffer do not wait for each other, or rank 0 would never send.
+            if rank == 1:
+                dist.recv(torch.ones(1), 0)
+            pending = [dist.all_reduce(half, async_op=True) for half in torch.ones(4).chunk(2)]
+            if rank == 0:
+                dist.send(torch.ones(1), 1)
+            return [each.result()[0].tolist() for each in pending]
+
+    assert ranks.run(work) == [[[2, 2], [2, 2]]] * 2
+
+
 def test_differences_and_misuse_raise(ranks, tmp_path):
     def ones(dtype=torch.float32, count=4):
         return torch.ones(count, dtype=dtype)
@@ -186,15 +211,17 @@ def test_a_rank_that_is_killed_in_a_subgroup_is_named_in_the_jobs_numbers_by_all
 
 def test_ranks_meet_again_through_a_tcp_store_that_has_outlived_them(processes):
     script = """
-import os, torch, torch.distributed as dist, gradwire.torch
+import os, time, torch, torch.distributed as dist, gradwire.torch
 store = dist.TCPStore("127.0.0.1", int(os.environ["MASTER_PORT"]))
-dist.init_process_group("gradwire", store=store, rank=int(os.environ["RANK"]), world_size=2)
+rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+time.sleep(0.5 * (rank == 0))  # the others first see what the last job has left
+dist.init_process_group("gradwire", store=store, rank=rank, world_size=size)
 dist.all_reduce(one := torch.ones(()))
 print(one.item())
 """
     listener = socket.create_server(("127.0.0.1", 0))
     port = listener.getsockname()[1]
     _store = dist.TCPStore("127.0.0.1", port, is_master=True, master_listen_fd=listener.detach())
-    for _ in range(2):
-        job = processes.run_ranks([sys.executable, "-c", script], 2, {"MASTER_PORT": port})
-        assert [rank.stdout for rank in job] == ["2.0\n"] * 2, job
+    for size in 2, 3:
+        job = processes.run_ranks([sys.executable, "-c", script], size, {"MASTER_PORT": port})
+        assert [rank.stdout for rank in job] == [f"{size}.0\n"] * size, job

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import time
+from pathlib import Path
 
 import gradwire as gw
 import pytest
@@ -22,6 +23,13 @@ def test_the_weights_are_gloos(processes, tmp_path, transport, size):
         assert rank.returncode == 0, rank
         assert rank.stdout.startswith(transport)
         assert "the weights are Gloo's" in rank.stdout
+
+
+@pytest.mark.long
+def test_other_ways_to_train_give_gloos_results(processes, tmp_path):
+    command = [sys.executable, Path(__file__).with_name("torch_recipes.py"), tmp_path]
+    for rank in processes.run_ranks(command, 4):
+        assert (rank.returncode, rank.stdout) == (0, "all are as with Gloo\n"), rank
 
 
 def loss_under_ddp(hook=None, group=None):

@@ -1,5 +1,7 @@
 """Parameter servers, and a worker's way to their tables."""
 
+import contextlib
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -263,6 +265,11 @@ def serve(world: Communicator) -> int:
 def _as_uint64(keys: Keys, call: str) -> NDArray[Any]:
     """A negative key stands for the one with the same bits."""
     array = host_array(keys)
+    if array.dtype.kind == "f" and isinstance(keys, list | tuple):
+        # NumPy makes floats of a list that has integers both below and from 2**63.
+        with contextlib.suppress(TypeError):
+            bits = [operator.index(key) % 2**64 for key in np.array(keys, object).flat]
+            array = np.array(bits, np.uint64)
     if array.dtype.kind not in "iu" and array.size > 0:
         raise InvalidArgument(f"{call}: keys must be integers of up to 64 bits, and these are {array.dtype}")
     wide = np.require(array, np.uint64 if array.dtype.kind == "u" else np.int64, ["C", "A"])

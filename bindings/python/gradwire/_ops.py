@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 from gradwire import _native
 from gradwire._errors import InvalidArgument
 from gradwire._native import TensorHandle
-from gradwire._tensor import Tensor, TensorLike, apply, handle_of, operand_of
+from gradwire._tensor import Tensor, TensorLike, apply, constant, handle_of, operand_of
 
 Size2d: TypeAlias = int | tuple[int, int]
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
@@ -52,7 +52,7 @@ def square(x: TensorLike) -> Tensor:
 
 def clamp(x: TensorLike, low: float = -math.inf, high: float = math.inf) -> Tensor:
     """Each element, or the bound that it lies beyond."""
-    return apply("clamp", handle_of(x), low, high)
+    return apply("clamp", handle_of(x), constant("clamp", low), constant("clamp", high))
 
 
 def relu(x: TensorLike) -> Tensor:
@@ -62,7 +62,7 @@ def relu(x: TensorLike) -> Tensor:
 
 def leaky_relu(x: TensorLike, slope: float = 0.01) -> Tensor:
     """Multiplies the negative elements by `slope`."""
-    return apply("leaky_relu", handle_of(x), slope)
+    return apply("leaky_relu", handle_of(x), constant("leaky_relu", slope))
 
 
 def sigmoid(x: TensorLike) -> Tensor:
@@ -87,7 +87,7 @@ def log_softmax(x: TensorLike, axis: int = -1) -> Tensor:
 
 def dropout(x: TensorLike, probability: float) -> Tensor:
     """While `is_training()`, zeroes each element with this probability and scales up the rest."""
-    return apply("dropout", handle_of(x), probability)
+    return apply("dropout", handle_of(x), constant("dropout", probability))
 
 
 def cat(parts: Sequence[TensorLike], axis: int = 0) -> Tensor:

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from numbers import Real
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class Tensor:
     Arithmetic is in float32; int8, uint8, integers of 32 and 64 bits, and float64 hold labels and raw data.
     Operators broadcast as NumPy's do, and comparisons give 0 or 1. Wherever a Tensor is taken, so is another
     library's array or a list: it is read in place if `from_dlpack` can and floats are float32, else copied.
+    An array on a GPU must be dense and row-major.
     """
 
     __slots__ = ("__weakref__", "_handle")
@@ -222,9 +223,7 @@ class Tensor:
         return apply("matmul", handle_of(other), self._handle)
 
     def __pow__(self, exponent: float) -> Tensor:
-        if isinstance(exponent, Tensor):  # as a float, it would lose its gradient
-            return NotImplemented
-        return apply("pow", self._handle, exponent)
+        return apply("pow", self._handle, constant("pow", exponent))
 
     def __neg__(self) -> Tensor:
         return apply("negative", self._handle)
@@ -323,6 +322,12 @@ class Parameter(Tensor):
         """It starts as a float32 copy of `initial`."""
         super().__init__(initial, "float32", requires_grad=True)
 
+    def _refuse_change(self, _: TensorLike) -> NoReturn:
+        """Python would bind the name to a new tensor, which nothing trains."""
+        raise InvalidArgument("no operator changes a Parameter in place. Write to p.detach().numpy() instead")
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = __imatmul__ = _refuse_change
+
 
 def from_dlpack(array: Array) -> Tensor:
     """An array with DLPack or the buffer protocol as a tensor, on any device and without a copy.
@@ -339,21 +344,32 @@ def zeros(shape: Shape, dtype: DType = "float32", device: Device | None = None) 
 
 def full(shape: Shape, value: float, device: Device | None = None) -> Tensor:
     """A float32 tensor with one value throughout."""
-    return Tensor._of(_native.full(_extents(shape), value, device))
+    return Tensor._of(_native.full(_extents(shape), constant("full", value), device))
 
 
 def uniform(shape: Shape, low: float = 0, high: float = 1, device: Device | None = None) -> Tensor:
     """Random values; see `set_seed`. In a loss or a dataset they follow from the seed, step and sample."""
-    return Tensor._of(_native.uniform(_extents(shape), low, high, device))
+    return Tensor._of(
+        _native.uniform(_extents(shape), constant("uniform", low), constant("uniform", high), device)
+    )
 
 
 def normal(shape: Shape, mean: float = 0, deviation: float = 1, device: Device | None = None) -> Tensor:
     """Random values of a normal distribution, drawn as `uniform` draws its own."""
-    return Tensor._of(_native.normal(_extents(shape), mean, deviation, device))
+    return Tensor._of(
+        _native.normal(_extents(shape), constant("normal", mean), constant("normal", deviation), device)
+    )
 
 
 def apply(op: str, *arguments: object) -> Tensor:
     return Tensor._of(_native.ops[op](*arguments))
+
+
+def constant(op: str, number: float) -> float:
+    """A tensor of one element passes for a number, but would lose its gradient."""
+    if getattr(number, "requires_grad", False):
+        raise InvalidArgument(f"{op}: no gradient flows to an argument that is a number; call item() first")
+    return number
 
 
 def handle_of(data: Any, *, keep_float64: bool = False) -> TensorHandle:  # noqa: ANN401

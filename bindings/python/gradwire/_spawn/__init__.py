@@ -14,8 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import IO, Any, TypeVar
 
 from gradwire._errors import Error, InvalidArgument
-from gradwire._spawn import launcher, outcome, worker
-from gradwire._spawn.pickling import SourcePickler
+from gradwire._spawn import launcher, outcome, pickling, worker
 
 Result = TypeVar("Result")
 
@@ -84,7 +83,7 @@ def _check_count(name: str, value: object, least: int, most: int) -> None:
 def _write_task(file: IO[bytes], fn: object, args: Sequence[Any], outcomes: Sequence[IO[bytes]]) -> None:
     pickle.dump((sys.argv, [launcher.path_of(each.fileno()) for each in outcomes]), file)
     try:
-        SourcePickler(file).dump((fn, args))
+        pickling.dump_task((fn, args), file)
     except OSError:
         raise
     except Exception as error:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import io
 import os
 import pickle
 import re
@@ -11,9 +12,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-import cloudpickle
-
 from gradwire._errors import Error, PeerError
+from gradwire._spawn.pickling import dump_outcome
 
 # torch reports a lost peer as a RuntimeError, in gradwire's words or in Gloo's.
 LOST_PEER = re.compile(r"lost (rank|server) \d|gloo/transport/")
@@ -37,7 +37,8 @@ class Failure:
         pickled = b""
         if isinstance(error, Exception):  # SystemExit and its like would end the caller
             with contextlib.suppress(Exception):
-                pickled = cloudpickle.dumps(error)
+                dump_outcome(error, buffer := io.BytesIO())
+                pickled = buffer.getvalue()
         is_witness = any(
             isinstance(link, PeerError) or LOST_PEER.search(summarize(link)) for link in _chain(error)
         )
@@ -74,7 +75,7 @@ def write_result(path: str, result: object) -> None:
     with Path(path).open("wb") as file:
         pickle.dump(None, file)
         try:
-            cloudpickle.dump(result, file)
+            dump_outcome(result, file)
         except Exception as error:
             raise Error(f"spawn: the result cannot be sent back: {error}") from error
 

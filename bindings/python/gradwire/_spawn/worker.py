@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import gradwire
-from gradwire._spawn import outcome
+from gradwire._spawn import outcome, pickling
 
 RAISED = os.EX_SOFTWARE  # the exit status of a worker that has written down an exception
 SECONDS_TO_EXIT = 5
@@ -41,7 +41,7 @@ def _work(task: Path, rank: int) -> None:
         sys.argv[:], paths = pickle.load(file)
         try:
             is_loading = True
-            fn, args = pickle.load(file)
+            fn, args = pickling.load_task(file)
             is_loading = False
             outcome.write_result(paths[rank], fn(*args))
         except BaseException as error:

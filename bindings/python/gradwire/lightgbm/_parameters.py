@@ -26,7 +26,11 @@ _LOCAL = (
 
 def without_aliases(params: Mapping[str, Any] | None) -> dict[str, Any]:
     """Each parameter under its main name, where LightGBM's own rule picks among several."""
-    plain = {name: value for name, value in (params or {}).items() if value is not None}
+    plain = {
+        name: sorted(value) if isinstance(value, set) else value  # a set's order differs between processes
+        for name, value in (params or {}).items()
+        if value is not None
+    }
     for name in list(plain):
         for known in _ConfigAliases.get_by_alias(name):
             if len(_ConfigAliases.get_sorted(known)) > 1:

@@ -51,6 +51,7 @@ class Call:
         self._member, self._name, self._blocks, self._message = member, name, blocks, message
         self._parts: list[gw.Work] = []
         self._epilogue: list[Callable[[], object]] = []
+        self._addresses: set[range] = set()
         self._stream: torch.cuda.Stream | None = None
         member.last_words = ""
 
@@ -61,7 +62,8 @@ class Call:
             getattr(self._member.communicator, method)(None, *peer)
         raise gw.InvalidArgument(f"{self._name}: {reason}")
 
-    def require_alike(self, first: Tensor, others: Sequence[Tensor] = ()) -> None:
+    def admit(self, first: Tensor, others: Sequence[Tensor] = ()) -> None:
+        """Comes before any use of the caller's tensors, which must be alike."""
         for tensor in (first, *others):
             if tensor.layout != torch.strided:
                 self.refuse(f"a tensor's layout is {tensor.layout}. Pass tensor.to_dense()")
@@ -70,6 +72,10 @@ class Call:
                     f"one tensor is {first.dtype} on {first.device}, "
                     f"and another {tensor.dtype} on {tensor.device}"
                 )
+            if self._message is None and not (self._blocks and self._member.is_idle):
+                # Copies in and out are made outside gradwire's queue, and would overtake an earlier call.
+                self._addresses.add(addresses := _addresses_of(tensor))
+                self._member.settle_calls_at(addresses)
 
     def op(self, op: dist.ReduceOp, tensor: Tensor) -> str:
         """gradwire's name of an op for this tensor."""
@@ -86,7 +92,7 @@ class Call:
 
     def source(self, tensor: Tensor) -> Tensor:
         """Its elements in a row, copied only if they have to be."""
-        self.require_alike(tensor)
+        self.admit(tensor)
         return tensor if _is_plain(tensor) else tensor.detach().clone(memory_format=torch.contiguous_format)
 
     def target(self, tensor: Tensor) -> Tensor:
@@ -138,8 +144,8 @@ class Call:
         )
         if self._blocks:
             work.wait()
-        elif self._epilogue:
-            self._member.remember(work)
+        elif self._epilogue or self._addresses:
+            self._member.remember(work, list(self._addresses))
         return work
 
     def _run(self, method: str, *arguments: object, **options: object) -> None:
@@ -171,6 +177,13 @@ def counts_of(tensors: Sequence[Tensor]) -> list[int]:
 def joined(tensors: Sequence[Tensor]) -> Tensor:
     """A copy of all their elements, in a row."""
     return torch.cat([tensor.detach().reshape(-1) for tensor in tensors])
+
+
+def _addresses_of(tensor: Tensor) -> range:
+    if tensor.numel() == 0:
+        return range(0)
+    last = sum((extent - 1) * stride for extent, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return range(tensor.data_ptr(), tensor.data_ptr() + (last + 1) * tensor.itemsize)
 
 
 def _is_plain(tensor: Tensor) -> bool:

@@ -182,7 +182,7 @@ class ProcessGroup(dist.ProcessGroup):
             call.refuse(
                 f"there are {len(inputs)} inputs and {len(outputs)} outputs for {self._member.size} ranks"
             )
-        call.require_alike(inputs[0], [*inputs, *outputs])
+        call.admit(inputs[0], [*inputs, *outputs])
         blocks = inputs[0].new_empty(sum(counts_of(outputs)))
         call.start(
             "alltoall",
@@ -203,7 +203,7 @@ class ProcessGroup(dist.ProcessGroup):
         opts: Any = None,
     ) -> Work:
         call = self._call("all_to_all_single", opts)
-        call.require_alike(input, [output])
+        call.admit(input, [output])
         is_in_place = input.untyped_storage().data_ptr() == output.untyped_storage().data_ptr()
         call.start(
             "alltoall",
@@ -265,12 +265,12 @@ class ProcessGroup(dist.ProcessGroup):
         return blocks.detach().view(-1).narrow(0, self._member.rank * count, count)
 
     def _require_block(self, call: Call, whole: Tensor, block: Tensor) -> None:
-        call.require_alike(whole, [block])
+        call.admit(whole, [block])
         if whole.numel() != self._member.size * block.numel():
             call.refuse(f"{whole.numel()} elements are not {self._member.size} blocks of {block.numel()}")
 
     def _counts_by_rank(self, call: Call, blocks: Tensors, own: Tensor) -> list[int]:
-        call.require_alike(own, blocks)
+        call.admit(own, blocks)
         counts = counts_of(blocks)
         if len(counts) != self._member.size:
             call.refuse(f"the list has {len(counts)} tensors for {self._member.size} ranks")

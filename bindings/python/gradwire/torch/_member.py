@@ -15,6 +15,7 @@ LABEL_BYTES = 83  # odd, so that a label is not taken for a tensor
 
 class Unfinished(Protocol):
     def finish_if_arrived(self) -> bool: ...
+    def settle(self) -> None: ...
 
 
 class Waiter:
@@ -57,13 +58,22 @@ class Member:
         self.last_words = ""
         self._label_sizes = re.compile(rf"\b({LABEL_BYTES}|{LABEL_BYTES * self.size}) uint8")
         self._waiters: dict[Hashable, Waiter] = {}
-        self._unfinished: dict[Unfinished, None] = {}  # in the order of the calls
+        self._unfinished: dict[Unfinished, Sequence[range]] = {}  # with their addresses, in order
         self._lock = threading.Lock()
         self._open.add(self)
 
-    def remember(self, work: Unfinished) -> None:
+    def remember(self, work: Unfinished, addresses: Sequence[range]) -> None:
         """If nobody waits for it, its results are put in place when a later call ends."""
-        self._unfinished[work] = None
+        self._unfinished[work] = addresses
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._unfinished
+
+    def settle_calls_at(self, wanted: range) -> None:
+        for work, addresses in self._unfinished.copy().items():
+            if any(max(each.start, wanted.start) < min(each.stop, wanted.stop) for each in addresses):
+                work.settle()
 
     def tidy_up(self) -> None:
         for work in self._unfinished.copy():

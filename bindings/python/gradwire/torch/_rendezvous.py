@@ -1,7 +1,7 @@
 """Finds, through torch's store, the place where a group's ranks meet.
 
 A store can outlive a job, as torchrun's does over a restart. So rank 0 issues a new invitation each time,
-and a rank answers no invitation twice: it never follows what a dead rank 0 has left behind.
+and a rank follows only a place that was named after its answer, never what a dead rank 0 has left behind.
 """
 
 import ipaddress
@@ -18,6 +18,7 @@ import torch.distributed as dist
 import gradwire as gw
 
 _LOOPBACK = "127.0.0.1"
+_ANY_PORT = 9
 
 
 def connect(
@@ -74,7 +75,7 @@ def _answer(store: dist.Store, rank: int, job_ranks: Sequence[int], timeout: flo
             return place
         if store.check(["invitation"]):
             invitation = store.get("invitation").decode()
-            if not store.check([f"{invitation}/{rank}"]):
+            if not store.check([f"{invitation}/{rank}"]) and not store.check([f"{invitation}/place"]):
                 store.set(f"{invitation}/{rank}", _landmark(store))
                 answered = invitation
     raise _timeout(timeout, f"rank {job_ranks[0]}" + (", which waits for others" if answered else ""))
@@ -95,7 +96,7 @@ def _host_of(store: dist.Store) -> str | None:
 
 def _address_towards(host: str) -> str | None:
     """This end of the route to `host`, unless that is loopback. Nothing is sent."""
-    for family, kind, _, _, address in socket.getaddrinfo(host, "discard", type=socket.SOCK_DGRAM):
+    for family, kind, _, _, address in socket.getaddrinfo(host, _ANY_PORT, type=socket.SOCK_DGRAM):
         with socket.socket(family, kind) as probe:
             if probe.connect_ex(address) == 0:
                 own: str = probe.getsockname()[0]

@@ -102,6 +102,13 @@ class Work(dist.Work):
         self._finish()
         return True
 
+    def settle(self) -> None:
+        """Puts the results in place for a later call. An error stays for whoever waits."""
+        self._wait_for_parts()
+        self._member.tidy_up()
+        self._finish()
+        self._join_stream()
+
     def _end(self) -> None:
         """Any number of threads may call it."""
         self._wait_for_parts()
@@ -142,6 +149,9 @@ class Work(dist.Work):
     def _raise_or_join_stream(self) -> None:
         if self._error:
             raise self._error
+        self._join_stream()
+
+    def _join_stream(self) -> None:
         if self._stream and self._copied:
             torch.cuda.current_stream(self._stream.device).wait_event(self._copied)
 

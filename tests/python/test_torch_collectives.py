@@ -91,7 +91,7 @@ def test_every_call_in_every_way(ranks, tmp_path, device):
         pytest.skip("PyTorch sees no GPU")
 
     def work():
-        with joined("gradwire", tmp_path) as rank:
+        with joined("gradwire", tmp_path, device_id=0 if device == "cuda" else None) as rank:
             for dtype in torch.float32, torch.bfloat16, torch.int64, torch.bool, torch.complex64:
                 terms = TERMS.to(device, dtype)
                 for call in WAYS:

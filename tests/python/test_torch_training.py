@@ -25,7 +25,6 @@ def test_the_weights_are_gloos(processes, tmp_path, transport, size):
         assert "the weights are Gloo's" in rank.stdout
 
 
-@pytest.mark.long
 def test_other_ways_to_train_give_gloos_results(processes, tmp_path):
     command = [sys.executable, Path(__file__).with_name("torch_recipes.py"), tmp_path]
     for rank in processes.run_ranks(command, 4):

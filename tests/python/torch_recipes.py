@@ -10,6 +10,7 @@ import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
+from torch.distributed.checkpoint.state_dict import StateDictOptions, set_model_state_dict
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.optim import ZeroRedundancyOptimizer
@@ -108,6 +109,14 @@ def saved_in_the_background():
     return weights_of(other)
 
 
+def loaded_from_rank_0():
+    model = fully_shard(mlp(), mesh=init_device_mesh("cpu", (4,)))
+    whole = {name: 2 * each for name, each in mlp().state_dict().items() if dist.get_rank() == 0}
+    options = StateDictOptions(full_state_dict=True, broadcast_from_rank0=True)
+    set_model_state_dict(model, whole, options=options)
+    return weights_of(model)
+
+
 RECIPES = {
     each.__name__: each
     for each in (
@@ -120,6 +129,7 @@ RECIPES = {
         redistribution,
         pipeline,
         saved_in_the_background,
+        loaded_from_rank_0,
     )
 } | {
     "fp16": partial(hooked, default_hooks.fp16_compress_hook),

@@ -3,10 +3,10 @@
 import torch.distributed
 
 from gradwire.torch._bag import EmbeddingBag
-from gradwire.torch._group import ProcessGroup
+from gradwire.torch._group import DEVICE_TYPES, ProcessGroup
 
 __all__ = ["EmbeddingBag", "ProcessGroup"]
 
 torch.distributed.Backend.register_backend(
-    "gradwire", ProcessGroup, extended_api=True, devices=["cpu", "cuda"]
+    "gradwire", ProcessGroup, extended_api=True, devices=list(DEVICE_TYPES)
 )

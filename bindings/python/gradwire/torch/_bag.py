@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 
 import gradwire as gw
+from gradwire.torch._uncompiled import uncompiled
 
 
+@uncompiled
 class EmbeddingBag(torch.nn.Module):
     """torch.nn.EmbeddingBag, whose rows are in a `gradwire.SparseTable` under any 64-bit keys.
 

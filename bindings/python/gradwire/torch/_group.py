@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -15,13 +16,16 @@ import gradwire as gw
 from gradwire.torch import _rendezvous
 from gradwire.torch._call import Call, counts_of, joined
 from gradwire.torch._member import Member
+from gradwire.torch._uncompiled import uncompiled
 from gradwire.torch._work import Work
 
 # ruff: noqa: A002, ANN401 (the names and the options are torch's)
 
 Tensors = Sequence[Tensor]
+DEVICE_TYPES = ("cpu", "cuda")
 
 
+@uncompiled
 class ProcessGroup(dist.ProcessGroup):
     """What `init_process_group("gradwire")` and `new_group` make.
 
@@ -50,6 +54,19 @@ class ProcessGroup(dist.ProcessGroup):
     def communicator(self) -> gw.Communicator:
         """What carries the group's calls, for its `transport` and `stats`."""
         return self._member.communicator
+
+    # torch registers no backends with a group that is written in Python, but asks every group for them.
+    @property
+    def _device_types(self) -> list[torch.device]:
+        return [torch.device(name) for name in DEVICE_TYPES]
+
+    def _get_backend(self, device: torch.device) -> SimpleNamespace:
+        return SimpleNamespace(
+            supports_splitting=False,
+            supports_coalescing=False,
+            supports_time_estimate=False,
+            supports_tensor_alloc=lambda device: False,
+        )
 
     def getBackendName(self) -> str:
         return "gradwire"

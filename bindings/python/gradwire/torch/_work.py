@@ -11,10 +11,12 @@ import torch.distributed as dist
 
 import gradwire as gw
 from gradwire.torch._member import Member
+from gradwire.torch._uncompiled import uncompiled
 
 _POLL_SECONDS = 0.001
 
 
+@uncompiled
 class Work(dist.Work):
     """Ends when all its parts have, and its epilogue has checked their results and put them in place."""
 

@@ -130,7 +130,7 @@ std::string input_of(const ClickLog& log) {
 
 std::string layers_of(const TrainArguments& arguments, const ClickLog& log, const ClickModelOptions& model) {
   if (arguments.model == "lr") return {};
-  const std::string top = fmt::format(R"("top": [{}], )", fmt::join(model.top, ", "));
+  std::string top = fmt::format(R"("top": [{}], )", fmt::join(model.top, ", "));
   if (log.format == ClickLog::Format::libsvm) return top;
   return fmt::format(R"("bottom": [{}], {})", fmt::join(model.bottom, ", "), top);
 }

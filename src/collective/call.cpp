@@ -72,7 +72,7 @@ Signature Signature::as_made_by(int rank, const Group& group) const {
 }
 
 std::string Signature::text() const {
-  const std::string call = name() + arguments_of(*this);
+  std::string call = name() + arguments_of(*this);
   if (algorithm == Algorithm::automatic) return call;
   return fmt::format("{} with the {} algorithm", call, name_in(algorithm_names, algorithm));
 }

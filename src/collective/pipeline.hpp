@@ -45,7 +45,7 @@ class Pipeline {
   enum class Phase : std::uint8_t { waiting, loading, moving, arrived, fencing, landing, settled };
 
   /// A message on its way. As a Reader, it reduces what arrives where the link has it.
-  struct Operation final : Reader {
+  struct Operation final : Reader {  // NOLINT(*-virtual-class-destructor): it is final
     void read(std::size_t offset, std::span<const std::byte> piece) override;
 
     const Pipeline* pipeline = nullptr;

@@ -9,7 +9,7 @@ struct Request {
   /// The buffer that says of what type and on which device the call is.
   [[nodiscard]] ConstBuffer lead() const {
     const bool is_input = collective == Collective::gather || collective == Collective::send;
-    return is_input ? ConstBuffer(input) : ConstBuffer(values);
+    return is_input ? ConstBuffer(input) : ConstBuffer(values);  // NOLINT(*-slicing): counts are not wanted
   }
 
   [[nodiscard]] bool is_message() const {

@@ -43,6 +43,7 @@ void append(Schedule& whole, const Schedule& part, std::span<const int> members,
 Schedule with_stages(Schedule schedule, BlockRange results) {
   std::vector<bool> is_result(schedule.blocks);
   set(is_result, {.blocks = results}, true);
+  // NOLINTNEXTLINE(modernize-loop-convert): clang 14 cannot compile libstdc++'s views
   for (auto round = schedule.rounds.rbegin(); round != schedule.rounds.rend(); ++round) {
     round->completes = round->reduces && holds_for(is_result, round->receive);
     set(is_result, round->receive, false);

@@ -101,7 +101,7 @@ Tensor Module::add_parameter(std::string name, const Tensor& initial) {
 
 Tensor ModuleAccess::add_stand_in(Module& owner, std::string name) {
   const auto element = [] { return Tensor::zeros({1}, DType::float32, Device::cpu()); };
-  const Tensor tensor = element().set_requires_grad();
+  Tensor tensor = element().set_requires_grad();
   place_gradient(tensor, element());  // so that a loss's own call of backward leaves it alone
   owner.members_->stand_ins.push_back({std::move(name), tensor, &owner});
   return tensor;

@@ -75,11 +75,10 @@ bool Line::announce() {
   std::size_t end = announced_;
   while (end < flights_.size() && !(flights_[end].dock && flights_[end].dock->is_busy())) ++end;
   if (end == announced_ || (announced_ > window * 3 / 4 && !waiting_.empty())) return false;
-  const auto batch =
-      std::ranges::subrange(flights_.begin() + static_cast<std::ptrdiff_t>(std::exchange(announced_, end)),
-                            flights_.begin() + static_cast<std::ptrdiff_t>(end));
+  const std::size_t begin = std::exchange(announced_, end);
   Manifest& manifest = manifests_.emplace_back();
-  for (Flight& flight : batch) {
+  for (std::size_t index = begin; index < end; ++index) {
+    Flight& flight = flights_[index];
     const Exchange& exchange = *flight.exchange;
     flight.phase = Flight::Phase::sent;
     if (!exchange.payload.bytes.empty()) flight.payload = transfer_for(flight, exchange.payload);
@@ -95,7 +94,8 @@ bool Line::announce() {
   }
   manifest.transfer.bytes = std::as_writable_bytes(std::span(manifest.orders));
   connection_.link->send(manifest.transfer);
-  for (Flight& flight : batch) {
+  for (std::size_t index = begin; index < end; ++index) {
+    Flight& flight = flights_[index];
     if (!flight.payload.bytes.empty()) connection_.link->send(flight.payload);
   }
   return true;

@@ -5,6 +5,8 @@
 #include <random>
 #include <thread>
 
+#include <fmt/format.h>
+
 #include "support/catch.hpp"
 #include "support/expect.hpp"
 #include "support/outcomes.hpp"
@@ -278,14 +280,12 @@ TEST_CASE("a message that differs fails its receiver and then its sender", "[eac
       outcomes[1] = outcome_of([&] { world.receive({room.data(), room.size(), each.dtype}, sender); });
     };
     run_strangers(sender, sending, receiving, {.transport = transport});
-    const std::string from = std::to_string(sender);
-    const std::string to = std::to_string(3 - sender);
-    const std::string cause = "rank " + from + " called send #1 to rank " + to + " (" +
-                              std::to_string(each.sent) + " int32), but rank " + to +
-                              " called receive #1 from rank " + from + " (" + std::to_string(each.expected) +
-                              " " + std::string(to_string(each.dtype)) + ")";
+    const std::string cause = fmt::format(
+        "rank {0} called send #1 to rank {1} ({2} int32), but rank {1} called receive #1 from rank {0} ({3} "
+        "{4})",
+        sender, 3 - sender, each.sent, each.expected, to_string(each.dtype));
     CHECK_THAT(outcomes[0], has_text("Mismatch: send #") && has_text(cause));
-    CHECK(outcomes[1] == "Mismatch: receive #1 from rank " + from + ": " + cause);
+    CHECK(outcomes[1] == fmt::format("Mismatch: receive #1 from rank {}: {}", sender, cause));
   }
 }
 

@@ -177,6 +177,7 @@ void detail::run_with_gil(const std::function<void()>& body) {
 
 void detail::run_when_gil_is_held(void (*action)(void*), void* argument) noexcept {
   if (holds_gil()) return action(argument);
+  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): destructors call this, and cannot report it
   auto* const entry = new Deferred{action, argument, deferred};
   while (!deferred.compare_exchange_weak(entry->next, entry)) {
   }

@@ -51,6 +51,7 @@ struct MergeSlices {
     const Pack<T, Count> inputs = reinterpret_cast<const Pack<T, Count>*>(from)[index];
     Pack<Wide, Count> widened;
     for (std::size_t lane = 0; lane < Count; ++lane)
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): it is a number
       widened.values[lane] = static_cast<Wide>(inputs.values[lane]);
     return widened;
   }

@@ -20,7 +20,7 @@ std::optional<double> parse_number(std::string_view text) {
 
 int parse_label(std::string_view text) {
   const std::optional<double> label = parse_number(text);
-  if (label == 1 || label == 0 || label == -1) return static_cast<int>(*label);
+  if (label && (*label == 1 || *label == 0 || *label == -1)) return static_cast<int>(*label);
   const char* advice = "";
   if (text.starts_with('"')) {
     advice = ". Fields must not be in quotes";

@@ -65,7 +65,8 @@ TEMPLATE_TEST_CASE("halves are converted as CUDA converts them", "", Float16, BF
     check_around(std::bit_cast<float>(static_cast<std::uint32_t>(random_word(1, bits))));
   }
   wrong.resize(std::min<std::size_t>(wrong.size(), 10));
-  CHECK(wrong == std::vector<std::uint32_t>{});
+  CAPTURE(wrong);
+  CHECK(wrong.empty());
 }
 
 TEMPLATE_TEST_CASE("the kernel widens every half, and rounds once, as CUDA does", "", Float16, BFloat16) {

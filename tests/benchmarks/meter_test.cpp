@@ -84,7 +84,7 @@ TEST_CASE("blocks in one another's places are caught") {
       [](Communicator& world, const Operands& of) {
         genuine->call(world, of);
         const std::span output(static_cast<float*>(of.output.data), of.output.count);
-        std::ranges::rotate(output, output.begin() + block);
+        std::rotate(output.begin(), output.begin() + block, output.end());
       },
       [](std::int64_t wrong) { CHECK(wrong > checked_calls * block); });
 }

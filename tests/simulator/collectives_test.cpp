@@ -66,7 +66,7 @@ TEST_CASE("every collective, type and op is right with every algorithm, at awkwa
       std::swap(cases.back(), cases[random.below(cases.size())]);
     }
   }
-  REQUIRE_THAT(first_shortfall(job, cases, random), Catch::Equals(""));
+  REQUIRE_THAT(first_shortfall(job, cases, random), Catch::Matchers::Equals(""));
 }
 
 /// A call with a block, or a buffer, at the edge of what one message or one group of them holds.
@@ -167,7 +167,8 @@ TEST_CASE("calls are right around the edges of slices and of groups of slices") 
   Job job(setup_for(seed, random));
   INFO(replay(seed) << ": " << job.setup().text());
   for (const Case& large : draw_large_cases(seed, job.size(), random))
-    REQUIRE_THAT(first_shortfall(job, {large, Case::drawn(job.size(), random)}, random), Catch::Equals(""));
+    REQUIRE_THAT(first_shortfall(job, {large, Case::drawn(job.size(), random)}, random),
+                 Catch::Matchers::Equals(""));
 }
 
 using Floats = std::vector<float>;

@@ -50,15 +50,15 @@ struct History {
   }
 
   void require_no_defect() const {
-    for (const Trial& trial : trials) REQUIRE_THAT(trial.defect(), Catch::Equals(""));
+    for (const Trial& trial : trials) REQUIRE_THAT(trial.defect(), Catch::Matchers::Equals(""));
   }
 
   void require_success() {
     REQUIRE(job.run_until_idle());
     job.run_for(1s);
     for (int rank = 0; rank < job.size(); ++rank)
-      REQUIRE_THAT(job[rank].record().fault.value_or(Fault{}).message, Catch::Equals(""));
-    for (const Trial& trial : trials) REQUIRE_THAT(trial.shortfall(), Catch::Equals(""));
+      REQUIRE_THAT(job[rank].record().fault.value_or(Fault{}).message, Catch::Matchers::Equals(""));
+    for (const Trial& trial : trials) REQUIRE_THAT(trial.shortfall(), Catch::Matchers::Equals(""));
   }
 
   /// All ranks but the `absent` one fail within `limit` of the strike, for a cause that is acceptable.

@@ -103,7 +103,7 @@ TEST_CASE("1,024 ranks join and reduce over a few links each, and all blame one 
                       random)
         .start(job);
   REQUIRE(job.run_until_idle());
-  for (const Trial& trial : trials) CHECK_THAT(trial.shortfall(), Catch::Equals(""));
+  for (const Trial& trial : trials) CHECK_THAT(trial.shortfall(), Catch::Matchers::Equals(""));
 
   job[700].kill();
   trials.emplace_back(Case{}, job.size(), random).start(job);

@@ -120,4 +120,7 @@ def test_the_wheel_carries_all_but_the_hosts_drivers(from_wheel, build):
         for name, place in re.findall(r"(\S+) => (\S+)", from_wheel.run("ldd", file)):
             assert name not in carried or Path(place).is_relative_to(from_wheel.packages), (file, name, place)
     drivers = set().union(*HOST_MUST_BRING.values())
-    assert [name for name in carried if re.split(r"[-.]", name)[0] in drivers] == []
+    # auditwheel adds a hash to the name of what it copies.
+    original_names = {re.sub(r"(-[0-9a-f]{8})?\..*", "", name) for name in carried}
+    assert "libdnnl" in original_names
+    assert not original_names & drivers

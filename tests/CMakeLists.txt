@@ -42,6 +42,7 @@ gradwire_add_test(network_parts
     collective/schedule_test.cpp
     transport/address_test.cpp
     transport/rdma_choice_test.cpp
+    transport/slot_writer_test.cpp
   LINK gradwire_base gradwire_transport gradwire_cluster gradwire_collective gradwire_simulated_network)
 target_compile_definitions(test_network_parts PRIVATE SETTINGS_MANUAL="${PROJECT_SOURCE_DIR}/docs/settings.md")
 

@@ -11,6 +11,7 @@ gradwire_add_layer(gradwire_transport INTO gradwire_comm SOURCES
   shm/shm_link.cpp
   shm/shm_transport.cpp
   shm/side_channel.cpp
+  shm/slot_writer.cpp
   tcp/address.cpp
   tcp/tcp_link.cpp
   tcp/tcp_transport.cpp

@@ -8,6 +8,7 @@
 #include "base/mapping.hpp"
 #include "transport/shm/segment.hpp"
 #include "transport/shm/side_channel.hpp"
+#include "transport/shm/slot_writer.hpp"
 #include "transport/transfer_queue.hpp"
 
 namespace gradwire::shm {
@@ -167,7 +168,12 @@ class ShmLink final : public Link {
   void fill_with_copy(Slot& slot) {
     Transfer& transfer = sends_.front();
     const std::size_t count = std::min(slot_bytes, transfer.bytes.size() - transfer.cursor);
-    std::copy_n(transfer.bytes.data() + transfer.cursor, count, slot.payload(count));
+    const std::byte* const from = transfer.bytes.data() + transfer.cursor;
+    if (count == slot_bytes) {
+      write_slot(slot.bulk.data(), from, contest_);
+    } else {
+      std::copy_n(from, count, slot.payload(count));
+    }
     label(slot, Slot::Kind::copy, transfer);
     transfer.staged = true;
     transfer.cursor += count;
@@ -273,6 +279,7 @@ class ShmLink final : public Link {
   TransferQueue loans_;  // a loan's cursor is the count of consumed slots that returns it
   std::uint64_t produced_ = 0;
   std::uint64_t seen_consumed_ = 0;
+  StoreContest contest_;
   std::map<std::uint64_t, std::weak_ptr<const std::uint64_t>> shown_;
 
   TransferQueue receives_;

@@ -78,6 +78,16 @@ def test_all_stop_early_in_one_round_by_the_metric_of_all_rows(ranks):
     assert first.best_score["valid_0"]["binary_logloss"] == pytest.approx(expected, rel=1e-6)
 
 
+def test_a_metric_of_ones_own_may_have_a_ranking_metrics_name(ranks):
+    def work():
+        world = gw.init()
+        options = {"valid_sets": [classes(world.rank, 200)], "feval": lambda *_: ("map@12", 0.25, True)}
+        booster = train(world, REPEATABLE | {"objective": "binary"}, classes(world.rank), 2, **options)
+        return booster.best_score["valid_0"]["map@12"]
+
+    assert ranks.run(work) == pytest.approx([0.25, 0.25])
+
+
 def test_metrics_may_be_a_set(ranks):
     def work():
         world = gw.init()

@@ -13,6 +13,8 @@ import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 from ranks import raised
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import DTensor
 from torch.testing import assert_close
 from torch_jobs import joined
 
@@ -118,6 +120,35 @@ def test_every_call_in_every_way(ranks, tmp_path, device):
     assert results == [(objects, ["of 1"], total, "gradwire") for total in (22, 11, 22)]
 
 
+def test_wrapped_and_bare_tensors(ranks, tmp_path):
+    def work():
+        with joined("gradwire", tmp_path) as rank:
+            group, total = dist.group.WORLD, TERMS[:2].sum(0)
+
+            def on_its_way():
+                return functional.all_reduce(TERMS[rank], "sum", group)
+
+            for call in WAYS:
+                call(dist.all_reduce, row := on_its_way()[1])
+                assert_close(row + 0, 2 * total[1])
+                call(dist.all_gather_single, whole := torch.zeros_like(TERMS[:2]), on_its_way())
+                assert_close(whole, torch.stack([total, total]))
+                call(dist.all_to_all_single, whole[0], on_its_way())
+                assert_close(whole[0], total.chunk(2)[rank].repeat(2, 1))
+            with pytest.raises(gw.InvalidArgument, match="DTensor has no memory"):
+                dist.all_reduce(DTensor.from_local(total, init_device_mesh("cpu", (2,))))
+
+            squares = list(TERMS[:2, :2])
+            group.allgather(parts := [torch.zeros_like(each) for each in squares], squares[rank]).wait()
+            assert_close(parts, squares)
+            group.reduce_scatter(parts[0], squares).wait()
+            assert_close(parts[0], 2 * squares[rank])
+            group.broadcast(scalar := torch.tensor(rank), 1).wait()
+            return scalar.item()
+
+    assert ranks.run(work) == [1, 1]
+
+
 def test_calls_on_one_tensor_take_effect_in_order_without_waits(ranks, tmp_path):
     def work():
         with joined("gradwire", tmp_path) as rank:
@@ -136,8 +167,13 @@ def test_calls_on_one_tensor_take_effect_in_order_without_waits(ranks, tmp_path)
             if rank == 1:
                 dist.recv(torch.ones(1), 0)
             pending = [dist.all_reduce(half, async_op=True) for half in torch.ones(4).chunk(2)]
+            # Nor does a tensor that the allocator could put in the place of an earlier input.
+            outputs = [[torch.zeros(4), torch.zeros(4)] for _ in range(50)]
+            for parts in outputs:
+                dist.all_gather(parts, torch.ones(4), async_op=True)
             if rank == 0:
                 dist.send(torch.ones(1), 1)
+            dist.barrier()
             return [each.result()[0].tolist() for each in pending]
 
     assert ranks.run(work) == [[[2, 2], [2, 2]]] * 2
@@ -192,6 +228,26 @@ def test_differences_and_misuse_raise(ranks, tmp_path):
             return late.communicator.transport
 
     assert ranks.run(work) == ["tcp", "tcp"]
+
+
+def test_a_subgroups_tags_timeout_and_port(ranks, tmp_path):
+    def work():
+        with joined("gradwire", tmp_path) as rank:
+            with socket.socket() as reservation:
+                reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                reservation.bind(("127.0.0.1", 0))
+                dist.broadcast(port := torch.tensor(reservation.getsockname()[1]), 1)
+                pair = dist.new_group([1, 2], pg_options={"rendezvous": f"127.0.0.1:{port}"})
+            if rank > 0:
+                with pytest.raises(gw.Error, match="rank 2 has tag 2, but rank 1 has tag 1"):
+                    [dist.send, dist.recv][rank - 1](torch.ones(1), 3 - rank, pair, tag=rank)
+                    dist.barrier(pair)
+            if rank == 0:
+                with pytest.raises(gw.Timeout, match=r"waited 0\.2 s for rank 1, rank 2"):
+                    dist.new_group(pg_options={"join_timeout": 0.2})
+            dist.barrier()
+
+    ranks.run(work, 3)
 
 
 def test_a_rank_that_is_killed_in_a_subgroup_is_named_in_the_jobs_numbers_by_all(ranks, tmp_path):

@@ -43,6 +43,54 @@ def maximum_hook(group, bucket):
     return work.get_future().then(lambda future: future.value()[0])
 
 
+def with_equal_buckets(hook):
+    """Each of four weights is 1, has a bucket of its own, and a gradient of (its place + 1) * the input."""
+    layers = torch.nn.Sequential(*(torch.nn.Linear(1, 1, bias=False) for _ in range(4)))
+    for place, weight in enumerate(layers.parameters()):
+        torch.nn.init.ones_(weight)
+        weight.register_hook(lambda gradient, factor=place + 1: gradient * factor)
+    model = torch.nn.parallel.DistributedDataParallel(layers, bucket_cap_mb=1e-6)
+    if hook:
+        model.register_comm_hook(None, hook)
+    for _ in range(2):  # DDP forms its buckets after the first step
+        model(torch.ones(1)).backward()
+    model.zero_grad()
+    return model
+
+
+def test_a_hooks_callback_may_start_a_collective(ranks, tmp_path):
+    def twice(_, bucket):
+        def summed(tensor):
+            return dist.all_reduce(tensor, async_op=True).get_future()
+
+        time.sleep(0.02 * dist.get_rank())  # so that only on rank 0 is a call open at the next bucket
+        return summed(bucket.buffer()).then(lambda future: summed(future.value()[0]).wait()[0])
+
+    def work():
+        with joined("gradwire", tmp_path):
+            model = with_equal_buckets(twice)
+            model(torch.ones(1)).backward()
+            return [weight.grad.item() for weight in model.parameters()]
+
+    assert ranks.run(work) == [[4, 8, 12, 16]] * 2
+
+
+@pytest.mark.parametrize("hook", [None, default_hooks.fp16_compress_hook])
+def test_backward_goes_on_while_buckets_are_open(ranks, tmp_path, hook):
+    def work():
+        with joined("gradwire", tmp_path) as rank:
+            model = with_equal_buckets(hook)
+            loss = model(torch.ones(1))
+            if rank == 0:
+                model.module[0].weight.register_hook(lambda _: dist.send(torch.ones(1), 1))
+            else:
+                dist.recv(torch.ones(1), 0)
+            loss.backward()
+            return [weight.grad.item() for weight in model.parameters()]
+
+    assert ranks.run(work) == [[1, 2, 3, 4]] * 2
+
+
 def test_backward_raises_if_ranks_differ_in_dtype_or_op(ranks, tmp_path):
     def work():
         errors = []

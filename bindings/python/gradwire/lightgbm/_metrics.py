@@ -59,7 +59,7 @@ def _weight_of(dataset: Dataset, metric: str) -> float:
     """What LightGBM divided the metric's sum by."""
     given = dataset.get_weight()
     weights = np.ones(dataset.num_data()) if given is None else np.asarray(given, np.float64)
-    if metric.startswith(("ndcg@", "map@")):
+    if metric.startswith(("ndcg@", "map@")) and dataset.get_group() is not None:
         sizes = np.asarray(dataset.get_group(), np.int64)
         return float((weights / np.repeat(sizes, sizes)).sum())
     if metric == "cross_entropy_lambda":

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.utils.dlpack import to_dlpack
 
 import gradwire as gw
@@ -51,7 +52,7 @@ class Call:
         self._member, self._name, self._blocks, self._message = member, name, blocks, message
         self._parts: list[gw.Work] = []
         self._epilogue: list[Callable[[], object]] = []
-        self._addresses: set[range] = set()
+        self._addresses: dict[range, Tensor] = {}  # a freed tensor's could pass to an unrelated one
         self._stream: torch.cuda.Stream | None = None
         member.last_words = ""
 
@@ -64,7 +65,9 @@ class Call:
 
     def admit(self, first: Tensor, others: Sequence[Tensor] = ()) -> None:
         """Comes before any use of the caller's tensors, which must be alike."""
-        for tensor in (first, *others):
+        for tensor in map(unwrapped, (first, *others)):
+            if tensor._python_dispatch:
+                self.refuse(f"a {type(tensor).__name__} has no memory of its own. Pass a plain tensor")
             if tensor.layout != torch.strided:
                 self.refuse(f"a tensor's layout is {tensor.layout}. Pass tensor.to_dense()")
             if tensor.dtype != first.dtype or tensor.device != first.device:
@@ -74,7 +77,8 @@ class Call:
                 )
             if self._message is None and not (self._blocks and self._member.is_idle):
                 # Copies in and out are made outside gradwire's queue, and would overtake an earlier call.
-                self._addresses.add(addresses := _addresses_of(tensor))
+                addresses = _addresses_of(tensor)
+                self._addresses[addresses] = tensor
                 self._member.settle_calls_at(addresses)
 
     def op(self, op: dist.ReduceOp, tensor: Tensor) -> str:
@@ -92,12 +96,12 @@ class Call:
 
     def source(self, tensor: Tensor) -> Tensor:
         """Its elements in a row, copied only if they have to be."""
-        self.admit(tensor)
+        self.admit(tensor := unwrapped(tensor))
         return tensor if _is_plain(tensor) else tensor.detach().clone(memory_format=torch.contiguous_format)
 
     def target(self, tensor: Tensor) -> Tensor:
         """The same for a tensor that the call writes to."""
-        plain = self.source(tensor)
+        plain = self.source(tensor := unwrapped(tensor))
         if plain is not tensor:
             self.then(partial(tensor.copy_, plain))
         return plain
@@ -145,7 +149,7 @@ class Call:
         if self._blocks:
             work.wait()
         elif self._epilogue or self._addresses:
-            self._member.remember(work, list(self._addresses))
+            self._member.remember(work, self._addresses)
         return work
 
     def _run(self, method: str, *arguments: object, **options: object) -> None:
@@ -159,15 +163,19 @@ class Call:
             raise self._member.explain(error) from None
 
     def _compare(self, own: str, peers: Sequence[int], labels: bytearray) -> None:
-        ranks = self._member.job_ranks
         for place, peer in enumerate(peers):
             theirs = labels[place * LABEL_BYTES : (place + 1) * LABEL_BYTES].decode(errors="replace").rstrip()
             if theirs != own:
-                difference = f"rank {ranks[self._member.rank]} has {own}, but rank {ranks[peer]} has {theirs}"
+                difference = f"rank {self._member.rank} has {own}, but rank {peer} has {theirs}"
                 if self._message is not None:  # the sender must hear of it too
                     difference += ". Messages match in order, and cannot overtake one another"
                     self._member.communicator.abort(difference)
-                raise gw.Mismatch(f"{self._name}: {difference}")
+                raise self._member.explain(gw.Mismatch(f"{self._name}: {difference}"))
+
+
+def unwrapped(tensor: Tensor) -> Tensor:
+    """Tensor-parallel layers and functional collectives return a wrapper of a result still on its way."""
+    return tensor.trigger_wait() if type(tensor) is AsyncCollectiveTensor else tensor
 
 
 def counts_of(tensors: Sequence[Tensor]) -> list[int]:

@@ -14,7 +14,7 @@ from torch.distributed.constants import default_pg_timeout
 
 import gradwire as gw
 from gradwire.torch import _rendezvous
-from gradwire.torch._call import Call, counts_of, joined
+from gradwire.torch._call import Call, counts_of, joined, unwrapped
 from gradwire.torch._member import Member
 from gradwire.torch._uncompiled import uncompiled
 from gradwire.torch._work import Work
@@ -44,9 +44,9 @@ class ProcessGroup(dist.ProcessGroup):
             {} if group.timeout == default_pg_timeout else {"join_timeout": seconds, "stall_timeout": seconds}
         )
         job_ranks = group.global_ranks_in_group or range(group.group_size)
-        communicator = _rendezvous.connect(
-            group.store, group.group_rank, job_ranks, seconds, limits | dict(options or {})
-        )
+        options = limits | dict(options or {})
+        patience = options.get("join_timeout") or seconds
+        communicator = _rendezvous.connect(group.store, group.group_rank, job_ranks, patience, options)
         self._member = Member(communicator, job_ranks)
         self._name, self._description = group.group_id, ""
 
@@ -99,7 +99,8 @@ class ProcessGroup(dist.ProcessGroup):
             work.wait(timeout)
         return work
 
-    def broadcast(self, tensors: Tensors, opts: Any = None) -> Work:
+    def broadcast(self, tensors: Tensors | Tensor, opts: Any = None) -> Work:
+        tensors = _listed(tensors)
         call, root = self._call("broadcast", opts), _root(opts)
         for tensor in tensors:
             call.start(
@@ -109,7 +110,7 @@ class ProcessGroup(dist.ProcessGroup):
 
     def allreduce(self, tensors: Tensors | Tensor, opts: Any = None) -> Work:
         call = self._call("all_reduce", opts)
-        tensors = [tensors] if isinstance(tensors, Tensor) else tensors
+        tensors = _listed(tensors)
         for tensor in tensors:
             op = call.op(_op(opts), tensor)
             if tensor.is_sparse and op == "sum":
@@ -118,7 +119,8 @@ class ProcessGroup(dist.ProcessGroup):
                 call.start("allreduce", call.target(tensor), op)
         return call.finish(tensors)
 
-    def reduce(self, tensors: Tensors, opts: Any = None) -> Work:
+    def reduce(self, tensors: Tensors | Tensor, opts: Any = None) -> Work:
+        tensors = _listed(tensors)
         call, root = self._call("reduce", opts), _root(opts)
         for tensor in tensors:
             values = call.target(tensor) if root == self._member.rank else call.source(tensor)
@@ -126,6 +128,7 @@ class ProcessGroup(dist.ProcessGroup):
         return call.finish(tensors)
 
     def allgather(self, output_lists: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work:
+        inputs, output_lists = _listed_with(inputs, output_lists)
         call = self._call("all_gather", opts)
         for outputs, part in zip(output_lists, inputs, strict=True):
             counts = self._counts_by_rank(call, outputs, part)
@@ -154,6 +157,7 @@ class ProcessGroup(dist.ProcessGroup):
         return call.finish(outputs)
 
     def reduce_scatter(self, outputs: Tensors, input_lists: Sequence[Tensors], opts: Any = None) -> Work:
+        outputs, input_lists = _listed_with(outputs, input_lists)
         call = self._call("reduce_scatter", opts)
         for output, inputs in zip(outputs, input_lists, strict=True):
             counts = self._counts_by_rank(call, inputs, output)
@@ -175,6 +179,7 @@ class ProcessGroup(dist.ProcessGroup):
         return call.finish(outputs)
 
     def gather(self, output_lists: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work:
+        inputs, output_lists = _listed_with(inputs, output_lists)
         call, root, (part,) = self._call("gather", opts), _root(opts), inputs
         outputs, blocks, counts = output_lists[0] if root == self._member.rank else [], None, None
         if root == self._member.rank:
@@ -185,6 +190,7 @@ class ProcessGroup(dist.ProcessGroup):
         return call.finish(outputs)
 
     def scatter(self, outputs: Tensors, input_lists: Sequence[Tensors], opts: Any = None) -> Work:
+        outputs, input_lists = _listed_with(outputs, input_lists)
         call, root, (part,) = self._call("scatter", opts), _root(opts), outputs
         blocks, counts = None, None
         if root == self._member.rank:
@@ -221,7 +227,7 @@ class ProcessGroup(dist.ProcessGroup):
     ) -> Work:
         call = self._call("all_to_all_single", opts)
         call.admit(input, [output])
-        is_in_place = input.untyped_storage().data_ptr() == output.untyped_storage().data_ptr()
+        is_in_place = len({unwrapped(each).untyped_storage().data_ptr() for each in (input, output)}) == 1
         call.start(
             "alltoall",
             joined([input]) if is_in_place else call.source(input),
@@ -303,6 +309,16 @@ class ProcessGroup(dist.ProcessGroup):
         if len(rows) != self._member.size or sum(rows) != total:
             call.refuse(f"{total} rows cannot be split into {list(rows)} for {self._member.size} ranks")
         return [count * math.prod(tensor.shape[1:]) for count in rows]
+
+
+def _listed(tensors: Tensors | Tensor) -> Tensors:
+    """A group's own methods also take a bare tensor in the place of a list."""
+    return [tensors] if isinstance(tensors, Tensor) else tensors
+
+
+def _listed_with(tensors: Tensors | Tensor, blocks: Sequence[Any]) -> tuple[Tensors, Sequence[Tensors]]:
+    """A bare tensor comes with a bare list of blocks."""
+    return ([tensors], [blocks]) if isinstance(tensors, Tensor) else (tensors, blocks)
 
 
 def _blocks(opts: Any) -> bool:

@@ -4,7 +4,7 @@ import atexit
 import queue
 import re
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import ClassVar, Protocol
 
 import gradwire as gw
@@ -58,11 +58,11 @@ class Member:
         self.last_words = ""
         self._label_sizes = re.compile(rf"\b({LABEL_BYTES}|{LABEL_BYTES * self.size}) uint8")
         self._waiters: dict[Hashable, Waiter] = {}
-        self._unfinished: dict[Unfinished, Sequence[range]] = {}  # with their addresses, in order
+        self._unfinished: dict[Unfinished, Collection[range]] = {}  # with their addresses, in order
         self._lock = threading.Lock()
         self._open.add(self)
 
-    def remember(self, work: Unfinished, addresses: Sequence[range]) -> None:
+    def remember(self, work: Unfinished, addresses: Collection[range]) -> None:
         """If nobody waits for it, its results are put in place when a later call ends."""
         self._unfinished[work] = addresses
 

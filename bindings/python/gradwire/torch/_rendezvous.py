@@ -30,8 +30,6 @@ def connect(
     if len(job_ranks) == 1:
         return gw.init(**options)
     options |= {"role": "worker", "servers": 0, "replicas": 1}
-    if "rendezvous" in options:
-        return gw.init(**options)
     if rank != 0:
         return gw.init(**_answer(store, rank, job_ranks, timeout) | options)
 

@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 
 import gradwire as gw
+from gradwire.torch._hook_future import HookFuture
 from gradwire.torch._member import Member
 from gradwire.torch._uncompiled import uncompiled
 
@@ -74,18 +75,23 @@ class Work(dist.Work):
         return list(self._outputs)
 
     def get_future(self) -> torch.Future:
+        devices = [self._stream.device] if self._stream else []
         with self._lock:
-            if self._future is not None:
-                return self._future
-            # A future fails in a way that torch's C++ understands only if its callback raises.
-            self._trigger = torch.futures.Future(devices=[self._stream.device] if self._stream else None)
-            self._future = self._trigger.then(self._value_of_future)
-        self._member.wait_in_background(self._lane, self._end)
+            if is_first := self._future is None:
+                # A future fails in a way that torch's C++ understands only if its callback raises.
+                self._trigger = torch.futures.Future(devices=devices)
+                self._future = self._trigger.then(self._value_of_future)
+        if is_first:
+            self._member.wait_in_background(self._lane, self._end)
+        if self._lane is not None or torch._C._current_graph_task_id() == -1:
+            return self._future
         # DDP waits for the future in C++, which is deaf to Ctrl-C and keeps only the text of an error.
         # So backward() first waits here.
-        if self._lane is None and torch._C._current_graph_task_id() != -1:
-            torch.autograd.Variable._execution_engine.queue_callback(self.wait)
-        return self._future
+        if torch._C._current_autograd_node() is None:  # all gradients are there, and DDP may wait at once
+            self.wait()
+            return self._future
+        torch.autograd.Variable._execution_engine.queue_callback(self.wait)
+        return HookFuture(self._future, self._end, devices)
 
     def _ends_within(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds

@@ -168,9 +168,9 @@ def test_calls_on_one_tensor_take_effect_in_order_without_waits(ranks, tmp_path)
                 dist.recv(torch.ones(1), 0)
             pending = [dist.all_reduce(half, async_op=True) for half in torch.ones(4).chunk(2)]
             # Nor does a tensor that the allocator could put in the place of an earlier input.
-            outputs = [[torch.zeros(4), torch.zeros(4)] for _ in range(50)]
+            outputs = [list(torch.zeros(2, 1 << 16)) for _ in range(20)]
             for parts in outputs:
-                dist.all_gather(parts, torch.ones(4), async_op=True)
+                dist.all_gather(parts, torch.ones(1 << 16), async_op=True)
             if rank == 0:
                 dist.send(torch.ones(1), 1)
             dist.barrier()
@@ -231,6 +231,10 @@ def test_differences_and_misuse_raise(ranks, tmp_path):
 
 
 def test_a_subgroups_tags_timeout_and_port(ranks, tmp_path):
+    def with_own_tag(rank, pair):
+        [dist.send, dist.recv][rank - 1](torch.ones(1), 3 - rank, pair, tag=rank)
+        dist.barrier(pair)
+
     def work():
         with joined("gradwire", tmp_path) as rank:
             with socket.socket() as reservation:
@@ -239,9 +243,7 @@ def test_a_subgroups_tags_timeout_and_port(ranks, tmp_path):
                 dist.broadcast(port := torch.tensor(reservation.getsockname()[1]), 1)
                 pair = dist.new_group([1, 2], pg_options={"rendezvous": f"127.0.0.1:{port}"})
             if rank > 0:
-                with pytest.raises(gw.Error, match="rank 2 has tag 2, but rank 1 has tag 1"):
-                    [dist.send, dist.recv][rank - 1](torch.ones(1), 3 - rank, pair, tag=rank)
-                    dist.barrier(pair)
+                assert "rank 2 has tag 2, but rank 1 has tag 1" in str(raised(with_own_tag, rank, pair))
             if rank == 0:
                 with pytest.raises(gw.Timeout, match=r"waited 0\.2 s for rank 1, rank 2"):
                     dist.new_group(pg_options={"join_timeout": 0.2})

@@ -9,7 +9,7 @@ from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 Callback = Callable[[torch.Future], Any]
 
 
-class HookFuture(torch.futures.Future):  # type: ignore[misc]
+class HookFuture(torch.futures.Future):
     """Follows another future, but ends its call before a callback is added, which so runs in this thread.
 
     A callback may start a collective, as PowerSGD's do. On another thread it would race the next bucket's,

@@ -283,7 +283,9 @@ Merge Pipeline::merge_of(const Operation& operation, std::size_t offset,
 }
 
 void Pipeline::Operation::read(std::size_t offset, std::span<const std::byte> piece) {
-  if (!piece.empty()) pipeline->job_.arithmetic->merge(pipeline->merge_of(*this, offset, piece));
+  // Another call's elements may not even be aligned for this one. `check` reports them.
+  if (piece.empty() || transfer.envelope != pipeline->envelope_of(message)) return;
+  pipeline->job_.arithmetic->merge(pipeline->merge_of(*this, offset, piece));
 }
 
 }  // namespace gradwire

@@ -70,7 +70,7 @@ bool Sprint::land(const Round& round) {
 }
 
 void Sprint::read(std::size_t offset, std::span<const std::byte> piece) {
-  if (piece.empty()) return;
+  if (piece.empty() || receive_.envelope != send_.envelope) return;  // `land` reports another call's
   const Round& round = rounds_.front();
   std::byte* own = values_.data() + offset;
   const bool peer_is_first = round.receive.peer < rank_;

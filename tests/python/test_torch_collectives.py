@@ -143,6 +143,8 @@ def test_wrapped_and_bare_tensors(ranks, tmp_path):
             assert_close(parts, squares)
             group.reduce_scatter(parts[0], squares).wait()
             assert_close(parts[0], 2 * squares[rank])
+            group.reduce(values := TERMS[rank].clone(), 1, dist.ReduceOp.MAX).wait()
+            assert_close(values, TERMS[: rank + 1].amax(0))
             group.broadcast(scalar := torch.tensor(rank), 1).wait()
             return scalar.item()
 

@@ -59,20 +59,26 @@ def with_equal_buckets(hook):
 
 
 def test_a_hooks_callback_may_start_a_collective(ranks, tmp_path):
-    def twice(_, bucket):
-        def summed(tensor):
-            return dist.all_reduce(tensor, async_op=True).get_future()
+    def summed(tensor):
+        return dist.all_reduce(tensor, async_op=True).get_future()
 
-        time.sleep(0.02 * dist.get_rank())  # so that only on rank 0 is a call open at the next bucket
-        return summed(bucket.buffer()).then(lambda future: summed(future.value()[0]).wait()[0])
+    def gradients_after(first):
+        def hook(_, bucket):
+            time.sleep(0.02 * dist.get_rank())  # so that only on rank 0 is a call open at the next bucket
+            return first(bucket).then(lambda _: summed(bucket.buffer()).wait()[0])
+
+        model = with_equal_buckets(hook)
+        model(torch.ones(1)).backward()
+        return [weight.grad.item() for weight in model.parameters()]
 
     def work():
         with joined("gradwire", tmp_path):
-            model = with_equal_buckets(twice)
-            model(torch.ones(1)).backward()
-            return [weight.grad.item() for weight in model.parameters()]
+            return (
+                gradients_after(lambda bucket: summed(bucket.buffer())),
+                gradients_after(lambda bucket: default_hooks.allreduce_hook(None, bucket)),
+            )
 
-    assert ranks.run(work) == [[4, 8, 12, 16]] * 2
+    assert ranks.run(work) == [([4, 8, 12, 16], [2, 4, 6, 8])] * 2
 
 
 @pytest.mark.parametrize("hook", [None, default_hooks.fp16_compress_hook])

@@ -2,7 +2,10 @@
 
 import gc
 import json
+import threading
+import time
 import weakref
+from dataclasses import dataclass
 
 import gradwire as gw
 import numpy as np
@@ -149,6 +152,39 @@ def test_a_callback_may_evaluate_but_not_train(alone):
 
     trainer.fit(Noisy(), steps=1, on_step=on_step)
     assert [errors[0], *map(type, errors[1:])] == [50, gw.InvalidArgument, gw.InvalidArgument]
+
+
+def test_an_evaluation_in_a_callback_takes_turns_with_the_training_data(alone):
+    class OneCursor:
+        cursor, crossings = None, 0
+
+        def __len__(self):
+            return len(X)
+
+        def __getitem__(self, index):
+            self.cursor = threading.get_ident()
+            time.sleep(0.001)
+            self.crossings += self.cursor != threading.get_ident()
+            return X[index], Y[index]
+
+    model, data = Net(), OneCursor()
+    trainer = gw.Trainer(alone, model, model.loss, gw.SGD())
+    trainer.fit(data, batch=10, on_step=lambda _: trainer.evaluate(data))
+    assert (trainer.steps, data.crossings) == (5, 0)
+
+
+def test_parameters_in_slots_and_class_attributes_count():
+    @dataclass(slots=True)
+    class Block(gw.Module):
+        inner: gw.Linear
+
+    class Model(gw.Module):
+        head = gw.Linear(2, 1)
+        block = None
+
+    model = Model()
+    model.block = Block(gw.Linear(2, 2))
+    assert list(model.parameters()) == ["block.inner.weight", "block.inner.bias", "head.weight", "head.bias"]
 
 
 def test_a_trainer_in_a_cycle_is_collected_and_its_weights_stay(alone):

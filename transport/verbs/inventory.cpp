@@ -11,6 +11,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <mutex>
 #include <tuple>
 
 #include "base/fail.hpp"
@@ -153,7 +154,10 @@ std::vector<Port> ports_of(const Adapter& adapter) {
 
 Inventory take_inventory() {
   // Before Linux 5.12, fork() takes registered pages from the parent unless the library guards them.
-  if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) ibv_fork_init();
+  static std::once_flag guarded;  // ibv_fork_init is not safe between threads
+  std::call_once(guarded, [] {
+    if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) ibv_fork_init();
+  });
 
   int count = 0;
   const Owned<ibv_device*, ibv_free_device_list> devices(ibv_get_device_list(&count));

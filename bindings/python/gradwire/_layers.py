@@ -132,7 +132,7 @@ class Sequential(Module):
         return iter(self._layers)
 
     def _members(self) -> Iterable[tuple[object, object]]:
-        return [*enumerate(self._layers), *(item for item in vars(self).items() if item[0] != "_layers")]
+        return [*enumerate(self._layers), *(item for item in super()._members() if item[0] != "_layers")]
 
 
 def _apply_next(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from os import PathLike
+from types import MemberDescriptorType
 from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
 
 from gradwire import _native
@@ -55,7 +56,13 @@ class Module:
         assemble(self).move_to(device)
 
     def _members(self) -> Iterable[tuple[object, object]]:
-        return vars(self).items()
+        members = dict(vars(self))
+        for kind in type(self).__mro__:
+            for name, member in vars(kind).items():
+                if not name.startswith("__"):
+                    is_slot = isinstance(member, MemberDescriptorType)
+                    members.setdefault(name, getattr(self, name, None) if is_slot else member)
+        return members.items()
 
 
 def save_weights(model: Module, file: Path) -> None:

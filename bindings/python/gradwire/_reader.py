@@ -32,8 +32,9 @@ class Reader:
     """The Trainer's loader calls `read` on a thread that it joins. So the dataset runs on another one, which
     can be left behind if it hangs, and which keeps its `threading.local` values from batch to batch."""
 
-    def __init__(self, dataset: Dataset) -> None:
-        self._dataset = dataset
+    def __init__(self, dataset: Dataset, turn: threading.Lock) -> None:
+        """Readers whose datasets may share a file or buffer share `turn`."""
+        self._dataset, self._turn = dataset, turn
         self._size: int | None = None
         self._requests: SimpleQueue[_Request | None] = SimpleQueue()
         threading.Thread(target=self._serve, name="gradwire dataset", daemon=True).start()
@@ -63,7 +64,8 @@ class Reader:
         with no_grad():
             while request := self._requests.get():
                 try:
-                    request.answer.set_result(self._batch(request))
+                    with self._turn:
+                        request.answer.set_result(self._batch(request))
                 except BaseException as error:
                     request.answer.set_exception(error)
 

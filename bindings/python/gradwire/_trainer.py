@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
+from threading import Lock
 from types import SimpleNamespace
 from typing import Any, Literal, TypeAlias
 
@@ -123,6 +124,7 @@ class Trainer:
             compression=compression,
         )
         self._world = world
+        self._readers_turn: Lock | None = None  # during a fit, whose callbacks may evaluate
         self._loss = partial(_run_loss, loss)
         self._handle = _native.make_trainer(world, assemble(model), optimizer, options)
         if why_cpu := self._handle.why_cpu():
@@ -161,7 +163,13 @@ class Trainer:
                 raise InvalidArgument(f"fit: {name} must be a function, not {type(callback).__name__}")
         options = SimpleNamespace(epochs=epochs, steps=steps, batch=batch, on_step=on_step, on_epoch=on_epoch)
         with ExitStack() as readers:
-            sources = _source("fit", train, readers), None if test is None else _source("fit", test, readers)
+            # Each fit has its own, since a reader that hangs is left behind with it.
+            readers.callback(setattr, self, "_readers_turn", self._readers_turn)
+            self._readers_turn = turn = Lock()
+            sources = (
+                _source("fit", train, readers, turn),
+                None if test is None else _source("fit", test, readers, turn),
+            )
             return self._handle.fit(self._loss, *sources, options)
 
     def step(self, batch: "Fields | None") -> StepResult:
@@ -174,9 +182,8 @@ class Trainer:
     def evaluate(self, data: Data, *, batch: int = 128) -> Evaluation:
         """The loss and metrics without dropout. The ranks share the work, and each sample counts once."""
         with ExitStack() as readers:
-            return self._handle.evaluate(
-                self._loss, _source("evaluate", data, readers), SimpleNamespace(batch=batch)
-            )
+            source = _source("evaluate", data, readers, self._readers_turn or Lock())
+            return self._handle.evaluate(self._loss, source, SimpleNamespace(batch=batch))
 
     def save(self) -> None:
         """Writes the weights and a checkpoint to `out`."""
@@ -230,7 +237,7 @@ class Trainer:
         return self._handle.traffic()
 
 
-def _source(call: str, data: Any, readers: ExitStack) -> DatasetHandle | StreamHandle:  # noqa: ANN401
+def _source(call: str, data: Any, readers: ExitStack, turn: Lock) -> DatasetHandle | StreamHandle:  # noqa: ANN401
     if isinstance(data, StreamHandle):
         return data
     if isinstance(data, StoredDataset):
@@ -241,7 +248,7 @@ def _source(call: str, data: Any, readers: ExitStack) -> DatasetHandle | StreamH
         raise InvalidArgument(
             f"{call}: a dataset needs __len__ and __getitem__, which {type(data).__name__} lacks"
         )
-    return _native.python_dataset(readers.enter_context(closing(Reader(data))))
+    return _native.python_dataset(readers.enter_context(closing(Reader(data, turn))))
 
 
 def _run_loss(

@@ -119,12 +119,12 @@ class ProcessGroup(dist.ProcessGroup):
                 call.start("allreduce", call.target(tensor), op)
         return call.finish(tensors)
 
-    def reduce(self, tensors: Tensors | Tensor, opts: Any = None) -> Work:
-        tensors = _listed(tensors)
+    def reduce(self, tensors: Tensors | Tensor, opts: Any = None, op: Any = None) -> Work:
+        tensors, op = _listed(tensors), _op(op if isinstance(opts, int) else opts)
         call, root = self._call("reduce", opts), _root(opts)
         for tensor in tensors:
             values = call.target(tensor) if root == self._member.rank else call.source(tensor)
-            call.start("reduce", values, root, call.op(_op(opts), tensor))
+            call.start("reduce", values, root, call.op(op, tensor))
         return call.finish(tensors)
 
     def allgather(self, output_lists: Sequence[Tensors], inputs: Tensors, opts: Any = None) -> Work:

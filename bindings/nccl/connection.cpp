@@ -13,10 +13,20 @@ Connection::Request* Connection::start(Action action, std::span<std::byte> bytes
   request->transfer = {.bytes = bytes,
                        .registration = memory == nullptr ? nullptr : memory->registration.get(),
                        .may_be_on_device = true};
-  (link().*action)(request->transfer);
+  switch (action) {
+    case Action::send:
+      link().send(request->transfer);
+      break;
+    case Action::receive:
+      link().receive(request->transfer);
+      break;
+    case Action::fence:
+      link().fence(request->transfer);
+      break;
+  }
   request->connection = this;
   request->memory = memory;
-  request->is_receive = action == &Link::receive;
+  request->action = action;
   return request;
 }
 
@@ -35,7 +45,7 @@ std::optional<std::size_t> Connection::poll(Request& request) {
   }
   request.connection = nullptr;
   request.memory = nullptr;
-  return request.is_receive ? transfer.length : transfer.bytes.size();
+  return request.action == Action::receive ? transfer.length : transfer.bytes.size();
 }
 
 void Connection::let_go_of(const Registry::Entry& memory) {

@@ -24,14 +24,14 @@ class RemoteError : public Error {
 /// polls requests, and any may register memory.
 class Connection {
  public:
+  enum class Action { send, receive, fence };
   struct Request {
     /// Null while the request is free.
     Connection* connection = nullptr;
     std::atomic<const Registry::Entry*> memory{nullptr};
     Transfer transfer;
-    bool is_receive = false;
+    Action action = Action::send;
   };
-  using Action = void (Link::*)(Transfer&);
 
   /// `peer` names the other process.
   Connection(NetDevice& device, std::unique_ptr<Link> link, std::string peer)

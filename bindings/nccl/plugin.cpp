@@ -150,20 +150,20 @@ void* start(void* connection, Connection::Action action, void* data, std::size_t
 
 void send(void* connection, void* data, std::size_t size, int /*tag*/, void* memory, void* /*profile*/,
           void** request) {
-  *request = start(connection, &Link::send, data, size, memory);
+  *request = start(connection, Connection::Action::send, data, size, memory);
 }
 
 void receive(void* connection, int count, void** data, std::size_t* sizes, int* /*tags*/, void** memories,
              void** /*profiles*/, void** request) {
   if (count != 1) fail("NCCL grouped {} receives; the limit is 1", count);
-  *request = start(connection, &Link::receive, data[0], sizes[0], memories[0]);
+  *request = start(connection, Connection::Action::receive, data[0], sizes[0], memories[0]);
 }
 
 // Here NCCL takes a null request to mean done, not "try later".
 void flush(void* connection, int /*count*/, void** data, int* sizes, void** memories, void** request) {
   *request = nullptr;
   if (sizes[0] <= 0) return;
-  *request = start(connection, &Link::fence, data[0], sizes[0], memories[0]);
+  *request = start(connection, Connection::Action::fence, data[0], sizes[0], memories[0]);
   if (*request == nullptr) fail("NCCL has too many requests open to flush");
 }
 

@@ -69,6 +69,7 @@ void run_train(const TrainOptions& options) {
 
   const auto time_steps = [&](std::int64_t count) {
     std::vector<double> times;
+    times.reserve(count);
     for (std::int64_t i = 0; i < count; ++i) {
       times.push_back(seconds_for([&] {
         if (trainer.step(batches[i % distinct_batches]).skipped) fail<Error>("a gradient was not finite");

@@ -15,7 +15,7 @@ readonly mpi_packages=(libopenmpi-dev openmpi-bin)
 readonly link_packages=(iperf3 iproute2)
 readonly test_run_packages=(dataset-fashion-mnist nftables "${link_packages[@]}")
 readonly guest_packages=(busybox-static cpio ibverbs-providers iproute2 kmod nftables perftest qemu-system-x86 xz-utils)
-readonly lint_packages=(clang-format clang-tidy git libomp-dev shellcheck)
+readonly lint_packages=(clang-format clang-tidy-22 git libclang-rt-22-dev libomp-22-dev shellcheck)
 
 heading() {
   printf '\n== %s\n' "$1" >&2

@@ -14,8 +14,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+# Version 22 leaves system headers alone, which makes it twice as fast as Debian's default.
+PROGRAM = "clang-tidy-22"
 # Compiler warnings are the compiler's business, and clang does not know all of GCC's flags.
-CLANG_TIDY = ["clang-tidy", "--quiet", "--extra-arg=-w", "--extra-arg=-Qunused-arguments"]
+CLANG_TIDY = [PROGRAM, "--quiet", "--extra-arg=-w", "--extra-arg=-Qunused-arguments"]
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ def main() -> int:
     args.cache.mkdir(parents=True, exist_ok=True)
     generate_headers(build)
     sources = [s for s in list_sources(build) if any(s.path.is_relative_to(p.resolve()) for p in args.paths)]
-    version = output_of(["clang-tidy", "--version"]).partition("Host CPU")[0]
+    version = output_of([PROGRAM, "--version"]).partition("Host CPU")[0]
     with ThreadPoolExecutor(args.jobs) as pool:
         failures = list(pool.map(lambda source: passes(source, args.cache, version), sources)).count(False)
     print(f"{len(sources)} files, {failures} with findings")

@@ -58,6 +58,7 @@ class Output {
   /// A process's standard output is the first of these, and its standard error the last.
   std::vector<OwnedFd> add_process(const std::string& tag) {
     std::vector<OwnedFd> streams;
+    streams.reserve(relays_.size());
     for (Relay& relay : relays_) streams.push_back(relay.add_source(tag));
     return streams;
   }

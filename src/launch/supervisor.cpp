@@ -57,6 +57,7 @@ std::vector<Ending> Supervisor::run() {
 
 void Supervisor::wait_for_events() {
   std::vector<pollfd> events;
+  events.reserve(processes_.size() + 1);
   for (const Worker& process : processes_) events.push_back({process.report_fd(), POLLIN});
   events.push_back({signals_.get(), POLLIN});
   ::poll(events.data(), events.size(),

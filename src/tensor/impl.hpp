@@ -57,7 +57,7 @@ Tensor in_layout(const Tensor& x, Layout layout);
 template <class T = float>
 T* data_of(const Tensor& x) {
   if (!x.defined()) return nullptr;
-  return static_cast<T*>(static_cast<void*>(x.impl().storage->memory.get() + x.impl().byte_offset));
+  return reinterpret_cast<T*>(x.impl().storage->memory.get() + x.impl().byte_offset);
 }
 
 /// The elements in the order in which they are stored, on their device.

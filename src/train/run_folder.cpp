@@ -13,7 +13,7 @@ constexpr const char* weights_name = "model.safetensors";
 constexpr const char* config_name = "config.json";
 constexpr const char* metrics_name = "metrics.jsonl";
 
-const std::filesystem::path& made(const std::filesystem::path& folder) {
+std::filesystem::path made(const std::filesystem::path& folder) {
   storage::make_folder(folder);
   return folder;
 }

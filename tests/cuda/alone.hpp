@@ -11,6 +11,7 @@
 inline std::string run_alone(const std::string& test_case) {
   setenv("GW_TEST_PROGRAM", std::filesystem::read_symlink("/proc/self/exe").c_str(), 1);
   setenv("GW_TEST_CASE", test_case.c_str(), 1);
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is a constant
   std::FILE* process = popen(R"(ulimit -c 0; exec "$GW_TEST_PROGRAM" "$GW_TEST_CASE" 2>&1)", "r");
   if (process == nullptr) return "did not start";
   std::string output;

@@ -48,7 +48,8 @@ std::optional<std::vector<std::shared_ptr<Plugin>>> plugins;
 
 std::vector<std::shared_ptr<Plugin>> list_plugins() {
   const char* given = std::getenv("NCCL_NET_PLUGIN");
-  const int users = std::atoi(variable("NCCL_NET_PLUGIN_REF_COUNT").c_str());
+  const std::string count = variable("NCCL_NET_PLUGIN_REF_COUNT");
+  const int users = count.empty() ? 0 : std::stoi(count);
   std::istringstream files(given == nullptr ? "libnccl-net.so" : strcasecmp(given, "none") == 0 ? "" : given);
   std::vector<std::shared_ptr<Plugin>> list;
   for (std::string file; std::getline(files, file, ',');) {

@@ -1,8 +1,12 @@
 gradwire_add_layer(gradwire_kernels INTO gradwire SOURCES
   backend.cpp
+  cpu/attention.cpp
   cpu/backend.cpp
+  cpu/batch_norm.cpp
+  cpu/bf16.cpp
   cpu/check.cpp
   cpu/codec.cpp
+  cpu/column_sums.cpp
   cpu/conv.cpp
   cpu/conv_direct.cpp
   cpu/conv_onednn.cpp
@@ -10,10 +14,14 @@ gradwire_add_layer(gradwire_kernels INTO gradwire SOURCES
   cpu/copy.cpp
   cpu/cores.cpp
   cpu/elementwise.cpp
+  cpu/layer_norm.cpp
+  cpu/lookup.cpp
   cpu/matmul.cpp
+  cpu/matmul_bf16.cpp
   cpu/matmul_block.cpp
   cpu/matmul_sparse.cpp
   cpu/memory.cpp
+  cpu/onednn.cpp
   cpu/optimizer.cpp
   cpu/pairwise.cpp
   cpu/parallel.cpp

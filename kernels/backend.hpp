@@ -31,6 +31,12 @@ class Backend {
 
   /// Whether `ConvTail::relu_pool` exists for this shape, in the backward kernel too.
   [[nodiscard]] virtual bool fuses_pooling(const ConvShape& shape, bool needs_dx) const = 0;
+
+  /// Whether the kernels for bfloat16 may be launched.
+  [[nodiscard]] virtual bool has_bf16() const = 0;
+
+  /// Whether they beat the float32 kernel of this convolution, although they cannot pool.
+  [[nodiscard]] virtual bool gains_from_bf16(const ConvShape& shape, ConvTail tail) const = 0;
 };
 
 /// A GPU has run the check on its first use, and its results were wrong.

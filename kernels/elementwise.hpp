@@ -97,6 +97,32 @@ struct Tanh {
   GRADWIRE_HOST_DEVICE float gradient(float y, float dy) const { return dy * (1 - y * y); }
 };
 
+/// x times the normal distribution's share below x.
+struct Gelu {
+  static constexpr bool from_output = false;
+  static constexpr float sqrt_half = 0.70710678F;
+  static constexpr float peak_density = 0.39894228F;
+  GRADWIRE_HOST_DEVICE static float share_below(float x) { return 0.5F * std::erfc(-sqrt_half * x); }
+  GRADWIRE_HOST_DEVICE float operator()(float x) const { return x * share_below(x); }
+  GRADWIRE_HOST_DEVICE float gradient(float x, float dy) const {
+    return dy * (share_below(x) + x * peak_density * std::exp(-0.5F * x * x));
+  }
+};
+
+/// The usual (1 + tanh(u)) / 2 is written as a sigmoid of 2u, which does not cancel for negative x.
+struct GeluTanh {
+  static constexpr bool from_output = false;
+  /// 2u = x * (linear + cubic * x * x)
+  static constexpr float linear = 1.59576912F;
+  static constexpr float cubic = linear * 0.044715F;
+  GRADWIRE_HOST_DEVICE static float share_below(float x) { return Sigmoid{}(x * (linear + cubic * x * x)); }
+  GRADWIRE_HOST_DEVICE float operator()(float x) const { return x * share_below(x); }
+  GRADWIRE_HOST_DEVICE float gradient(float x, float dy) const {
+    const float share = share_below(x);
+    return dy * (share + share * (1 - share) * x * (linear + 3 * cubic * x * x));
+  }
+};
+
 }  // namespace unary
 
 namespace binary {
@@ -149,9 +175,9 @@ struct BinaryCrossEntropy {
 
 }  // namespace binary
 
-using UnaryOp =
-    std::variant<unary::Negate, unary::Abs, unary::Exp, unary::Log, unary::Sqrt, unary::Square, unary::Pow,
-                 unary::Clamp, unary::Relu, unary::LeakyRelu, unary::Sigmoid, unary::Tanh>;
+using UnaryOp = std::variant<unary::Negate, unary::Abs, unary::Exp, unary::Log, unary::Sqrt, unary::Square,
+                             unary::Pow, unary::Clamp, unary::Relu, unary::LeakyRelu, unary::Sigmoid,
+                             unary::Tanh, unary::Gelu, unary::GeluTanh>;
 
 using BinaryOp =
     std::variant<binary::Add, binary::Subtract, binary::Multiply, binary::Divide, binary::Maximum,

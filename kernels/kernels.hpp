@@ -61,6 +61,13 @@ struct Cast {
   DType to_dtype;
 };
 
+/// Rounds as `BFloat16` does, except that it may make zeros of subnormal numbers.
+struct RoundToBf16 {
+  Index count;
+  const float* x;
+  BFloat16* y;
+};
+
 /// to[o][p][i] = from[o][index[o][p][i]][i], for p below `picks`.
 struct Gather {
   AroundAxis source;
@@ -77,6 +84,28 @@ struct GatherBackward {
   const float* dy;
   const Index* index;
   float* dx;
+};
+
+/// `count` indices into a table [rows, width].
+struct LookupShape {
+  Index count;
+  Index rows;
+  Index width;
+};
+
+struct Lookup {
+  LookupShape shape;
+  const Index* index;
+  const float* table;
+  float* y;
+};
+
+/// Adds to `dtable`, in an order that does not vary.
+struct LookupBackward {
+  LookupShape shape;
+  const Index* index;
+  const float* dy;
+  float* dtable;
 };
 
 // Element by element. The output may be one of the inputs.
@@ -175,11 +204,13 @@ struct Softmax {
   float* y;
 };
 
+/// A row whose label is `ignored` has no loss and no gradient, whatever its logits are.
 struct CrossEntropy {
   Index rows;
   Index classes;
   const float* logits;
   const Index* labels;
+  Index ignored;
   float* losses;
 };
 
@@ -188,31 +219,176 @@ struct CrossEntropyBackward {
   Index classes;
   const float* logits;
   const Index* labels;
+  Index ignored;
   const float* dlosses;
   float* dlogits;
+};
+
+// Normalisation. Inputs are [rows, columns], and weights and biases [columns].
+
+/// What makes a row or a column standard: (x - mean) * inverse_deviation.
+template <class Float>
+struct Standardiser {
+  Float* mean;
+  Float* inverse_deviation;
+};
+
+/// Normalises each row, and keeps how.
+struct LayerNorm {
+  Index rows;
+  Index columns;
+  float eps;
+  const float* x;
+  const float* weight;
+  const float* bias;
+  Standardiser<float> by_row;
+  float* y;
+};
+
+/// Outputs that are null are not wanted.
+struct LayerNormBackward {
+  Index rows;
+  Index columns;
+  const float* x;
+  const float* weight;
+  Standardiser<const float> by_row;
+  const float* dy;
+  /// Adds to dx, which then holds the gradient of a residual connection.
+  bool accumulate;
+  float* dx;
+  float* dweight;
+  float* dbias;
+};
+
+// Batch norm takes two passes each way. Between them lie sums, which may be added up over the ranks.
+
+/// `sums` [2 * columns + 1] gets each column's sum, then each one's sum of squares, then `rows`. The variance
+/// that follows from them is sound even if it is small beside the mean.
+struct BatchMoments {
+  Index rows;
+  Index columns;
+  const float* x;
+  double* sums;
+};
+
+/// With `sums`, takes the batch's statistics, and if they are of two rows or more moves those running ones
+/// that are not null. Without, takes the running ones.
+struct BatchStatistics {
+  Index columns;
+  const double* sums;
+  float momentum;
+  float eps;
+  float* running_mean;
+  float* running_variance;
+  Index* batches;
+  Standardiser<float> by_column;
+};
+
+/// y = standard x * weight + bias, plus the residual if there is one, and then through a ReLU if asked.
+struct BatchNorm {
+  Index rows;
+  Index columns;
+  const float* x;
+  Standardiser<const float> by_column;
+  const float* weight;
+  const float* bias;
+  const float* residual;
+  bool relu;
+  float* y;
+  /// With a ReLU, null or a byte for each element: 1 where the gradient passes, and else 0.
+  std::uint8_t* passes;
+};
+
+/// What both backward passes read. With dz, they mean dy where it passes, or all of it without `passes`.
+struct BatchNormHistory {
+  Index rows;
+  Index columns;
+  const float* x;
+  Standardiser<const float> by_column;
+  const std::uint8_t* passes;
+  const float* dy;
+};
+
+/// `sums` [2 * columns + 1] gets each column's sum of dz, then each one's of dz * standard x, then `rows`.
+/// The first two are also the gradients of the bias and the weight, which are written unless they are null.
+struct BatchGradientSums {
+  BatchNormHistory history;
+  double* sums;
+  float* dweight;
+  float* dbias;
+};
+
+/// `sums` is null if the statistics were the running ones. Outputs that are null are not wanted.
+struct BatchNormBackward {
+  BatchNormHistory history;
+  const float* weight;
+  const double* sums;
+  float* dx;
+  float* dresidual;
+};
+
+// Attention.
+
+/// qkv is [batch, length, 3, heads, head_width], and y [batch, length, heads, head_width].
+struct AttentionShape {
+  Index batch;
+  Index length;
+  Index heads;
+  Index head_width;
+};
+
+/// Drops from the weights [batch, heads, length, length] what `Dropout` would, though they never all exist.
+struct AttentionDropout {
+  float probability;
+  std::uint64_t key;
+  std::uint64_t first_counter;
+};
+
+struct CausalAttention {
+  AttentionShape shape;
+  AttentionDropout dropout;
+  const float* qkv;
+  float* y;
+  /// [batch, heads, length]: the logarithm of each softmax's denominator, from which backward has the
+  /// weights.
+  float* log_sums;
+};
+
+struct CausalAttentionBackward {
+  AttentionShape shape;
+  AttentionDropout dropout;
+  const float* qkv;
+  const float* y;
+  const float* log_sums;
+  const float* dy;
+  float* dqkv;
 };
 
 // Products.
 
 /// A matrix in which one of the two strides is 1.
-struct Matrix {
-  const float* data;
+template <class T>
+struct MatrixOf {
+  const T* data;
   Index row_stride;
   Index column_stride;
 
-  [[nodiscard]] Matrix transposed() const { return {data, column_stride, row_stride}; }
-  [[nodiscard]] Matrix from(Index row, Index column) const {
+  [[nodiscard]] MatrixOf transposed() const { return {data, column_stride, row_stride}; }
+  [[nodiscard]] MatrixOf from(Index row, Index column) const {
     return {data + row * row_stride + column * column_stride, row_stride, column_stride};
   }
 };
 
+using Matrix = MatrixOf<float>;
+
 /// Row-major c [m, n] = a [m, k] b [k, n], plus c itself or a bias [n], and then through a ReLU.
-struct MatMul {
+template <class T>
+struct MatMulOf {
   Index m;
   Index n;
   Index k;
-  Matrix a;
-  Matrix b;
+  MatrixOf<T> a;
+  MatrixOf<T> b;
   float* c;
   bool accumulate = false;
   const float* bias = nullptr;
@@ -220,6 +396,9 @@ struct MatMul {
   /// Allows a zero in `a` to cancel even an infinity or NaN in `b`.
   bool may_skip_zeros = false;
 };
+
+using MatMul = MatMulOf<float>;
+using MatMulBf16 = MatMulOf<BFloat16>;
 
 /// x is [batch, vectors, width].
 struct PairsShape {
@@ -291,6 +470,25 @@ struct ConvBackward {
   float* dx;
   float* dweight;
   float* dbias;
+};
+
+/// These two round the weight themselves, since they have to rearrange it anyway.
+struct ConvBf16 {
+  ConvShape shape;
+  bool relu;
+  const BFloat16* x;
+  const float* weight;
+  const float* bias;
+  float* y;
+};
+
+struct ConvBf16Backward {
+  ConvShape shape;
+  const BFloat16* x;
+  const float* weight;
+  const BFloat16* dy;
+  float* dx;
+  float* dweight;
 };
 
 struct PoolShape {
@@ -382,9 +580,12 @@ struct Decode {
   float* y;
 };
 
-using Kernel = std::variant<Fill, Copy, Cast, Gather, GatherBackward, Unary, UnaryBackward, Binary, Compare,
-                            Dropout, Check, Sum, SumsOfSquares, ArgMax, Softmax, CrossEntropy,
-                            CrossEntropyBackward, MatMul, PairwiseDots, PairwiseDotsBackward, Conv,
-                            ConvBackward, Pool, PoolBackward, SgdUpdate, AdamWUpdate, Encode, Decode>;
+using Kernel = std::variant<Fill, Copy, Cast, RoundToBf16, Gather, GatherBackward, Lookup, LookupBackward,
+                            Unary, UnaryBackward, Binary, Compare, Dropout, Check, Sum, SumsOfSquares, ArgMax,
+                            Softmax, CrossEntropy, CrossEntropyBackward, LayerNorm, LayerNormBackward,
+                            BatchMoments, BatchStatistics, BatchNorm, BatchGradientSums, BatchNormBackward,
+                            CausalAttention, CausalAttentionBackward, MatMul, MatMulBf16, PairwiseDots,
+                            PairwiseDotsBackward, Conv, ConvBackward, ConvBf16, ConvBf16Backward, Pool,
+                            PoolBackward, SgdUpdate, AdamWUpdate, Encode, Decode>;
 
 }  // namespace gradwire::kernels

@@ -44,7 +44,8 @@ struct Requirement {
     if constexpr (std::is_floating_point_v<T>) {
       return kind == Kind::probability ? !(value <= above || value >= under) : value > above && value < under;
     } else if constexpr (std::is_signed_v<T>) {
-      return value >= least && (value < 0 || static_cast<std::uint64_t>(value) <= most);
+      return (value >= least && (value < 0 || static_cast<std::uint64_t>(value) <= most)) ||
+             (has_exception && value == exception);
     } else {
       return (least <= 0 || value >= static_cast<std::uint64_t>(least)) && value <= most;
     }
@@ -60,6 +61,9 @@ struct Requirement {
   std::uint64_t most;
   /// What the values must fit.
   DType target = DType::int64;
+  /// A signed integer that passes all the same.
+  bool has_exception = false;
+  std::int64_t exception = 0;
 };
 
 /// All zeros until it is filed.

@@ -177,9 +177,9 @@ constexpr Case cases[] = {
   {"the gradients' norm", [](Arrays& a) -> Kernel { return SumsOfSquares{segments, a.any(9008), a.result<double>(3)}; }},
   {"argmax", [](Arrays& a) -> Kernel { return ArgMax{{5, 70, 1}, a.any(350), a.result<Index>(5)}; }},
   {"log_softmax", [](Arrays& a) -> Kernel { return Softmax{1, 1100, true, a.any(1100), a.result(1100)}; }},
-  {"cross_entropy", [](Arrays& a) -> Kernel { return CrossEntropy{6, 10, a.any(60), a.below(10, 6), a.result(6)}; }},
+  {"cross_entropy", [](Arrays& a) -> Kernel { return CrossEntropy{6, 10, a.any(60), a.below(10, 6), 3, a.result(6)}; }},
   {"cross_entropy's gradient", [](Arrays& a) -> Kernel {
-    return CrossEntropyBackward{6, 10, a.any(60), a.below(10, 6), a.any(6), a.result(60)}; }},
+    return CrossEntropyBackward{6, 10, a.any(60), a.below(10, 6), 3, a.any(6), a.result(60)}; }},
   {"linear", linear<false>},
   {"linear with TF32", linear<false>, true},
   {"linear with ReLU", linear<true>},

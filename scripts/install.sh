@@ -5,8 +5,8 @@ readonly cache=${XDG_CACHE_HOME:-$HOME/.cache}/gradwire
 
 readonly build_packages=(
   g++ cmake ninja-build ccache
-  libcli11-dev libdnnl-dev libfmt-dev libhwy-dev libprotobuf-dev libssl-dev nlohmann-json3-dev
-  protobuf-compiler zlib1g-dev
+  libcli11-dev libdnnl-dev libfmt-dev libhwy-dev libjpeg-dev libpng-dev libprotobuf-dev libssl-dev
+  nlohmann-json3-dev protobuf-compiler zlib1g-dev
   libibverbs-dev librdmacm-dev libucx-dev
 )
 readonly python_packages=(python3-dev)

@@ -21,11 +21,25 @@ GRADWIRE_API void set_threads(int threads);
 /// thread starts with GRADWIRE_TF32, which is off.
 GRADWIRE_API void set_tf32(bool allowed);
 
+/// What matrix products and convolutions multiply. Their sums, all tensors and all other ops stay float32.
+enum class Precision : std::uint8_t {
+  fp32,
+  /// Their inputs are rounded to bfloat16, and kept so for the backward pass, wherever that is faster.
+  bf16,
+};
+
+/// A thread starts with fp32.
+GRADWIRE_API void set_precision(Precision precision);
+
+/// Whether a device has instructions for bfloat16. On one that does not, `Precision::bf16` changes nothing.
+GRADWIRE_API bool has_bf16(Device device = current_device());
+
 /// Waits for what this thread has queued on any GPU, and throws what the ops' checks found. Reading a tensor
 /// does the same for its GPU.
 GRADWIRE_API void synchronize();
 
-/// Whether dropout is active: inside a Trainer's step or a `TrainingMode`, and nowhere else.
+/// Whether dropout is active and batch norm learns: inside a Trainer's step or a `TrainingMode`, and nowhere
+/// else.
 GRADWIRE_API bool is_training();
 
 /// While it lives, ops record no history.

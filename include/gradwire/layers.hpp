@@ -47,6 +47,54 @@ class GRADWIRE_API Conv2d final : public Module {
   ConvOptions options_;
 };
 
+/// BatchNorm1d and BatchNorm2d in one. Unlike those, it keeps to its running statistics while its weight is
+/// frozen, so that a frozen part of a model does not change at all.
+class GRADWIRE_API BatchNorm final : public Module {
+ public:
+  explicit BatchNorm(std::int64_t channels, const BatchNormOptions& options = {});
+  [[nodiscard]] Tensor forward(const Tensor& x) const override;
+
+  /// relu(forward(x) + residual), or without a residual, in one kernel.
+  [[nodiscard]] Tensor forward_relu(const Tensor& x, const Tensor& residual = {}) const;
+
+  [[nodiscard]] const Tensor& weight() const { return weight_; }
+  [[nodiscard]] const Tensor& bias() const { return bias_; }
+  [[nodiscard]] const RunningStatistics& running() const { return running_; }
+
+ private:
+  Tensor weight_;
+  Tensor bias_;
+  RunningStatistics running_;
+  BatchNormOptions options_;
+};
+
+class GRADWIRE_API LayerNorm final : public Module {
+ public:
+  explicit LayerNorm(std::int64_t width, float eps = 1e-5F);
+  [[nodiscard]] Tensor forward(const Tensor& x) const override { return layer_norm(x, weight_, bias_, eps_); }
+
+  [[nodiscard]] const Tensor& weight() const { return weight_; }
+  [[nodiscard]] const Tensor& bias() const { return bias_; }
+
+ private:
+  Tensor weight_;
+  Tensor bias_;
+  float eps_;
+};
+
+/// To tie an output layer to it, use `linear(x, embedding.weight())`.
+class GRADWIRE_API Embedding final : public Module {
+ public:
+  /// The weight starts normally distributed.
+  Embedding(std::int64_t rows, std::int64_t width, float deviation = 1);
+  [[nodiscard]] Tensor forward(const Tensor& indices) const override { return embedding(indices, weight_); }
+
+  [[nodiscard]] const Tensor& weight() const { return weight_; }
+
+ private:
+  Tensor weight_;
+};
+
 class GRADWIRE_API MaxPool2d final : public Module {
  public:
   explicit MaxPool2d(Size2d window, const PoolOptions& options = {}) : window_(window), options_(options) {}
@@ -84,6 +132,15 @@ class GRADWIRE_API ReLU final : public Module {
   [[nodiscard]] Tensor forward(const Tensor& x) const override { return relu(x); }
 };
 
+class GRADWIRE_API GELU final : public Module {
+ public:
+  explicit GELU(GeluForm form = GeluForm::exact) : form_(form) {}
+  [[nodiscard]] Tensor forward(const Tensor& x) const override { return gelu(x, form_); }
+
+ private:
+  GeluForm form_;
+};
+
 class GRADWIRE_API Sigmoid final : public Module {
  public:
   [[nodiscard]] Tensor forward(const Tensor& x) const override { return sigmoid(x); }
@@ -100,7 +157,7 @@ class GRADWIRE_API Flatten final : public Module {
 };
 
 /// Layers applied in order, and named "0", "1" and so on. Neighbours that have a fused kernel run as one:
-/// Linear and ReLU; Conv2d and ReLU; Conv2d, ReLU and MaxPool2d(2).
+/// Linear, Conv2d or BatchNorm, and ReLU; Conv2d, ReLU and MaxPool2d(2).
 class GRADWIRE_API Sequential : public Module {
  public:
   template <std::derived_from<Module> M, class... Args>

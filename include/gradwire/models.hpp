@@ -10,20 +10,57 @@
 #include <gradwire/embedding_bag.hpp>
 #include <gradwire/export.hpp>
 #include <gradwire/module.hpp>
+#include <gradwire/ops.hpp>
 
 namespace gradwire {
 
 struct ModelOptions {
-  /// The shape of one sample, without the batch axis. "cnn" needs [channels, height, width].
+  /// The shape of one sample, without the batch axis. All but "mlp" need [channels, height, width].
   Shape input = {1, 28, 28};
   std::int64_t classes = 10;
+  /// A ResNet runs each block through `recompute`, which saves memory and costs time.
+  bool recompute = false;
 };
 
 /// The names that `make_model` knows.
 GRADWIRE_API std::vector<std::string> model_names();
 
-/// A built-in classifier with fresh weights: "mlp" or "cnn".
+/// A built-in classifier with fresh weights: "mlp", "cnn", or "resnet18", "resnet34", "resnet50", "resnet101"
+/// or "resnet152" with the tensor names of torchvision and timm.
 GRADWIRE_API std::unique_ptr<Module> make_model(std::string_view name, const ModelOptions& options = {});
+
+/// A transformer of GPT-2's shape. The default size is one that a few cores can train, on bytes.
+struct GptOptions {
+  /// How the tensors are named and laid out. The function is the same.
+  enum class Names : std::uint8_t {
+    /// "tokens.weight", "blocks.0.qkv.weight" and so on, as torch.nn.Linear lays them out.
+    plain,
+    /// Those of Transformers' GPT2LMHeadModel, whose projections are [in, out].
+    transformers,
+  };
+
+  std::int64_t vocabulary = 256;
+  /// The most tokens in a sample.
+  std::int64_t length = 128;
+  std::int64_t width = 256;
+  int heads = 4;
+  int layers = 4;
+  /// The width inside a block's MLP. Zero means four times `width`.
+  std::int64_t hidden = 0;
+  GeluForm gelu = GeluForm::tanh;
+  float eps = 1e-5F;
+  /// Of the embeddings, of the attention weights, and of what a block adds to the residual stream.
+  float embedding_dropout = 0;
+  float attention_dropout = 0;
+  float residual_dropout = 0;
+  Names names = Names::plain;
+  /// Runs each block through `recompute`, which saves memory and costs time.
+  bool recompute = false;
+};
+
+/// From integer tokens [batch, length] to the next token's logits [batch, length, vocabulary], with fresh
+/// weights. The output layer is tied to the tokens' embedding.
+GRADWIRE_API std::unique_ptr<Module> make_gpt(const GptOptions& options = {});
 
 /// Predicts the labels of a click log, with one sparse table named "embedding".
 class GRADWIRE_API ClickModel : public Module {

@@ -13,7 +13,7 @@
 
 namespace gradwire {
 
-/// A parameter and its path in the model, as PyTorch spells it: "encoder.0.weight".
+/// A parameter or buffer and its path in the model, as PyTorch spells it: "encoder.0.weight".
 struct NamedTensor {
   std::string name;
   Tensor tensor;
@@ -43,13 +43,17 @@ class GRADWIRE_API Module {
   /// EmbeddingBag's table is no tensor, and not among them.
   [[nodiscard]] std::vector<NamedTensor> parameters() const;
 
+  /// All buffers, in the same order: tensors that are saved with the parameters but have no gradient, such as
+  /// batch norm's running statistics.
+  [[nodiscard]] std::vector<NamedTensor> buffers() const;
+
   /// Stops or resumes the training of parameters whose name matches a shell pattern such as "encoder.*".
   /// An EmbeddingBag's table counts as its "weight". Throws if none matches. All ranks must do the same
   /// before the same step.
   void freeze(std::string_view pattern = "*");
   void unfreeze(std::string_view pattern = "*");
 
-  /// Moves the parameters to `device`, and drops their gradients. Handles to them follow.
+  /// Moves the parameters and buffers to `device`, and drops the gradients. Handles to them follow.
   void move_to(Device device);
 
  protected:
@@ -63,17 +67,21 @@ class GRADWIRE_API Module {
   /// Makes a parameter that starts as a copy of `initial`.
   Tensor add_parameter(std::string name, const Tensor& initial);
 
+  /// The same for a buffer, of any dtype.
+  Tensor add_buffer(std::string name, const Tensor& initial);
+
  private:
   friend struct ModuleAccess;
   struct Members;
   std::unique_ptr<Members> members_;
 };
 
-/// Writes the parameters as a safetensors file with PyTorch's names and layouts. The file appears whole or
-/// not at all. It holds no EmbeddingBag's rows: a Trainer saves those beside it, as `SparseTable::save` does.
+/// Writes the parameters and buffers as a safetensors file with PyTorch's names and layouts. The file appears
+/// whole or not at all. It holds no EmbeddingBag's rows: a Trainer saves those beside it, as
+/// `SparseTable::save` does.
 GRADWIRE_API void save_weights(const Module& model, const std::filesystem::path& file);
 
-/// Reads the parameters from a safetensors file. A missing, surplus or misshapen tensor throws, and leaves
+/// Reads them from a safetensors file. A missing, surplus or misshapen tensor throws, and leaves
 /// the model unchanged. An EmbeddingBag gets its rows from `EmbeddingBag::use` instead.
 GRADWIRE_API void load_weights(Module& model, const std::filesystem::path& file);
 

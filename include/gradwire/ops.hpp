@@ -62,6 +62,10 @@ GRADWIRE_API Tensor leaky_relu(const Tensor& x, float slope = 0.01F);
 GRADWIRE_API Tensor sigmoid(const Tensor& x);
 GRADWIRE_API Tensor tanh(const Tensor& x);
 
+/// `tanh` is the approximation that GPT-2 uses.
+enum class GeluForm : std::uint8_t { exact, tanh };
+GRADWIRE_API Tensor gelu(const Tensor& x, GeluForm form = GeluForm::exact);
+
 /// Converts between any two dtypes. Fractions are cut off; a value that does not fit an integer dtype throws.
 /// So does float64 from a tensor that needs a gradient, which would be lost.
 GRADWIRE_API Tensor cast(const Tensor& x, DType dtype);
@@ -100,6 +104,9 @@ GRADWIRE_API Tensor cat(const std::vector<Tensor>& parts, int axis = 0);
 
 /// For axis 1, result[i][j] = x[i][index[i][j]]. `index` is integer, and has x's extents on the other axes.
 GRADWIRE_API Tensor gather(const Tensor& x, int axis, const Tensor& index);
+
+/// The rows of weight [rows, width] at integer `indices` of any shape, as [..., width].
+GRADWIRE_API Tensor embedding(const Tensor& indices, const Tensor& weight);
 
 /// The product of [m, k] and [k, n] matrices.
 GRADWIRE_API Tensor matmul(const Tensor& a, const Tensor& b);
@@ -142,6 +149,40 @@ struct PoolOptions {
 GRADWIRE_API Tensor max_pool2d(const Tensor& x, Size2d window, const PoolOptions& options = {});
 GRADWIRE_API Tensor avg_pool2d(const Tensor& x, Size2d window, const PoolOptions& options = {});
 
+/// Normalises along the last axis, and then applies a weight and a bias of that extent, if there are any.
+GRADWIRE_API Tensor layer_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& bias = {},
+                               float eps = 1e-5F);
+
+/// What batch norm has seen of each channel. Of all ops' arguments, only these change.
+struct RunningStatistics {
+  Tensor mean;
+  Tensor variance;
+  /// An int64 scalar that counts the batches, or no tensor.
+  Tensor batches;
+};
+
+struct BatchNormOptions {
+  /// A batch's share in the running statistics.
+  float momentum = 0.1F;
+  float eps = 1e-5F;
+};
+
+/// Normalises each channel of x [batch, channels] or [batch, channels, height, width]. While `is_training()`
+/// it uses the batch's statistics and moves the running ones; otherwise it uses the running ones. Without any
+/// it always uses the batch's. A batch with a single value in each channel gives the bias, and moves nothing.
+GRADWIRE_API Tensor batch_norm(const Tensor& x, const RunningStatistics& running, const Tensor& weight = {},
+                               const Tensor& bias = {}, const BatchNormOptions& options = {});
+
+struct AttentionOptions {
+  /// While `is_training()`, the probability with which an attention weight is dropped.
+  float dropout = 0;
+};
+
+/// Scaled dot-product attention in which a position sees itself and those before it, in memory that is linear
+/// in the length. `qkv` [batch, length, 3 * width] holds each position's query, key and value, of which each
+/// is `heads` equal parts. The result is [batch, length, width].
+GRADWIRE_API Tensor causal_attention(const Tensor& qkv, int heads, const AttentionOptions& options = {});
+
 /// While `is_training()`, zeroes each element with this probability and scales up the rest. Else returns x.
 GRADWIRE_API Tensor dropout(const Tensor& x, float probability);
 
@@ -150,6 +191,9 @@ enum class Reduction : std::uint8_t { mean, sum, none };
 
 struct LossOptions {
   Reduction reduction = Reduction::mean;
+  /// For `cross_entropy` and `accuracy` with integer labels: samples with this label count as absent, and
+  /// their terms are zero. The mean of no samples is NaN.
+  std::optional<std::int64_t> ignore_index;
 };
 
 /// Softmax and cross-entropy of logits [samples, classes]. `target` is integer labels [samples], or float32
@@ -165,7 +209,12 @@ GRADWIRE_API Tensor binary_cross_entropy_with_logits(const Tensor& logits, const
 GRADWIRE_API Tensor mse_loss(const Tensor& prediction, const Tensor& target, const LossOptions& options = {});
 
 /// The share of samples whose largest logit is at their label. Takes what `cross_entropy` takes.
-GRADWIRE_API Tensor accuracy(const Tensor& logits, const Tensor& target);
+GRADWIRE_API Tensor accuracy(const Tensor& logits, const Tensor& target, const LossOptions& options = {});
+
+/// Returns what `function` does, but frees what its ops saved for the backward pass, and calls it again
+/// there, with the same random numbers. So it must capture by value, or things that outlive that pass, and do
+/// the same each time. No gradient flows through other tensors that it lets out.
+GRADWIRE_API Tensor recompute(std::function<Tensor()> function);
 
 /// Computes a custom op's result from its inputs.
 using CustomForward = std::function<Tensor(std::span<const Tensor> inputs)>;

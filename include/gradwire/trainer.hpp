@@ -13,6 +13,7 @@
 #include <utility>
 
 #include <gradwire/communicator.hpp>
+#include <gradwire/context.hpp>
 #include <gradwire/data.hpp>
 #include <gradwire/export.hpp>
 #include <gradwire/module.hpp>
@@ -63,6 +64,9 @@ enum class Strategy : std::uint8_t {
   allreduce,
   /// The job's parameter servers keep that state and make the update, and the ranks fetch the weights.
   ps,
+  /// Each rank gets the sum of its share of the gradients, keeps that share's state and updates it, and the
+  /// ranks gather the weights.
+  sharded,
 };
 
 /// How dense gradients travel between workers. Sums are made in fp32, and all ranks get the same bits.
@@ -113,6 +117,10 @@ struct TrainerOptions {
   std::int64_t staleness = 0;
   /// For slow links, with `Strategy::allreduce`. A worker that is alone sends nothing, and so rounds nothing.
   Compression compression = Compression::none;
+  /// Of the products in the loss. Weights, gradients and the optimizer's state are float32 with either.
+  Precision precision = Precision::fp32;
+  /// Batch norm takes its statistics over all ranks' samples, at the price of two small allreduces a layer.
+  bool sync_batch_norm = false;
 };
 
 /// A rank's device.

@@ -1,5 +1,6 @@
 #include "kernels/cpu/backend.hpp"
 
+#include "kernels/cpu/bf16.hpp"
 #include "kernels/cpu/conv.hpp"
 #include "kernels/cpu/cores.hpp"
 #include "kernels/cpu/memory.hpp"
@@ -23,7 +24,16 @@ class CpuBackend final : public Backend {
     return choose_algorithm(shape, needs_dx) != ConvAlgorithm::onednn;
   }
 
+  bool has_bf16() const override { return has_bf16_; }
+
+  bool gains_from_bf16(const ConvShape& shape, ConvTail tail) const override {
+    const ConvAlgorithm algorithm = choose_algorithm(shape, false);
+    return has_bf16_ && algorithm != ConvAlgorithm::direct &&
+           (algorithm == ConvAlgorithm::onednn || tail != ConvTail::relu_pool);
+  }
+
  private:
+  bool has_bf16_ = multiplies_bf16();
   int all_cores_ = usable_cores();
 };
 

@@ -16,8 +16,23 @@ namespace {
 HWY_INLINE Vector on_vector(unary::Exp /*op*/, Vector x) { return exp(x); }
 HWY_INLINE Vector on_vector(unary::Log /*op*/, Vector x) { return log(x); }
 HWY_INLINE Vector on_vector(unary::Tanh /*op*/, Vector x) { return tanh(x); }
-HWY_INLINE Vector on_vector(unary::Sigmoid /*op*/, Vector x) {
-  return splat(1) / (splat(1) + exp(hn::Neg(x)));
+HWY_INLINE Vector on_vector(unary::Sigmoid /*op*/, Vector x) { return sigmoid(x); }
+
+HWY_INLINE Vector share_below(unary::Gelu op, Vector x) {
+  return splat(0.5F) * erfc(splat(-op.sqrt_half) * x);
+}
+HWY_INLINE Vector on_vector(unary::Gelu op, Vector x) { return x * share_below(op, x); }
+HWY_INLINE Vector slope(unary::Gelu op, Vector x) {
+  return share_below(op, x) + x * splat(op.peak_density) * exp(splat(-0.5F) * x * x);
+}
+
+HWY_INLINE Vector share_below(unary::GeluTanh op, Vector x) {
+  return sigmoid(x * hn::MulAdd(splat(op.cubic), x * x, splat(op.linear)));
+}
+HWY_INLINE Vector on_vector(unary::GeluTanh op, Vector x) { return x * share_below(op, x); }
+HWY_INLINE Vector slope(unary::GeluTanh op, Vector x) {
+  const Vector share = share_below(op, x);
+  return share + share * (splat(1) - share) * x * hn::MulAdd(splat(3 * op.cubic), x * x, splat(op.linear));
 }
 
 template <class Op>
@@ -34,8 +49,15 @@ void apply(Op op, const float* x, float* y, Index count) {
 
 template <class Op>
 void apply_gradient(Op op, const float* saved, const float* dy, float* dx, Index count) {
+  if constexpr (requires { slope(op, zero()); }) {
+    for (Index i = 0; i < count; i += lanes) {
+      store_some(load_some(dy + i, count - i) * slope(op, load_some(saved + i, count - i)), dx + i,
+                 count - i);
+    }
+  } else {
 #pragma omp simd
-  for (Index i = 0; i < count; ++i) dx[i] = op.gradient(saved[i], dy[i]);
+    for (Index i = 0; i < count; ++i) dx[i] = op.gradient(saved[i], dy[i]);
+  }
 }
 
 template <class Op, class T>

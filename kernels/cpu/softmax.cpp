@@ -67,6 +67,8 @@ void run_softmax(const Softmax& softmax) {
 
 void run_cross_entropy(const CrossEntropy& loss) {
   for_rows(loss.rows, loss.classes, [&](Index row, Index offset) {
+    loss.losses[row] = 0;
+    if (loss.labels[row] == loss.ignored) return;
     const Normaliser logits = normaliser(loss.logits + offset, loss.classes);
     loss.losses[row] = std::log(logits.sum) - (loss.logits[offset + loss.labels[row]] - logits.largest);
   });
@@ -74,6 +76,10 @@ void run_cross_entropy(const CrossEntropy& loss) {
 
 void run_cross_entropy_backward(const CrossEntropyBackward& loss) {
   for_rows(loss.rows, loss.classes, [&](Index row, Index offset) {
+    if (loss.labels[row] == loss.ignored) {
+      std::fill_n(loss.dlogits + offset, loss.classes, 0.0F);
+      return;
+    }
     scaled_softmax(loss.logits + offset, loss.dlogits + offset, loss.classes, loss.dlosses[row]);
     loss.dlogits[offset + loss.labels[row]] -= loss.dlosses[row];
   });

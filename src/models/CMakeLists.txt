@@ -1,5 +1,7 @@
 gradwire_add_layer(gradwire_models INTO gradwire SOURCES
+  gpt.cpp
   models.cpp
+  resnet.cpp
 )
 
 # Apart, so that tests of the compute wing link without the parameter server.

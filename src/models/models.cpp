@@ -7,6 +7,7 @@
 #include <gradwire/models.hpp>
 
 #include "base/fail.hpp"
+#include "models/resnet.hpp"
 
 namespace gradwire {
 namespace {
@@ -47,7 +48,20 @@ struct BuiltIn {
   std::unique_ptr<Module> (*make)(const ModelOptions&);
 };
 
-constexpr std::array built_ins{BuiltIn{"mlp", make_mlp}, BuiltIn{"cnn", make_cnn}};
+template <ResidualBlock block, int... depths>
+std::unique_ptr<Module> resnet_of(const ModelOptions& options) {
+  return make_resnet(block, {depths...}, options);
+}
+
+constexpr std::array built_ins{
+    BuiltIn{"mlp", make_mlp},
+    BuiltIn{"cnn", make_cnn},
+    BuiltIn{"resnet18", resnet_of<ResidualBlock::basic, 2, 2, 2, 2>},
+    BuiltIn{"resnet34", resnet_of<ResidualBlock::basic, 3, 4, 6, 3>},
+    BuiltIn{"resnet50", resnet_of<ResidualBlock::bottleneck, 3, 4, 6, 3>},
+    BuiltIn{"resnet101", resnet_of<ResidualBlock::bottleneck, 3, 4, 23, 3>},
+    BuiltIn{"resnet152", resnet_of<ResidualBlock::bottleneck, 3, 8, 36, 3>},
+};
 
 }  // namespace
 

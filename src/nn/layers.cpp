@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include <gradwire/binding/fused_ops.hpp>
+#include <gradwire/context.hpp>
 #include <gradwire/layers.hpp>
 
 #include "base/fail.hpp"
@@ -39,6 +40,10 @@ std::size_t apply_next(std::span<const Module* const> layers, Tensor& x) {
       x = linear_relu(x, dense->weight(), dense->bias());
       return 2;
     }
+    if (const auto* norm = layer_at<BatchNorm>(layers, 0)) {
+      x = norm->forward_relu(x);
+      return 2;
+    }
     if (const auto* conv = layer_at<Conv2d>(layers, 0)) {
       const bool pools = halves(layer_at<MaxPool2d>(layers, 2));
       x = (pools ? conv2d_relu_pool : conv2d_relu)(x, conv->weight(), conv->bias(), conv->options());
@@ -68,6 +73,34 @@ Conv2d::Conv2d(std::int64_t inputs, std::int64_t outputs, Size2d window, const C
 }
 
 Tensor Conv2d::forward(const Tensor& x) const { return conv2d(x, weight_, bias_, options_); }
+
+BatchNorm::BatchNorm(std::int64_t channels, const BatchNormOptions& options) : options_(options) {
+  const Shape shape = positive("BatchNorm", {channels});
+  weight_ = add_parameter("weight", Tensor::full(shape, 1));
+  bias_ = add_parameter("bias", Tensor::zeros(shape));
+  running_ = {add_buffer("running_mean", Tensor::zeros(shape)),
+              add_buffer("running_var", Tensor::full(shape, 1)),
+              add_buffer("num_batches_tracked", Tensor::zeros({}, DType::int64))};
+}
+
+Tensor BatchNorm::forward(const Tensor& x) const {
+  const TrainingMode mode(is_training() && weight_.requires_grad());
+  return batch_norm(x, running_, weight_, bias_, options_);
+}
+
+Tensor BatchNorm::forward_relu(const Tensor& x, const Tensor& residual) const {
+  const TrainingMode mode(is_training() && weight_.requires_grad());
+  return batch_norm_relu(x, running_, weight_, bias_, options_, residual);
+}
+
+LayerNorm::LayerNorm(std::int64_t width, float eps) : eps_(eps) {
+  const Shape shape = positive("LayerNorm", {width});
+  weight_ = add_parameter("weight", Tensor::full(shape, 1));
+  bias_ = add_parameter("bias", Tensor::zeros(shape));
+}
+
+Embedding::Embedding(std::int64_t rows, std::int64_t width, float deviation)
+    : weight_(add_parameter("weight", Tensor::normal(positive("Embedding", {rows, width}), 0, deviation))) {}
 
 Tensor Sequential::forward(const Tensor& x) const {
   Tensor y = x;

@@ -1,6 +1,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include <gradwire/module.hpp>
 
@@ -40,6 +41,7 @@ struct Module::Members {
     if (name.empty() || name.find('.') != std::string::npos)
       fail("{}: the name \"{}\" is empty or has a dot", op, name);
     if (std::ranges::count(parameters, name, &NamedTensor::name) +
+            std::ranges::count(buffers, name, &NamedTensor::name) +
             std::ranges::count(children, name, &Child::name) >
         0) {
       fail("{}: the name \"{}\" is taken", op, name);
@@ -57,7 +59,18 @@ struct Module::Members {
     weights.push_back(std::move(weight));
   }
 
+  /// One of the lists below, with those of the sub-modules.
+  [[nodiscard]] std::vector<NamedTensor> collect(std::vector<NamedTensor> Members::*list) const {
+    std::vector<NamedTensor> all = this->*list;
+    for (const Child& child : children) {
+      for (const auto& [name, tensor] : child.module->members_->collect(list))
+        all.push_back({child.name + "." + name, tensor});
+    }
+    return all;
+  }
+
   std::vector<NamedTensor> parameters;
+  std::vector<NamedTensor> buffers;
   std::vector<StandIn> stand_ins;
   std::vector<Child> children;
 };
@@ -67,20 +80,14 @@ Module::~Module() = default;
 
 Tensor Module::forward(const Tensor& /*x*/) const { fail("forward: this module does not override it"); }
 
-std::vector<NamedTensor> Module::parameters() const {
-  std::vector<NamedTensor> all = members_->parameters;
-  for (const Members::Child& child : members_->children) {
-    for (const auto& [name, tensor] : child.module->parameters())
-      all.push_back({child.name + "." + name, tensor});
-  }
-  return all;
-}
+std::vector<NamedTensor> Module::parameters() const { return members_->collect(&Members::parameters); }
+std::vector<NamedTensor> Module::buffers() const { return members_->collect(&Members::buffers); }
 
 void Module::freeze(std::string_view pattern) { set_trainable("freeze", *this, pattern, false); }
 void Module::unfreeze(std::string_view pattern) { set_trainable("unfreeze", *this, pattern, true); }
 
 void Module::move_to(Device device) {
-  for (const auto& [name, tensor] : parameters()) {
+  for (const auto& [name, tensor] : ModuleAccess::state(*this)) {
     if (tensor.device() != device) move_values(tensor, Tensor::empty(tensor.shape(), tensor.dtype(), device));
   }
 }
@@ -88,8 +95,7 @@ void Module::move_to(Device device) {
 Module& Module::add_module(std::string name, std::unique_ptr<Module> module) {
   members_->require_free("add_module", name);
   if (!module) fail("add_module: \"{}\" is null", name);
-  members_->children.push_back({std::move(name), std::move(module)});
-  return *members_->children.back().module;
+  return ModuleAccess::adopt(*this, std::move(name), std::move(module));
 }
 
 Tensor Module::add_parameter(std::string name, const Tensor& initial) {
@@ -97,6 +103,24 @@ Tensor Module::add_parameter(std::string name, const Tensor& initial) {
   require_float("add_parameter", initial);
   members_->parameters.push_back({std::move(name), initial.detach().clone().set_requires_grad()});
   return members_->parameters.back().tensor;
+}
+
+Tensor Module::add_buffer(std::string name, const Tensor& initial) {
+  members_->require_free("add_buffer", name);
+  require_defined("add_buffer", initial);
+  members_->buffers.push_back({std::move(name), initial.detach().clone()});
+  return members_->buffers.back().tensor;
+}
+
+std::vector<NamedTensor> ModuleAccess::state(const Module& module) {
+  std::vector<NamedTensor> all = module.parameters();
+  std::ranges::move(module.buffers(), std::back_inserter(all));
+  return all;
+}
+
+Module& ModuleAccess::adopt(Module& owner, std::string path, std::unique_ptr<Module> part) {
+  owner.members_->children.push_back({std::move(path), std::move(part)});
+  return *owner.members_->children.back().module;
 }
 
 Tensor ModuleAccess::add_stand_in(Module& owner, std::string name) {

@@ -18,6 +18,16 @@ struct StandIn {
 };
 
 struct ModuleAccess {
+  /// The parameters, and then the buffers.
+  static std::vector<NamedTensor> state(const Module& module);
+
+  /// `Module::add` at a path that may have dots, for models whose names another library has chosen.
+  template <class M, class... Args>
+  static M& add_at(Module& owner, std::string path, Args&&... args) {
+    return static_cast<M&>(adopt(owner, std::move(path), std::make_unique<M>(std::forward<Args>(args)...)));
+  }
+  static Module& adopt(Module& owner, std::string path, std::unique_ptr<Module> part);
+
   static Tensor add_stand_in(Module& owner, std::string name);
 
   /// For an Assembly: the weight itself, under a name that may have dots.

@@ -5,6 +5,7 @@
 #include <gradwire/module.hpp>
 
 #include "base/fail.hpp"
+#include "nn/module_access.hpp"
 #include "tensor/safetensors.hpp"
 #include "tensor/transfer.hpp"
 
@@ -43,13 +44,13 @@ std::string summary(const std::vector<std::string>& differences) {
 void save_weights(const Module& model, const std::filesystem::path& file) {
   // Hugging Face's loaders look for this entry, which says that the layouts are PyTorch's.
   Safetensors content{.metadata = {{"format", "pt"}}};
-  for (const auto& [name, parameter] : model.parameters()) content.tensors.emplace(name, parameter);
+  for (const auto& [name, parameter] : ModuleAccess::state(model)) content.tensors.emplace(name, parameter);
   write_safetensors(file, content, Checksum::yes);
 }
 
 void load_weights(Module& model, const std::filesystem::path& file) {
   const Safetensors content = read_safetensors(file);
-  const std::vector<NamedTensor> parameters = model.parameters();
+  const std::vector<NamedTensor> parameters = ModuleAccess::state(model);
   if (const auto found = differences(parameters, content.tensors); !found.empty()) {
     fail("load_weights: {} does not fit the model: {}", file.string(), summary(found));
   }

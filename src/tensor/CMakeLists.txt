@@ -4,13 +4,18 @@ gradwire_add_layer(gradwire_tensor INTO gradwire SOURCES
   context.cpp
   impl.cpp
   objections.cpp
+  ops/attention.cpp
   ops/binary.cpp
   ops/broadcast.cpp
   ops/conv.cpp
   ops/custom.cpp
+  ops/embedding.cpp
+  ops/factor.cpp
   ops/linear.cpp
   ops/loss.cpp
   ops/movement.cpp
+  ops/norm.cpp
+  ops/recompute.cpp
   ops/reduce.cpp
   ops/unary.cpp
   shape.cpp

@@ -1,40 +1,15 @@
 #include "tensor/backward.hpp"
 
-#include <algorithm>
-#include <unordered_set>
-
 #include "tensor/checks.hpp"
 #include "tensor/context.hpp"
 #include "tensor/tape.hpp"
 #include "tensor/transfer.hpp"
 
 namespace gradwire {
-namespace {
-
-/// The ops behind `root`, in the order in which they ran.
-std::vector<std::shared_ptr<Node>> history_of(const std::shared_ptr<Node>& root) {
-  std::vector<std::shared_ptr<Node>> ops{root};
-  std::unordered_set<const Node*> seen;
-  for (std::size_t next = 0; next < ops.size(); ++next) {
-    const Node& op = *ops[next];
-    if (!op.backward) {
-      fail(
-          "backward: part of this history was released by an earlier backward; compute it again, or detach() "
-          "it");
-    }
-    for (const std::shared_ptr<Node>& input : op.inputs) {
-      if (input && !input->is_leaf() && seen.insert(input.get()).second) ops.push_back(input);
-    }
-  }
-  std::ranges::sort(ops, {}, &Node::order);
-  return ops;
-}
-
-}  // namespace
 
 void move_values(const Tensor& parameter, const Tensor& place) {
   overwrite(place, parameter);
-  if (place.device() != parameter.device()) {
+  if (place.device() != parameter.device() && parameter.impl().node) {
     place_gradient(parameter, {});
     parameter.impl().node->device = place.device();
   }

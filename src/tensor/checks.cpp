@@ -37,23 +37,31 @@ void require_same_device(std::string_view op, const Tensor& a, const Tensor& b) 
   }
 }
 
-void require_bias(std::string_view op, const Tensor& bias, const Tensor& weight) {
-  if (!bias.defined()) return;
-  require_float(op, bias);
-  require_same_device(op, weight, bias);
-  if (const std::int64_t outputs = weight.shape()[0]; bias.shape() != Shape{outputs}) {
-    fail("{}: the bias must be [{}], not {}", op, outputs, to_string(bias.shape()));
-  }
+void require_vector(std::string_view op, const Tensor& vector, std::int64_t extent, std::string_view role,
+                    const Tensor& x) {
+  if (!vector.defined()) return;
+  require_float(op, vector);
+  require_same_device(op, x, vector);
+  if (vector.shape() != Shape{extent})
+    fail("{}: {} must be [{}], not {}", op, role, extent, to_string(vector.shape()));
+}
+
+void require_probability(std::string_view op, float probability) {
+  if (!(probability >= 0 && probability <= 1))
+    fail("{}: the probability {} is not from 0 to 1", op, probability);
 }
 
 Tensor checked_indices(const char* op, const Tensor& indices, std::int64_t limit,
-                       kernels::Requirement::Kind role) {
+                       kernels::Requirement::Kind role, std::optional<std::int64_t> ignored) {
   if (!is_integer(indices.dtype())) {
     fail("{}: each {} must be an integer, not {}", op,
          role == kernels::Requirement::Kind::label ? "label" : "index", to_string(indices.dtype()));
   }
   Tensor wide = cast(indices, DType::int64).contiguous();
-  require_values(wide, kernels::Requirement::below(op, role, limit));
+  kernels::Requirement requirement = kernels::Requirement::below(op, role, limit);
+  requirement.has_exception = ignored.has_value();
+  requirement.exception = ignored.value_or(0);
+  require_values(wide, requirement);
   return wide;
 }
 

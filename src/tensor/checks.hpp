@@ -3,6 +3,7 @@
 // Checks of an op's arguments. Each message starts with the op's name.
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include <gradwire/tensor.hpp>
@@ -24,12 +25,15 @@ void require_axes(std::string_view op, const Tensor& x, int count, std::string_v
 
 void require_same_device(std::string_view op, const Tensor& a, const Tensor& b);
 
-/// A bias is absent, or float32 with one element for each of the weight's outputs.
-void require_bias(std::string_view op, const Tensor& bias, const Tensor& weight);
+/// `vector` is absent, or float32 [extent] on the device of `x`. `role` is for the message: "the bias".
+void require_vector(std::string_view op, const Tensor& vector, std::int64_t extent, std::string_view role,
+                    const Tensor& x);
+
+void require_probability(std::string_view op, float probability);
 
 /// Integers from 0 to `limit`, exclusive, as a row-major int64 tensor. `role` is a label or an index.
 Tensor checked_indices(const char* op, const Tensor& indices, std::int64_t limit,
-                       kernels::Requirement::Kind role);
+                       kernels::Requirement::Kind role, std::optional<std::int64_t> ignored = {});
 
 inline bool is_integer(DType dtype) { return dtype != DType::float32 && dtype != DType::float64; }
 

@@ -3,15 +3,11 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "kernels/backend.hpp"
 #include "tensor/random.hpp"
 
 namespace gradwire {
 namespace {
-
-struct Generator {
-  std::uint64_t key = 0;
-  std::uint64_t draws = 0;
-};
 
 thread_local Context current;
 thread_local Generator generator;
@@ -19,6 +15,8 @@ thread_local Generator generator;
 }  // namespace
 
 Context& context() { return current; }
+
+Generator& thread_generator() { return generator; }
 
 RandomRange next_random_range(std::int64_t count) {
   const SamplePosition& position = current.position;
@@ -41,6 +39,10 @@ void set_threads(int threads) {
 }
 
 void set_tf32(bool allowed) { current.tf32 = allowed; }
+
+void set_precision(Precision precision) { current.precision = precision; }
+
+bool has_bf16(Device device) { return kernels::backend_for(device).has_bf16(); }
 
 bool is_training() { return current.training; }
 

@@ -20,12 +20,24 @@ struct SamplePosition {
   std::int64_t samples = 0;
 };
 
+class Tensor;
+
+/// How batch norm sees other ranks' samples.
+class BatchPeers {
+ public:
+  virtual ~BatchPeers() = default;
+
+  /// Adds to a float64 tensor what the other ranks pass in their next call.
+  virtual void add_up(const Tensor& sums) = 0;
+};
+
 /// The calling thread's settings.
 struct Context {
   /// Zero means all cores.
   int threads = 0;
   /// Unset, the variable decides.
   std::optional<bool> tf32;
+  Precision precision = Precision::fp32;
   bool recording = true;
   bool training = false;
   SamplePosition position;
@@ -33,6 +45,10 @@ struct Context {
   std::uint64_t draws = 0;
   /// A trainer is adding up its parameters' gradients, and nothing else may touch them.
   bool gathering_gradients = false;
+  /// Null unless batch norm is synchronised.
+  BatchPeers* batch_peers = nullptr;
+  /// `recompute` is running ops for the second time, so they must leave running statistics alone.
+  bool repeating = false;
 };
 
 Context& context();

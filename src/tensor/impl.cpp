@@ -92,10 +92,10 @@ void copy_into(const Tensor& to, const Tensor& from) {
                                     strided<void>(to, shape)});
 }
 
-void add_into(const Tensor& to, const Tensor& from) {
+void write_sum(const Tensor& to, const Tensor& a, const Tensor& b) {
   const Shape& shape = to.shape();
-  launch(to.device(), kernels::Binary{kernels::binary::Add{}, shape, strided<const float>(to, shape),
-                                      strided<const float>(from, shape), strided<float>(to, shape)});
+  launch(to.device(), kernels::Binary{kernels::binary::Add{}, shape, strided<const float>(a, shape),
+                                      strided<const float>(b, shape), strided<float>(to, shape)});
 }
 
 }  // namespace gradwire

@@ -84,7 +84,8 @@ void fill(const Tensor& to, std::uint64_t bits = 0);
 /// Writes `from`, broadcast, over the elements of `to`.
 void copy_into(const Tensor& to, const Tensor& from);
 
-/// Adds `from`, broadcast, to the elements of `to`.
-void add_into(const Tensor& to, const Tensor& from);
+/// Writes a + b, broadcast, over the elements of `to`, which may be `a`.
+void write_sum(const Tensor& to, const Tensor& a, const Tensor& b);
+inline void add_into(const Tensor& to, const Tensor& from) { write_sum(to, to, from); }
 
 }  // namespace gradwire

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <iterator>
+#include <unordered_set>
 
 #include "base/fail.hpp"
 #include "tensor/context.hpp"
@@ -58,13 +59,34 @@ void Node::add(const Tensor& term) {
   }
   if (!owns_gradient_) {
     const Tensor shared = take_gradient();
-    copy_into(blank(), shared);
+    write_sum(blank(), shared, term);
+  } else if (&term.impl() != &gradient_.impl()) {
+    add_into(gradient_, term);
   }
-  if (&term.impl() != &gradient_.impl()) add_into(gradient_, term);
 }
 
 bool is_recorded(std::span<const Tensor> inputs) {
   return context().recording && std::ranges::any_of(inputs, needs_gradient);
+}
+
+std::uint64_t latest_order() { return ops_recorded; }
+
+std::vector<std::shared_ptr<Node>> history_of(const std::shared_ptr<Node>& root, std::uint64_t after) {
+  std::vector<std::shared_ptr<Node>> ops{root};
+  std::unordered_set<const Node*> seen;
+  for (std::size_t next = 0; next < ops.size(); ++next) {
+    const Node& op = *ops[next];
+    if (!op.backward) {
+      fail(
+          "backward: part of this history was released by an earlier backward; compute it again, or detach() "
+          "it");
+    }
+    for (const std::shared_ptr<Node>& input : op.inputs) {
+      if (input && input->order > after && seen.insert(input.get()).second) ops.push_back(input);
+    }
+  }
+  std::ranges::sort(ops, {}, &Node::order);
+  return ops;
 }
 
 Node& leaf_of(std::string_view op, const Tensor& tensor) {

@@ -94,6 +94,16 @@ class Gradients {
     add(input, term);
   }
 
+  /// The same for a `kernel(float*, bool accumulate)` that can also add to the sum so far.
+  template <class Kernel>
+  void write_or_add(std::size_t input, const Kernel& kernel) {
+    if (const Tensor total = running_total(input); total.defined()) return kernel(data_of(total), true);
+    write(input, [&](float* term) { kernel(term, false); });
+  }
+
+  /// Null where the gradient is not wanted.
+  [[nodiscard]] std::span<Node* const> nodes() const { return nodes_; }
+
  private:
   std::span<Node* const> nodes_;
 };
@@ -114,6 +124,12 @@ template <class Backward>
 Tensor record(const Tensor& result, std::initializer_list<Tensor> inputs, Backward&& backward) {
   return record(result, std::span{inputs.begin(), inputs.size()}, std::forward<Backward>(backward));
 }
+
+/// The `order` of the latest op on any thread.
+std::uint64_t latest_order();
+
+/// `root` and the ops behind it that came after number `after`, in the order in which they ran.
+std::vector<std::shared_ptr<Node>> history_of(const std::shared_ptr<Node>& root, std::uint64_t after = 0);
 
 /// The node of a tensor without history. A new one is frozen.
 Node& leaf_of(std::string_view op, const Tensor& tensor);

@@ -36,6 +36,7 @@ void GradientPass::run(const LossFunction& loss, const Batch& batch, std::int64_
     const ContextScope scope({
         .threads = context().threads,
         .tf32 = context().tf32,
+        .precision = context().precision,
         .training = true,
         .position = {position.seed, position.step, position.first_sample + range.begin, range.size()},
         .gathering_gradients = true,

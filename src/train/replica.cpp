@@ -72,8 +72,10 @@ void Replica::set_up(Trainable model, const Optimizer& optimizer) {
 }
 
 Context Replica::settings(bool recording) const {
-  return {
-      .threads = threads_, .tf32 = options_.tf32 ? options_.tf32 : context().tf32, .recording = recording};
+  return {.threads = threads_,
+          .tf32 = options_.tf32 ? options_.tf32 : context().tf32,
+          .precision = options_.precision,
+          .recording = recording};
 }
 
 TrafficStats Replica::traffic() const {

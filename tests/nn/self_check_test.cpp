@@ -22,6 +22,10 @@ class Tampered final : public Backend {
   [[nodiscard]] bool fuses_pooling(const ConvShape& /*shape*/, bool /*needs_dx*/) const override {
     return true;
   }
+  [[nodiscard]] bool has_bf16() const override { return cpu_.has_bf16(); }
+  [[nodiscard]] bool gains_from_bf16(const ConvShape& /*shape*/, ConvTail /*tail*/) const override {
+    return true;
+  }
 
  private:
   Backend& cpu_ = backend_for(Device::cpu());

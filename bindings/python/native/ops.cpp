@@ -144,7 +144,8 @@ void add_layers_and_losses(Table& table) {
   table.add_loss("cross_entropy", cross_entropy);
   table.add_loss("binary_cross_entropy_with_logits", binary_cross_entropy_with_logits);
   table.add_loss("mse_loss", mse_loss);
-  table.add("accuracy", accuracy);
+  table.add(
+      "accuracy", +[](const Tensor& logits, const Tensor& target) { return accuracy(logits, target); });
 }
 
 Tensor apply_custom(std::string_view name, const std::vector<Tensor>& inputs, const py::function& forward,

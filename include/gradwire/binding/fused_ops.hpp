@@ -16,4 +16,12 @@ GRADWIRE_API Tensor conv2d_relu(const Tensor& x, const Tensor& weight, const Ten
 GRADWIRE_API Tensor conv2d_relu_pool(const Tensor& x, const Tensor& weight, const Tensor& bias,
                                      const ConvOptions& options);
 
+/// x [..., in] times weight [in, out], plus bias [out].
+GRADWIRE_API Tensor matmul_add(const Tensor& x, const Tensor& weight, const Tensor& bias);
+
+/// The `residual`, if there is one, is added before the ReLU.
+GRADWIRE_API Tensor batch_norm_relu(const Tensor& x, const RunningStatistics& running, const Tensor& weight,
+                                    const Tensor& bias, const BatchNormOptions& options,
+                                    const Tensor& residual = {});
+
 }  // namespace gradwire

@@ -4,6 +4,7 @@
 
 #include "kernels/backend.hpp"
 #include "tensor/checks.hpp"
+#include "tensor/ops/factor.hpp"
 #include "tensor/ops/fused.hpp"
 #include "tensor/tape.hpp"
 
@@ -42,16 +43,43 @@ kernels::ConvShape conv_shape(const Tensor& x, const Tensor& weight, const ConvO
           checked("conv2d", {images[3], filters[3], options.stride.width, options.padding.width})};
 }
 
+bool rounds(const kernels::ConvShape& shape, ConvTail tail, Device device) {
+  return multiplies_in_bf16(device) && kernels::backend_for(device).gains_from_bf16(shape, tail);
+}
+
+Tensor convolve_in_bf16(const kernels::ConvShape& shape, bool with_relu, const Tensor& x,
+                        const Tensor& weight, const Tensor& bias, const Tensor& y) {
+  const Factor<BFloat16> images(x);
+  launch(x.device(),
+         kernels::ConvBf16{shape, with_relu, images.data(), data_of(weight), data_of(bias), data_of(y)});
+  auto backward = [shape, images, weight = weight.detach(), y = with_relu ? y.detach() : Tensor{}](
+                      const Tensor& result_gradient, Gradients& inputs) {
+    const Tensor dy = before_relu(y, result_gradient);
+    inputs.write(2, [&](float* dbias) {
+      launch(dy.device(),
+             kernels::Sum{{1, dy.shape().elements() / shape.outputs, shape.outputs}, 1, data_of(dy), dbias});
+    });
+    const Factor<BFloat16> gradient(dy);
+    const std::array terms{inputs.blank(0), inputs.blank(1)};
+    launch(dy.device(), kernels::ConvBf16Backward{shape, images.data(), data_of(weight), gradient.data(),
+                                                  data_of(terms[0]), data_of(terms[1])});
+    for (std::size_t i = 0; i < terms.size(); ++i) inputs.add(i, terms[i]);
+  };
+  return record(y, {x, weight, bias}, std::move(backward));
+}
+
 Tensor convolve(const kernels::ConvShape& shape, ConvTail tail, const Tensor& input, const Tensor& filters,
                 const Tensor& bias) {
   require_same_device("conv2d", input, filters);
-  require_bias("conv2d", bias, filters);
+  require_vector("conv2d", bias, shape.outputs, "the bias", filters);
   const Tensor x = in_layout(input, Layout::channels_last);
   const Tensor weight = filters.contiguous();
   const std::int64_t shrink = tail == ConvTail::relu_pool ? 2 : 1;
   const Tensor y = make_tensor(
       x.device(), {shape.batch, shape.outputs, shape.rows.output() / shrink, shape.columns.output() / shrink},
       Layout::channels_last);
+  if (shape.batch > 0 && rounds(shape, tail, x.device()))
+    return convolve_in_bf16(shape, tail == ConvTail::relu, x, weight, bias, y);
   const Tensor winners =
       tail == ConvTail::relu_pool ? Tensor::empty(y.shape(), DType::uint8, x.device()) : Tensor{};
   launch(x.device(), kernels::Conv{shape, tail, data_of(x), data_of(weight), data_of(bias), data_of(y),
@@ -113,6 +141,7 @@ Tensor conv2d_relu_pool(const Tensor& x, const Tensor& weight, const Tensor& bia
                         const ConvOptions& options) {
   const kernels::ConvShape shape = conv_shape(x, weight, options);
   const bool fused = shape.rows.output() >= 2 && shape.columns.output() >= 2 &&
+                     !rounds(shape, ConvTail::relu_pool, x.device()) &&
                      kernels::backend_for(x.device()).fuses_pooling(shape, x.requires_grad());
   return fused ? convolve(shape, ConvTail::relu_pool, x, weight, bias)
                : max_pool2d(convolve(shape, ConvTail::relu, x, weight, bias), 2);

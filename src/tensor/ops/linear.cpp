@@ -1,4 +1,5 @@
 #include "tensor/checks.hpp"
+#include "tensor/ops/factor.hpp"
 #include "tensor/ops/fused.hpp"
 #include "tensor/tape.hpp"
 
@@ -6,50 +7,83 @@ namespace gradwire {
 namespace {
 
 using kernels::Index;
-using kernels::Matrix;
 
-Matrix rows_of(const Tensor& x) { return {data_of(x), x.shape()[-1], 1}; }
+/// y = x w + bias, with x and y as matrices of rows.
+struct Affine {
+  /// Whether the weight is stored as [out, in].
+  bool transposed = false;
+  bool relu = false;
+  bool may_skip_zeros = false;
+};
 
-/// Adds a product to an input's gradient, with no pass over memory beside the product's own.
-void add_product(Gradients& inputs, std::size_t input, Device device, kernels::MatMul product) {
-  const Tensor total = inputs.running_total(input);
-  product.accumulate = total.defined();
-  product.may_skip_zeros = true;
-  const auto multiply_into = [&](float* c) {
-    product.c = c;
-    launch(device, product);
-  };
-  product.accumulate ? multiply_into(data_of(total)) : inputs.write(input, multiply_into);
+template <class T>
+kernels::MatrixOf<T> rows_of(const Factor<T>& factor, Index width) {
+  return {factor.data(), width, 1};
 }
 
-Tensor affine(const Tensor& input, const Tensor& weight, const Tensor& bias, bool with_relu) {
-  require_float("linear", input);
-  require_axes("linear", weight, 2, "the weight", "[out, in]");
-  const Index outputs = weight.shape()[0];
-  const Index features = weight.shape()[1];
-  if (input.shape().axes() == 0 || input.shape()[-1] != features) {
-    fail("linear: the input has shape {}, but a weight of shape {} needs {} along the last axis",
-         to_string(input.shape()), to_string(weight.shape()), features);
-  }
-  require_same_device("linear", input, weight);
-  require_bias("linear", bias, weight);
+/// Adds a product to an input's gradient, with no pass over memory beside the product's own.
+template <class T>
+void add_product(Gradients& inputs, std::size_t input, Device device, kernels::MatMulOf<T> product) {
+  product.may_skip_zeros = true;
+  inputs.write_or_add(input, [&](float* c, bool accumulate) {
+    product.c = c;
+    product.accumulate = accumulate;
+    launch(device, product);
+  });
+}
 
-  const Tensor x = input.contiguous();
+template <class T>
+Tensor multiply_as(Affine form, const Tensor& x, const Tensor& weight, const Tensor& bias) {
   const Index samples = around(x.shape(), x.shape().axes() - 1).outer;
+  const Index features = x.shape()[-1];
+  const Index outputs = weight.shape()[form.transposed ? 0 : 1];
+  const auto matrix_of = [=](const Factor<T>& w) {
+    return form.transposed ? rows_of(w, features).transposed() : rows_of(w, outputs);
+  };
+  const Factor<T> left(x);
+  const Factor<T> right(weight);
   const Tensor y = make_tensor(x.device(), x.shape().with(-1, outputs));
-  launch(x.device(), kernels::MatMul{samples, outputs, features, rows_of(x), rows_of(weight).transposed(),
-                                     data_of(y), false, data_of(bias), with_relu, true});
+  launch(x.device(),
+         kernels::MatMulOf<T>{samples, outputs, features, rows_of(left, features), matrix_of(right),
+                              data_of(y), false, data_of(bias), form.relu, form.may_skip_zeros});
 
-  auto backward = [=, x = x.detach(), weight = weight.detach(), y = with_relu ? y.detach() : Tensor{}](
-                      const Tensor& result_gradient, Gradients& inputs) {
+  auto backward = [=, y = form.relu ? y.detach() : Tensor{}](const Tensor& result_gradient,
+                                                             Gradients& inputs) {
     const Tensor dy = before_relu(y, result_gradient);
-    add_product(inputs, 0, dy.device(), {samples, features, outputs, rows_of(dy), rows_of(weight)});
-    add_product(inputs, 1, dy.device(), {outputs, features, samples, rows_of(dy).transposed(), rows_of(x)});
+    const Device device = dy.device();
     inputs.write(2, [&](float* dbias) {
-      launch(dy.device(), kernels::Sum{{1, samples, outputs}, 1, data_of(dy), dbias});
+      launch(device, kernels::Sum{{1, samples, outputs}, 1, data_of(dy), dbias});
     });
+    const Factor<T> gradient(dy);
+    const auto dy_rows = rows_of(gradient, outputs);
+    const auto x_rows = rows_of(left, features);
+    add_product<T>(inputs, 0, device, {samples, features, outputs, dy_rows, matrix_of(right).transposed()});
+    if (form.transposed) {
+      add_product<T>(inputs, 1, device, {outputs, features, samples, dy_rows.transposed(), x_rows});
+    } else {
+      add_product<T>(inputs, 1, device, {features, outputs, samples, x_rows.transposed(), dy_rows});
+    }
   };
   return record(y, {x, weight, bias}, std::move(backward));
+}
+
+Tensor multiply(Affine form, const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  return multiplies_in_bf16(x.device()) ? multiply_as<BFloat16>(form, x, weight, bias)
+                                        : multiply_as<float>(form, x, weight, bias);
+}
+
+Tensor affine(std::string_view op, Affine form, const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  require_float(op, x);
+  require_axes(op, weight, 2, "the weight", form.transposed ? "[out, in]" : "[in, out]");
+  const Index features = weight.shape()[form.transposed ? 1 : 0];
+  if (x.shape().axes() == 0 || x.shape()[-1] != features) {
+    fail("{}: the input has shape {}, but a weight of shape {} needs {} along the last axis", op,
+         to_string(x.shape()), to_string(weight.shape()), features);
+  }
+  require_same_device(op, x, weight);
+  require_vector(op, bias, weight.shape()[form.transposed ? 0 : 1], "the bias", weight);
+  form.may_skip_zeros = true;
+  return multiply(form, x.contiguous(), weight, bias);
 }
 
 }  // namespace
@@ -63,27 +97,24 @@ Tensor before_relu(const Tensor& y, const Tensor& dy) {
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  return affine(x, weight, bias, false);
+  return affine("linear", {.transposed = true}, x, weight, bias);
 }
+
 Tensor linear_relu(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  return affine(x, weight, bias, true);
+  return affine("linear", {.transposed = true, .relu = true}, x, weight, bias);
+}
+
+Tensor matmul_add(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  return affine("matmul_add", {}, x, weight, bias);
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
   require_axes("matmul", a, 2, "the left matrix", "[m, k]");
   require_axes("matmul", b, 2, "the right matrix", "[k, n]");
-  const Index m = a.shape()[0];
-  const Index k = a.shape()[1];
-  const Index n = b.shape()[1];
-  if (b.shape()[0] != k)
+  if (b.shape()[0] != a.shape()[1])
     fail("matmul: shapes {} and {} cannot be multiplied", to_string(a.shape()), to_string(b.shape()));
   require_same_device("matmul", a, b);
-  const Tensor c = make_tensor(a.device(), {m, n});
-  launch(a.device(), kernels::MatMul{m, n, k, rows_of(a), rows_of(b), data_of(c)});
-  return record(c, {a, b}, [m, n, k, a = a.detach(), b = b.detach()](const Tensor& dc, Gradients& inputs) {
-    add_product(inputs, 0, dc.device(), {m, k, n, rows_of(dc), rows_of(b).transposed()});
-    add_product(inputs, 1, dc.device(), {k, n, m, rows_of(a).transposed(), rows_of(dc)});
-  });
+  return multiply({}, a, b, {});
 }
 
 Tensor pairwise_dots(const Tensor& x) {

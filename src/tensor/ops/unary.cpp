@@ -49,6 +49,10 @@ Tensor leaky_relu(const Tensor& x, float slope) { return map("leaky_relu", unary
 Tensor sigmoid(const Tensor& x) { return map("sigmoid", unary::Sigmoid{}, x); }
 Tensor tanh(const Tensor& x) { return map("tanh", unary::Tanh{}, x); }
 
+Tensor gelu(const Tensor& x, GeluForm form) {
+  return form == GeluForm::exact ? map("gelu", unary::Gelu{}, x) : map("gelu", unary::GeluTanh{}, x);
+}
+
 Tensor clamp(const Tensor& x, float low, float high) {
   if (!(low <= high)) fail("clamp: the low bound {} is not at most the high bound {}", low, high);
   return map("clamp", unary::Clamp{low, high}, x);
@@ -69,8 +73,7 @@ Tensor cast(const Tensor& x, DType dtype) {
 
 Tensor dropout(const Tensor& x, float probability) {
   require_float("dropout", x);
-  if (!(probability >= 0 && probability <= 1))
-    fail("dropout: the probability {} is not from 0 to 1", probability);
+  require_probability("dropout", probability);
   if (!is_training() || probability == 0) return x;
   const std::int64_t count = x.shape().elements();
   const auto drop = [count, probability, numbers = next_random_range(count)](const Tensor& from, float* to) {

@@ -14,6 +14,7 @@
 #include <gradwire/ops.hpp>
 #include <gradwire/optimizer.hpp>
 #include <gradwire/parameter_server.hpp>
+#include <gradwire/predictor.hpp>
 #include <gradwire/sparse.hpp>
 #include <gradwire/tensor.hpp>
 #include <gradwire/trainer.hpp>

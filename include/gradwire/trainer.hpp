@@ -58,7 +58,7 @@ struct Schedule {
   std::optional<std::int64_t> total_steps;
 };
 
-/// How the ranks' gradients become new weights. An EmbeddingBag's rows are on the servers with either.
+/// How the ranks' gradients become new weights. An EmbeddingBag's rows are on the servers with any.
 enum class Strategy : std::uint8_t {
   /// Every rank gets the whole sum, keeps the optimizer's state, and makes the same update.
   allreduce,
@@ -120,6 +120,7 @@ struct TrainerOptions {
   /// Of the products in the loss. Weights, gradients and the optimizer's state are float32 with either.
   Precision precision = Precision::fp32;
   /// Batch norm takes its statistics over all ranks' samples, at the price of two small allreduces a layer.
+  /// Ranks with samples must then pass the same batch norms in the same order. Not with staleness.
   bool sync_batch_norm = false;
 };
 
@@ -214,8 +215,8 @@ struct FitResult {
 /// some steps later, and their updates until then stay.
 class GRADWIRE_API Trainer {
  public:
-  /// Gives every rank the weights of rank 0, or of its checkpoint. Throws Mismatch if the ranks' models or
-  /// options differ. The model must outlive the Trainer, and keeps its weights afterwards.
+  /// Gives every rank the weights and buffers of rank 0, or of its checkpoint. Throws Mismatch if the ranks'
+  /// models or options differ. The model must outlive the Trainer, and keeps its weights afterwards.
   Trainer(Communicator& world, Module& model, const LossFunction& loss, const Optimizer& optimizer,
           const TrainerOptions& options = {});
   Trainer(Trainer&& other) noexcept;
@@ -269,6 +270,7 @@ class GRADWIRE_API Trainer {
   [[nodiscard]] std::uint64_t pushed_bytes() const;
 
  private:
+  friend struct TrainerAccess;
   class Impl;
   std::unique_ptr<Impl> impl_;
 };

@@ -14,7 +14,10 @@
 #include <gradwire/ops.hpp>
 #include <gradwire/optimizer.hpp>
 #include <gradwire/parameter_server.hpp>
+#include <gradwire/pictures.hpp>
 #include <gradwire/predictor.hpp>
 #include <gradwire/sparse.hpp>
+#include <gradwire/splits.hpp>
 #include <gradwire/tensor.hpp>
+#include <gradwire/text.hpp>
 #include <gradwire/trainer.hpp>

@@ -142,15 +142,20 @@ cli::Command add_pushpull_command(CLI::App& app) {
 cli::Command add_train_command(CLI::App& app) {
   constexpr double longest = 86'400;
   auto options = std::make_shared<TrainOptions>();
-  CLI::App& parser =
-      *app.add_subcommand("train", "Time training steps on random batches of 64 samples a rank");
+  CLI::App& parser = *app.add_subcommand("train", "Time training steps on random batches");
   parser.option_defaults()->always_capture_default();
-  parser.add_option("--model", options->model, "mlp or cnn")->required();
+  parser.add_option("--model", options->model, "The yardstick")
+      ->required()
+      ->check(CLI::IsMember({"mlp", "cnn", "resnet18", "gpt"}));
   parser.add_option("--seconds", options->seconds, "About how long to measure");
   parser.add_option("--threads", options->threads, "Threads a rank; 0 shares the cores among the ranks");
   parser.add_option("--device", options->device, "auto, cpu, cuda or cuda:N");
   parser.add_option("--strategy", options->strategy, "Who updates the weights")
-      ->check(CLI::IsMember({"allreduce", "ps"}));
+      ->check(CLI::IsMember({"allreduce", "sharded", "ps"}));
+  parser.add_option("--precision", options->precision, "Of products and convolutions")
+      ->check(CLI::IsMember({"fp32", "bf16"}));
+  parser.add_flag("--recompute", options->recompute,
+                  "Compute resnet18's and gpt's blocks again in the backward pass");
   cli::add_compress_flag(parser, options->compression);
   parser.add_flag("--tf32", options->tf32, "Let a GPU's products and convolutions use TF32");
   parser.add_flag("--json", options->json, "Print the result as JSON");

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <fstream>
-#include <random>
+#include <functional>
 #include <vector>
 
 #include <gradwire/gradwire.hpp>
@@ -17,22 +17,49 @@
 namespace gradwire::bench {
 namespace {
 
-constexpr std::int64_t rank_batch = 64;
 constexpr int distinct_batches = 16;
 constexpr int warmup_steps = 5;
 constexpr std::int64_t least_steps = 10;
 
-std::vector<Batch> random_batches(int rank, Device device) {
-  set_seed(rank);
-  std::mt19937 random(rank);
-  std::vector<Batch> batches;
-  for (int i = 0; i < distinct_batches; ++i) {
-    const Tensor labels = Tensor::empty({rank_batch}, DType::int64);
-    for (std::int64_t& label : labels.values<std::int64_t>())
-      label = static_cast<std::int64_t>(random() % 10);
-    batches.push_back(Batch{{"x", Tensor::normal({rank_batch, 1, 28, 28})}, {"y", labels}}.to(device));
+Tensor random_integers(const Shape& shape, float limit) {
+  return cast(Tensor::uniform(shape, 0, limit), DType::int64);
+}
+
+/// As peers/torch_train.py defines it.
+struct Yardstick {
+  std::unique_ptr<Module> model;
+  Optimizer optimizer;
+  /// One rank's.
+  std::function<Batch()> random_batch;
+};
+
+Yardstick yardstick_of(const TrainOptions& options) {
+  const AdamW adamw{.lr = 1e-4};
+  if (options.model == "gpt") {
+    return {make_gpt({.recompute = options.recompute}), adamw, [] {
+              return Batch{{"x", random_integers({8, 128}, 256)}, {"y", random_integers({8, 128}, 256)}};
+            }};
   }
-  return batches;
+  const auto pictures = [](const Shape& shape) {
+    return [shape] { return Batch{{"x", Tensor::normal(shape)}, {"y", random_integers({shape[0]}, 10)}}; };
+  };
+  if (options.model == "resnet18") {
+    return {make_model(options.model, {.input = {3, 64, 64}, .recompute = options.recompute}),
+            SGD{.lr = 1e-3, .momentum = 0.9}, pictures({32, 3, 64, 64})};
+  }
+  if (options.recompute) fail("--recompute is for resnet18 and gpt");
+  return {make_model(options.model), adamw, pictures({64, 1, 28, 28})};
+}
+
+Strategy strategy_of(const TrainOptions& options) {
+  if (options.strategy == "sharded") return Strategy::sharded;
+  return options.strategy == "ps" ? Strategy::ps : Strategy::allreduce;
+}
+
+/// What the products really take.
+std::string_view precision_of(const TrainOptions& options, Device device) {
+  if (options.precision == "bf16" && has_bf16(device)) return "bf16";
+  return options.tf32 && !device.is_cpu() ? "tf32" : "fp32";
 }
 
 // Not getrusage, whose peak survives exec and so may be the launcher's.
@@ -47,25 +74,31 @@ double peak_rss_mib() {
 }  // namespace
 
 void run_train(const TrainOptions& options) {
-  const std::unique_ptr<Module> model = make_model(options.model);
+  const Yardstick yardstick = yardstick_of(options);
   Communicator world = Communicator::connect();
   if (world.role() == Role::server) {
     serve(world);
     return;
   }
   const Device device = choose_device(world, options.device).device;
-  const std::vector<Batch> batches = random_batches(world.rank(), device);
+  set_seed(world.rank());
+  std::vector<Batch> batches(distinct_batches);
+  for (Batch& batch : batches) batch = yardstick.random_batch().to(device);
   const DeviceScope on_device(device);
-  const auto loss = [&](const Batch& batch) { return cross_entropy((*model)(batch["x"]), batch["y"]); };
+  const auto loss = [&](const Batch& batch) {
+    const Tensor logits = (*yardstick.model)(batch["x"]);
+    return cross_entropy(reshape(logits, {-1, logits.shape()[-1]}), flatten(batch["y"], 0));
+  };
   Trainer trainer{world,
-                  *model,
+                  *yardstick.model,
                   loss,
-                  AdamW{.lr = 1e-4},
+                  yardstick.optimizer,
                   {.threads = options.threads,
                    .device = device,
                    .tf32 = options.tf32,
-                   .strategy = options.strategy == "ps" ? Strategy::ps : Strategy::allreduce,
-                   .compression = options.compression}};
+                   .strategy = strategy_of(options),
+                   .compression = options.compression,
+                   .precision = options.precision == "bf16" ? Precision::bf16 : Precision::fp32}};
 
   const auto time_steps = [&](std::int64_t count) {
     std::vector<double> times;
@@ -87,7 +120,7 @@ void run_train(const TrainOptions& options) {
       (trainer.traffic().sent_bytes - sent_before) / static_cast<std::uint64_t>(steps);
   if (world.rank() != 0) return;
 
-  const std::int64_t batch = rank_batch * world.size();
+  const std::int64_t batch = batches.front().size() * world.size();
   const double samples_per_s = static_cast<double>(batch) / step_seconds;
   if (options.json) {
     fmt::print(
@@ -95,9 +128,8 @@ void run_train(const TrainOptions& options) {
         R"("device": "{}", "compress": "{}", "sent_bytes_per_step": {}, )"
         R"("steps": {}, "step_ms": {:.3f}, "samples_per_s": {:.1f}, "peak_rss_mib": {:.1f}}})"
         "\n",
-        options.model, world.size(), trainer.threads(), batch,
-        options.tf32 && !device.is_cpu() ? "tf32" : "fp32", trainer.transport(),
-        device.is_cpu() ? "cpu" : "cuda",
+        options.model, world.size(), trainer.threads(), batch, precision_of(options, device),
+        trainer.transport(), device.is_cpu() ? "cpu" : "cuda",
         cli::compression_names.at(static_cast<std::size_t>(options.compression)), step_bytes, steps,
         step_seconds * 1e3, samples_per_s, peak_rss_mib());
   } else {

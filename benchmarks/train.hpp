@@ -13,6 +13,8 @@ struct TrainOptions {
   std::string device = "cpu";
   std::string strategy = "allreduce";
   Compression compression = Compression::none;
+  std::string precision = "fp32";
+  bool recompute = false;
   bool tf32 = false;
   bool json = false;
 };

@@ -18,6 +18,7 @@ target_link_libraries(gradwire_reference PRIVATE gradwire_test_main gradwire_int
 
 # Through the shared library, so that a public function which is not exported fails to link.
 gradwire_add_test(tensor LINK gradwire gradwire_reference Eigen3::Eigen SOURCES
+  tensor/attention_test.cpp
   tensor/axes_test.cpp
   tensor/check_test.cpp
   tensor/edges_test.cpp
@@ -25,7 +26,9 @@ gradwire_add_test(tensor LINK gradwire gradwire_reference Eigen3::Eigen SOURCES
   tensor/elementwise_test.cpp
   tensor/errors_test.cpp
   tensor/losses_test.cpp
+  tensor/norms_test.cpp
   tensor/products_test.cpp
+  tensor/recompute_test.cpp
   tensor/signals_test.cpp
   tensor/tape_test.cpp
   tensor/tensor_test.cpp
@@ -40,6 +43,8 @@ gradwire_add_test(nn LINK ${compute_layers} gradwire_reference SOURCES
   nn/self_check_test.cpp
   nn/training_hooks_test.cpp
 )
+
+gradwire_add_test(bf16 LINK gradwire gradwire_reference SOURCES tensor/bf16_test.cpp)
 
 foreach(suite tensor nn)
   add_test(NAME ${suite}_narrow_vectors COMMAND test_${suite})

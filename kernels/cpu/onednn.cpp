@@ -34,6 +34,7 @@ void OneDnn::reorder(const memory& from, const memory& to) {
 }
 
 void OneDnn::execute(const dnnl::primitive_desc_base& plan, std::unordered_map<int, memory> arguments) {
+  std::erase_if(arguments, [](const auto& argument) { return argument.second.get_desc().is_zero(); });
   arguments.emplace(DNNL_ARG_SCRATCHPAD, scratch(plan.scratchpad_desc()));
   const dnnl::primitive primitive(plan.get());
   const SignalShield shield;  // some convolutions are products

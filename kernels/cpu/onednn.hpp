@@ -49,6 +49,8 @@ class OneDnn {
   dnnl::memory scratch(const dnnl::memory::desc& layout);
 
   void reorder(const dnnl::memory& from, const dnnl::memory& to);
+
+  /// Arguments with an empty description are left out.
   void execute(const dnnl::primitive_desc_base& plan, std::unordered_map<int, dnnl::memory> arguments);
 
  private:

@@ -24,6 +24,15 @@ std::vector<Shape> shapes() {
           {257, 301}};
 }
 
+TEST_CASE("embeddings, with repeated indices and a tied output layer") {
+  for (const std::int64_t width : {0, 1, 17, 64, 200}) {
+    for (const Shape& shape : {Shape{}, Shape{0}, Shape{40}, Shape{3, 211}})
+      check(OP(embedding(x[0], x[1])), {below(11, shape), any({11, width})});
+  }
+  check(OP(embedding(x[0], x[1])), {below(200, {2, 3, 4}, DType::uint8), any({300, 5})});
+  check(OP(linear(tanh(embedding(x[0], x[1])), x[1])), {below(7, {2, 9}), any({7, 18})});
+}
+
 TEST_CASE("sums and means") {
   for (const Shape& shape : {Shape{}, Shape{0}, Shape{5}, Shape{65}, Shape{2, 3, 4, 5}, Shape{200'003}}) {
     check(OP(sum(x[0])), {any(shape)});

@@ -19,6 +19,8 @@ using reference::Expected;
 constexpr double float32_tolerance = 4e-6;
 /// Two factors that are cut off after 10 bits.
 constexpr double tf32_tolerance = 2e-3;
+/// Two that are rounded to 8.
+constexpr double bf16_tolerance = 8e-3;
 double tolerance = float32_tolerance;
 
 std::vector<double> doubles_of(const Tensor& tensor) {
@@ -191,6 +193,16 @@ AllowTf32::AllowTf32() {
 
 AllowTf32::~AllowTf32() {
   set_tf32(false);
+  tolerance = float32_tolerance;
+}
+
+UseBf16::UseBf16() {
+  set_precision(Precision::bf16);
+  tolerance = bf16_tolerance;
+}
+
+UseBf16::~UseBf16() {
+  set_precision(Precision::fp32);
   tolerance = float32_tolerance;
 }
 

@@ -68,6 +68,15 @@ class AllowTf32 {
   AllowTf32& operator=(const AllowTf32&) = delete;
 };
 
+/// The same for bfloat16, on any device that has it.
+class UseBf16 {
+ public:
+  UseBf16();
+  ~UseBf16();
+  UseBf16(const UseBf16&) = delete;
+  UseBf16& operator=(const UseBf16&) = delete;
+};
+
 /// Whether GW_TEST_DEVICE has put the suite on a GPU.
 inline bool on_gpu() { return !current_device().is_cpu(); }
 

@@ -44,7 +44,7 @@ TEST_CASE("functions of one tensor") {
   for (const Shape& shape : shapes()) {
     for (const Op& op : {OP(-x[0]), OP(abs(x[0])), OP(exp(x[0])), OP(square(x[0])), OP(pow(x[0], 3)),
                          OP(clamp(x[0], -0.5F, 1)), OP(relu(x[0])), OP(leaky_relu(x[0])), OP(sigmoid(x[0])),
-                         OP(tanh(x[0]))}) {
+                         OP(tanh(x[0])), OP(gelu(x[0])), OP(gelu(x[0], GeluForm::tanh))}) {
       check(op, {any(shape, -3, 3)});
     }
     for (const Op& op : {OP(log(x[0])), OP(sqrt(x[0])), OP(pow(x[0], -1.5F))}) check(op, {positive(shape)});
@@ -59,6 +59,10 @@ TEST_CASE("functions keep their relative accuracy far from one") {
   for (const float at : {-80.F, -20.F, 20.F, 80.F}) check(OP(exp(x[0])), {any({50}, at, at + 1)});
   for (const float at : {1e-20F, 1e-4F, 0.1F}) check(OP(tanh(x[0])), {any({50}, -at, at)});
   check(OP(sigmoid(x[0])), {any({50}, -41, -40)});
+  for (const float at : {-1e4F, -5.F, 1e-20F, 5.F, 1e4F}) {
+    for (const Op& op : {OP(gelu(x[0])), OP(gelu(x[0], GeluForm::tanh))})
+      check(op, {any({50}, at, 1.1F * at)});
+  }
 }
 
 TEST_CASE("gradients at kinks and ties are PyTorch's", "[sanitize]") {

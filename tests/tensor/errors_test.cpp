@@ -68,6 +68,30 @@ TEST_CASE("bad arguments of element-wise ops") {
   REFUSED("dropout", "nan", dropout(floats({3}), std::numeric_limits<float>::quiet_NaN()));
 }
 
+TEST_CASE("bad arguments of norms, embeddings and attention") {
+  const Tensor x = floats({2, 3});
+  REFUSED("layer_norm", "the weight must be [3]", layer_norm(x, floats({2})));
+  REFUSED("layer_norm", "the bias must be [3]", layer_norm(x, {}, floats({1, 3})));
+  REFUSED("layer_norm", "[2, 0]", layer_norm(floats({2, 0})));
+  REFUSED("layer_norm", "eps", layer_norm(x, {}, {}, -1));
+  REFUSED("batch_norm", "[2, 3, 4]", batch_norm(floats({2, 3, 4}), {}));
+  REFUSED("batch_norm", "running variance must be [3]", batch_norm(x, {floats({3}), floats({2})}));
+  REFUSED("batch_norm", "neither", batch_norm(x, {floats({3})}));
+  REFUSED("batch_norm", "int64", batch_norm(x, {floats({3}), floats({3}), floats({})}));
+  REFUSED("batch_norm", "momentum", batch_norm(x, {}, {}, {}, {.momentum = 2}));
+  REFUSED("embedding", "index 2", embedding(label(2), x));
+  REFUSED("embedding", "index -1", embedding(label(-1), x));
+  REFUSED("embedding", "float32", embedding(x, x));
+  REFUSED("embedding", "[rows, width]", embedding(label(0), floats({3})));
+  REFUSED("causal_attention", "[batch, length", causal_attention(x, 1));
+  REFUSED("causal_attention", "3 heads", causal_attention(floats({1, 2, 12}), 3));
+  REFUSED("causal_attention", "0 heads", causal_attention(floats({1, 2, 12}), 0));
+  REFUSED("causal_attention", "1.5", causal_attention(floats({1, 2, 12}), 2, {.dropout = 1.5F}));
+  REFUSED("cross_entropy", "label -1", cross_entropy(floats({1, 3}), label(-1), {.ignore_index = -100}));
+  REFUSED("cross_entropy", "ignore_index", cross_entropy(x, x, {.ignore_index = 0}));
+  REFUSED("mse_loss", "ignore_index", mse_loss(x, x, {.ignore_index = 0}));
+}
+
 TEST_CASE("bad axes and positions") {
   const Tensor x = floats({2, 3});
   REFUSED("sum", "2", sum(x, 2));

@@ -23,6 +23,33 @@ TEST_CASE("losses") {
   }
 }
 
+TEST_CASE("ignored labels") {
+  const Reduction reduction = GENERATE(Reduction::mean, Reduction::sum, Reduction::none);
+  for (const Shape& shape : {Shape{9, 2}, Shape{67, 5}, Shape{40, 1001}}) {
+    const Tensor labels = draw(below(shape[1], {shape[0]}));
+    const Tensor is_masked = draw(any({shape[0]}), 1) > 0;
+    // Below the classes, among them, and above.
+    for (const std::int64_t ignored : {-100, 1, 2000}) {
+      const LossOptions options{reduction, ignored};
+      const Tensor masked =
+          cast(where(is_masked, static_cast<double>(ignored), cast(labels, DType::float32)), DType::int64);
+      check_on(OP(cross_entropy(x[0], x[1], options)), {draw(any(shape, -4, 4)), masked});
+      check_on(OP(accuracy(x[0], x[1], options)), {draw(ties(shape)), masked});
+    }
+  }
+}
+
+TEST_CASE("an ignored sample's logits are never looked at, and the mean of no samples is NaN") {
+  const float nan = std::numeric_limits<float>::quiet_NaN();
+  const Tensor logits = Tensor::copy_of({nan, nan, 0.F, 0.F}, {2, 2}).set_requires_grad();
+  const auto loss_for = [&](std::int64_t second) {
+    return cross_entropy(logits, Tensor::copy_of<std::int64_t>({-1, second}, {2}), {.ignore_index = -1});
+  };
+  loss_for(0).backward();
+  CHECK(logits.grad().to_vector() == std::vector<float>{0, 0, -0.5, 0.5});
+  CHECK(std::isnan(loss_for(-1).item()));
+}
+
 TEST_CASE("soft labels need not add up to one") {
   check(OP(cross_entropy(x[0], x[1])), {any({5, 3}), any({5, 3}, 0, 1)});
 }

@@ -4,6 +4,8 @@
 #include <array>
 #include <limits>
 
+#include <gradwire/binding/fused_ops.hpp>
+
 #include "support/catch.hpp"
 #include "tensor/check.hpp"
 #include "tensor/random.hpp"
@@ -70,6 +72,13 @@ TEST_CASE("matrix products of nothing, without a bias, and with other numbers of
   }
   check(OP(linear(flatten(x[0]), x[1], x[2])), {any({5, 16, 3, 3}), any({17, 144}), any({17})});
   check(OP(matmul(x[0], x[0])), {any({19, 19})});
+}
+
+TEST_CASE("a weight that is stored as [in, out]") {
+  const Op op{"matmul_add", [](const Tensors& x) { return matmul_add(x[0], x[1], x[2]); },
+              [](const Arrays& x) { return linear(x[0], transpose(x[1]), x[2]); }};
+  check(op, {any({2, 9, 17}), any({17, 33}), any({33})});
+  check(op, {Input{{40, 259}, 0, 1.3F, true}, any({259, 301}), any({301})});
 }
 
 TEST_CASE("linear layers whose input and gradient are mostly zeros") {

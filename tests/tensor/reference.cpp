@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <numbers>
 
 namespace reference {
 namespace {
@@ -132,6 +133,23 @@ Array combined(const Array& terms, const LossOptions& options) {
   return options.reduction == gradwire::Reduction::sum ? sum(terms) : mean(terms);
 }
 
+Array combined(const Array& terms, const Array& labels, const LossOptions& options) {
+  if (!options.ignore_index) return combined(terms, options);
+  const Array counts = 1 - equal(labels, *options.ignore_index);
+  const Array kept = where(counts, terms, 0);
+  return options.reduction == gradwire::Reduction::mean ? sum(kept) / sum(counts) : combined(kept, options);
+}
+
+Array standardise(const Array& x, int axis, double eps) {
+  const Array centred = x - mean(x, axis, KeepAxis::yes);
+  return centred * pow(mean(square(centred), axis, KeepAxis::yes) + eps, -0.5);
+}
+
+/// A number for each channel of `x`, in a shape that broadcasts.
+Array by_channel(const Array& values, const Array& x) {
+  return x.shape.axes() == 4 ? reshape(values, {-1, 1, 1}) : values;
+}
+
 }  // namespace
 
 Array operator+(const Array& a, const Array& b) { return zip(a, b, std::plus{}); }
@@ -172,6 +190,14 @@ Array log(const Array& x) {
 
 Array tanh(const Array& x) {
   return map(x, [](double v) { return Tangent{std::tanh(v), std::pow(std::cosh(v), -2)}; });
+}
+
+Array gelu(const Array& x, GeluForm form) {
+  using std::numbers::pi;
+  if (form == GeluForm::tanh) return 0.5 * x * (1 + tanh(std::sqrt(2 / pi) * (x + 0.044715 * pow(x, 3))));
+  return x * map(x, [](double v) {
+           return Tangent{std::erfc(-v / std::numbers::sqrt2) / 2, std::exp(-v * v / 2) / std::sqrt(2 * pi)};
+         });
 }
 
 Array pow(const Array& x, double exponent) {
@@ -244,6 +270,14 @@ Array gather(const Array& x, int axis, const Array& index) {
   });
 }
 
+Array embedding(const Array& indices, const Array& weight) {
+  Extents extents(indices.shape.begin(), indices.shape.end());
+  extents.push_back(extent(weight, 1));
+  return tabulate(Shape(extents), [&](Position p) {
+    return at(weight, {static_cast<std::int64_t>(at(indices, p).value()), p[indices.shape.axes()]});
+  });
+}
+
 Array matmul(const Array& a, const Array& b) { return linear(a, transpose(b)); }
 
 Array linear(const Array& x, const Array& weight, const std::optional<Array>& bias) {
@@ -297,11 +331,49 @@ Array avg_pool2d(const Array& x, Size2d window, const PoolOptions& options) {
   return pool(x, window, options, total) / (window.height * window.width);
 }
 
+Array layer_norm(const Array& x, const Array& weight, const Array& bias, double eps) {
+  return standardise(x, -1, eps) * weight + bias;
+}
+
+Array normalise_batch(const Array& x, const Array& weight, const Array& bias, double eps) {
+  const Array channels_first = transpose(x, 0, 1);
+  const Array standard = reshape(standardise(flatten(channels_first), 1, eps), channels_first.shape);
+  return transpose(standard, 0, 1) * by_channel(weight, x) + by_channel(bias, x);
+}
+
+Array normalise_by(const Array& mean, const Array& variance, const Array& x, const Array& weight,
+                   const Array& bias) {
+  return (x - by_channel(mean, x)) / sqrt(by_channel(variance, x) + 1e-5) * by_channel(weight, x) +
+         by_channel(bias, x);
+}
+
+Array causal_attention(const Array& qkv, int heads, const Array& factors) {
+  const std::int64_t batch = extent(qkv, 0);
+  const std::int64_t length = extent(qkv, 1);
+  const std::int64_t depth = extent(qkv, 2) / 3 / heads;
+  const Array parts = reshape(qkv, {batch, length, 3, heads, depth});
+  const Array scores = tabulate({batch, heads, length, length}, [&](Position p) {
+    Real dot;
+    if (p[3] > p[2]) return Real(-1e6);
+    for (std::int64_t i = 0; i < depth; ++i)
+      dot.add_product(at(parts, {p[0], p[2], 0, p[1], i}), at(parts, {p[0], p[3], 1, p[1], i}));
+    return dot / std::sqrt(depth);
+  });
+  const Array weights = softmax(scores) * factors;
+  const Array mixed = tabulate({batch, length, heads, depth}, [&](Position p) {
+    Real result;
+    for (std::int64_t key = 0; key <= p[1]; ++key)
+      result.add_product(at(weights, {p[0], p[2], p[1], key}), at(parts, {p[0], key, 2, p[2], p[3]}));
+    return result;
+  });
+  return flatten(mixed, 2);
+}
+
 Array cross_entropy(const Array& logits, const Array& target, const LossOptions& options) {
   const Array log_p = log_softmax(logits);
-  const bool soft = target.shape.axes() == 2;
-  return combined(-sum(soft ? target * log_p : gather(log_p, 1, reshape(target, {extent(target, 0), 1})), 1),
-                  options);
+  if (target.shape.axes() == 2) return combined(-sum(target * log_p, 1), options);
+  const Array labels = reshape(clamp(target, 0, extent(logits, 1) - 1), {extent(target, 0), 1});
+  return combined(-sum(gather(log_p, 1, labels), 1), target, options);
 }
 
 Array binary_cross_entropy_with_logits(const Array& logits, const Array& target, const LossOptions& options) {
@@ -312,8 +384,8 @@ Array mse_loss(const Array& prediction, const Array& target, const LossOptions& 
   return combined(square(prediction - target), options);
 }
 
-Array accuracy(const Array& logits, const Array& target) {
-  return mean(equal(argmax(logits), target.shape.axes() == 2 ? argmax(target) : target));
+Array accuracy(const Array& logits, const Array& target, const LossOptions& options) {
+  return combined(equal(argmax(logits), target.shape.axes() == 2 ? argmax(target) : target), target, options);
 }
 
 }  // namespace reference

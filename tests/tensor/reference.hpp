@@ -4,6 +4,7 @@
 // expression serves both. At a kink, the gradient is the one that PyTorch chooses.
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -14,6 +15,7 @@
 namespace reference {
 
 using gradwire::ConvOptions;
+using gradwire::GeluForm;
 using gradwire::KeepAxis;
 using gradwire::LossOptions;
 using gradwire::PoolOptions;
@@ -54,6 +56,7 @@ Array relu(const Array& x);
 Array leaky_relu(const Array& x, double slope = 0.01);
 Array sigmoid(const Array& x);
 Array tanh(const Array& x);
+Array gelu(const Array& x, GeluForm form = GeluForm::exact);
 
 Array sum(const Array& x);
 Array sum(const Array& x, int axis, KeepAxis keep = KeepAxis::no);
@@ -69,6 +72,7 @@ Array transpose(const Array& x, int axis_a = -2, int axis_b = -1);
 Array slice(const Array& x, int axis, std::int64_t begin, std::int64_t end);
 Array cat(const std::vector<Array>& parts, int axis = 0);
 Array gather(const Array& x, int axis, const Array& index);
+Array embedding(const Array& indices, const Array& weight);
 
 Array matmul(const Array& a, const Array& b);
 Array linear(const Array& x, const Array& weight, const std::optional<Array>& bias = {});
@@ -78,10 +82,22 @@ Array conv2d(const Array& x, const Array& weight, const std::optional<Array>& bi
 Array max_pool2d(const Array& x, Size2d window, const PoolOptions& options = {});
 Array avg_pool2d(const Array& x, Size2d window, const PoolOptions& options = {});
 
+Array layer_norm(const Array& x, const Array& weight = 1, const Array& bias = 0, double eps = 1e-5);
+
+/// `batch_norm` by the batch's own statistics, and by given ones.
+Array normalise_batch(const Array& x, const Array& weight = 1, const Array& bias = 0, double eps = 1e-5);
+Array normalise_by(const Array& mean, const Array& variance, const Array& x, const Array& weight,
+                   const Array& bias);
+
+/// `factors` multiply the weights [batch, heads, length, length], as dropout does.
+Array causal_attention(const Array& qkv, int heads, const Array& factors = 1);
+
 Array cross_entropy(const Array& logits, const Array& target, const LossOptions& options = {});
 Array binary_cross_entropy_with_logits(const Array& logits, const Array& target,
                                        const LossOptions& options = {});
 Array mse_loss(const Array& prediction, const Array& target, const LossOptions& options = {});
-Array accuracy(const Array& logits, const Array& target);
+Array accuracy(const Array& logits, const Array& target, const LossOptions& options = {});
+
+inline Array recompute(const std::function<Array()>& function) { return function(); }
 
 }  // namespace reference

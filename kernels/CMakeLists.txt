@@ -10,6 +10,7 @@ gradwire_add_layer(gradwire_kernels INTO gradwire SOURCES
   cpu/conv.cpp
   cpu/conv_direct.cpp
   cpu/conv_onednn.cpp
+  cpu/conv_unfolded.cpp
   cpu/conv_winograd.cpp
   cpu/copy.cpp
   cpu/cores.cpp

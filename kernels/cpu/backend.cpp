@@ -21,7 +21,7 @@ class CpuBackend final : public Backend {
   }
 
   bool fuses_pooling(const ConvShape& shape, bool needs_dx) const override {
-    return choose_algorithm(shape, needs_dx) != ConvAlgorithm::onednn;
+    return can_pool(choose_algorithm(shape, needs_dx));
   }
 
   bool has_bf16() const override { return has_bf16_; }
@@ -29,7 +29,7 @@ class CpuBackend final : public Backend {
   bool gains_from_bf16(const ConvShape& shape, ConvTail tail) const override {
     const ConvAlgorithm algorithm = choose_algorithm(shape, false);
     return has_bf16_ && algorithm != ConvAlgorithm::direct &&
-           (algorithm == ConvAlgorithm::onednn || tail != ConvTail::relu_pool);
+           !(can_pool(algorithm) && tail == ConvTail::relu_pool);
   }
 
  private:

@@ -12,8 +12,8 @@ void sum_over_rows(Index rows, Index width, double* sums, const std::function<vo
   constexpr Index most_groups = 64;
   const Index runs = divide_up(rows, run_rows);
   const Index groups = std::min(runs, most_groups);
-  const auto block = allocate_block(static_cast<std::size_t>(groups * width) * sizeof(double));
-  auto* const totals = reinterpret_cast<double*>(block.get());
+  const ScratchOf<double> block(groups * width);
+  double* const totals = block.data();
   parallel_for(groups, rows * width / 4 / std::max<Index>(groups, 1), [&](Index begin, Index end) {
     const Scratch partial(width);
     for (Index group = begin; group < end; ++group) {

@@ -16,17 +16,24 @@ namespace gradwire::kernels::cpu {
 
 HWY_EXPORT(vector_lanes);
 
+namespace {
+
+bool is_mostly_filters(const ConvShape& shape) { return output_pixels(shape) <= shape.outputs; }
+
+}  // namespace
+
 ConvAlgorithm choose_algorithm(const ConvShape& shape, bool needs_dx) {
   constexpr Index most_direct_inputs = 4;
   // Beyond this, the transformed filters fall out of the second-level cache.
   constexpr Index most_winograd_filters = Index{128} * 128;
 
+  const ConvAlgorithm general = is_mostly_filters(shape) ? ConvAlgorithm::unfolded : ConvAlgorithm::onednn;
   const Index lanes = HWY_DYNAMIC_DISPATCH(vector_lanes)();
   const auto tiles = [](const Slide& slide) { return slide.window == 3 && slide.stride == 1; };
-  if (!tiles(shape.rows) || !tiles(shape.columns) || shape.outputs % lanes != 0) return ConvAlgorithm::onednn;
-  if (shape.inputs <= most_direct_inputs) return needs_dx ? ConvAlgorithm::onednn : ConvAlgorithm::direct;
+  if (!tiles(shape.rows) || !tiles(shape.columns) || shape.outputs % lanes != 0) return general;
+  if (shape.inputs <= most_direct_inputs) return needs_dx ? general : ConvAlgorithm::direct;
   const bool suits = shape.inputs % lanes == 0 && shape.inputs * shape.outputs <= most_winograd_filters;
-  return suits ? ConvAlgorithm::winograd : ConvAlgorithm::onednn;
+  return suits ? ConvAlgorithm::winograd : general;
 }
 
 namespace {
@@ -38,12 +45,27 @@ void convolve(const Kernel& conv, bool needs_dx) {
       return convolve_directly(conv);
     case ConvAlgorithm::winograd:
       return convolve_by_winograd(conv);
+    case ConvAlgorithm::unfolded:
+      return convolve_unfolded(conv);
     case ConvAlgorithm::onednn:
       return convolve_with_onednn(conv);
   }
 }
 
 }  // namespace
+
+void sum_bias_gradient(const ConvBackward& conv) {
+  if (conv.dbias != nullptr)
+    run(Sum{{1, output_pixels(conv.shape), conv.shape.outputs}, 1, conv.dy, conv.dbias});
+}
+
+void run(const ConvBf16& conv) {
+  is_mostly_filters(conv.shape) ? convolve_unfolded(conv) : convolve_with_onednn(conv);
+}
+
+void run(const ConvBf16Backward& conv) {
+  is_mostly_filters(conv.shape) ? convolve_unfolded(conv) : convolve_with_onednn(conv);
+}
 
 void run(const Conv& conv) {
   if (conv.shape.batch > 0) convolve(conv, false);

@@ -9,10 +9,6 @@ namespace {
 using dnnl::memory;
 using Format = memory::format_tag;
 
-Index output_pixels(const ConvShape& shape) {
-  return shape.batch * shape.rows.output() * shape.columns.output();
-}
-
 /// One convolution in oneDNN's terms. It multiplies numbers of type T, and its results are floats.
 template <class T>
 class Convolution : OneDnn {
@@ -104,11 +100,10 @@ void convolve_with_onednn(const Conv& conv) { forward<float>(conv, conv.tail == 
 
 void convolve_with_onednn(const ConvBackward& conv) {
   backward<float>(conv);
-  if (conv.dbias != nullptr)
-    run(Sum{{1, output_pixels(conv.shape), conv.shape.outputs}, 1, conv.dy, conv.dbias});
+  sum_bias_gradient(conv);
 }
 
-void run(const ConvBf16& conv) { forward<BFloat16>(conv, conv.relu); }
-void run(const ConvBf16Backward& conv) { backward<BFloat16>(conv); }
+void convolve_with_onednn(const ConvBf16& conv) { forward<BFloat16>(conv, conv.relu); }
+void convolve_with_onednn(const ConvBf16Backward& conv) { backward<BFloat16>(conv); }
 
 }  // namespace gradwire::kernels::cpu

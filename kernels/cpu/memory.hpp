@@ -11,14 +11,17 @@ namespace gradwire::kernels::cpu {
 std::shared_ptr<std::byte> allocate_block(std::size_t bytes);
 
 /// Working memory for the length of one kernel.
-class Scratch {
+template <class T>
+class ScratchOf {
  public:
-  explicit Scratch(Index floats) : block_(allocate_block(static_cast<std::size_t>(floats) * sizeof(float))) {}
+  explicit ScratchOf(Index count) : block_(allocate_block(static_cast<std::size_t>(count) * sizeof(T))) {}
 
-  [[nodiscard]] float* data() const { return reinterpret_cast<float*>(block_.get()); }
+  [[nodiscard]] T* data() const { return reinterpret_cast<T*>(block_.get()); }
 
  private:
   std::shared_ptr<std::byte> block_;
 };
+
+using Scratch = ScratchOf<float>;
 
 }  // namespace gradwire::kernels::cpu

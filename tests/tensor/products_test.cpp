@@ -152,6 +152,12 @@ TEST_CASE("convolutions of any stride, window, padding and channels") {
   }
 }
 
+TEST_CASE("convolutions with more filters than output pixels") {
+  check_convolution({5, 150, 2, 2}, 130, 3, {.padding = 1});
+  check_convolution({3, 17, 5, 4}, 40, {3, 2}, {.stride = {2, 1}, .padding = {1, 0}});
+  check_convolution({4, 33, 3, 3}, 16, 1, {.stride = 2});
+}
+
 TEST_CASE("convolutions without a bias, without samples, and in a chain") {
   for (const std::int64_t channels : {1, 5, 16}) {
     check(OP(conv2d(x[0], x[1])), {any({2, channels, 5, 6}), any({16, channels, 3, 3})});

@@ -62,6 +62,23 @@ std::string_view precision_of(const TrainOptions& options, Device device) {
   return options.tf32 && !device.is_cpu() ? "tf32" : "fp32";
 }
 
+/// The rate of a product so large that nothing but arithmetic counts.
+double product_gflops(const TrainerOptions& options) {
+  constexpr std::int64_t side = 1024;
+  set_threads(options.threads);
+  set_tf32(options.tf32.value_or(false));
+  set_precision(options.precision);
+  const Tensor a = Tensor::uniform({side, side});
+  std::vector<double> times(15);
+  for (double& time : times) {
+    time = seconds_for([&] {
+      matmul(a, a);
+      synchronize();
+    });
+  }
+  return 2e-9 * side * side * side / median(times);
+}
+
 // Not getrusage, whose peak survives exec and so may be the launcher's.
 double peak_rss_mib() {
   std::ifstream status("/proc/self/status");
@@ -89,16 +106,13 @@ void run_train(const TrainOptions& options) {
     const Tensor logits = (*yardstick.model)(batch["x"]);
     return cross_entropy(reshape(logits, {-1, logits.shape()[-1]}), flatten(batch["y"], 0));
   };
-  Trainer trainer{world,
-                  *yardstick.model,
-                  loss,
-                  yardstick.optimizer,
-                  {.threads = options.threads,
-                   .device = device,
-                   .tf32 = options.tf32,
-                   .strategy = strategy_of(options),
-                   .compression = options.compression,
-                   .precision = options.precision == "bf16" ? Precision::bf16 : Precision::fp32}};
+  TrainerOptions settings{.threads = options.threads,
+                          .device = device,
+                          .tf32 = options.tf32,
+                          .strategy = strategy_of(options),
+                          .compression = options.compression,
+                          .precision = options.precision == "bf16" ? Precision::bf16 : Precision::fp32};
+  Trainer trainer{world, *yardstick.model, loss, yardstick.optimizer, settings};
 
   const auto time_steps = [&](std::int64_t count) {
     std::vector<double> times;
@@ -118,6 +132,9 @@ void run_train(const TrainOptions& options) {
   const double step_seconds = median(time_steps(steps));
   const std::uint64_t step_bytes =
       (trainer.traffic().sent_bytes - sent_before) / static_cast<std::uint64_t>(steps);
+  const double peak_mib = peak_rss_mib();
+  settings.threads = trainer.threads();
+  const std::string gflops = options.ceiling ? fmt::format("{:.1f}", product_gflops(settings)) : "null";
   if (world.rank() != 0) return;
 
   const std::int64_t batch = batches.front().size() * world.size();
@@ -126,19 +143,20 @@ void run_train(const TrainOptions& options) {
     fmt::print(
         R"({{"model": "{}", "ranks": {}, "threads": {}, "batch": {}, "precision": "{}", "transport": "{}", )"
         R"("device": "{}", "compress": "{}", "sent_bytes_per_step": {}, )"
-        R"("steps": {}, "step_ms": {:.3f}, "samples_per_s": {:.1f}, "peak_rss_mib": {:.1f}}})"
+        R"("steps": {}, "step_ms": {:.3f}, "samples_per_s": {:.1f}, "peak_rss_mib": {:.1f}, "product_gflops": {}}})"
         "\n",
         options.model, world.size(), trainer.threads(), batch, precision_of(options, device),
         trainer.transport(), device.is_cpu() ? "cpu" : "cuda",
         cli::compression_names.at(static_cast<std::size_t>(options.compression)), step_bytes, steps,
-        step_seconds * 1e3, samples_per_s, peak_rss_mib());
+        step_seconds * 1e3, samples_per_s, peak_mib, gflops);
   } else {
     fmt::print(
         "{}: {:.0f} samples/s, {:.2f} ms a step of {}, peak {:.0f} MiB (ranks {}, threads {}, device {}, "
         "transport "
         "{})\n",
-        options.model, samples_per_s, step_seconds * 1e3, batch, peak_rss_mib(), world.size(),
-        trainer.threads(), to_string(device), trainer.transport());
+        options.model, samples_per_s, step_seconds * 1e3, batch, peak_mib, world.size(), trainer.threads(),
+        to_string(device), trainer.transport());
+    if (options.ceiling) fmt::print("a large product: {} GFLOP/s a rank\n", gflops);
   }
 }
 

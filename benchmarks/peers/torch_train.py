@@ -96,6 +96,18 @@ YARDSTICKS: dict[str, tuple[Callable[[], nn.Module], Callable[[], Batch], str]] 
 }
 
 
+def gflop_a_sample(name: str) -> float:
+    """The arithmetic of the products and convolutions, forward and backward."""
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+    from torch.utils.flop_counter import FlopCounterMode
+
+    make_model, make_batch, _ = YARDSTICKS[name]
+    inputs, targets = make_batch()
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        F.cross_entropy(make_model()(inputs), targets).backward()
+    return float(counter.get_total_flops()) / len(inputs) / 1e9
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", choices=YARDSTICKS)
@@ -106,8 +118,12 @@ def main() -> None:
     parser.add_argument("--bf16", action="store_true")
     parser.add_argument("--backend", help="default: gloo, or nccl on a GPU")
     parser.add_argument("--store", help="meet through this new file, not at a port of all interfaces")
+    parser.add_argument("--count", action="store_true", help="only print the arithmetic of a sample")
     args = parser.parse_args()
 
+    if args.count:
+        print(json.dumps({"gflop_a_sample": gflop_a_sample(args.model)}))
+        return
     if args.backend == "gradwire":
         import gradwire.torch  # noqa: F401 (it registers the backend)
 

@@ -38,6 +38,7 @@ gradwire_add_test(nn LINK ${compute_layers} gradwire_reference SOURCES
   nn/binding_test.cpp
   nn/codec_test.cpp
   nn/layers_test.cpp
+  nn/models_test.cpp
   nn/module_test.cpp
   nn/optimizer_test.cpp
   nn/self_check_test.cpp

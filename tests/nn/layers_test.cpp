@@ -128,6 +128,33 @@ TEST_CASE("fused layers do not hide NaN") {
   }
 }
 
+TEST_CASE("LayerNorm and GELU") {
+  Sequential model;
+  model.append<LayerNorm>(20, 0.25F);
+  model.append<GELU>(GeluForm::tanh);
+  check_module(model, {3, 20}, OP(gelu(layer_norm(x[0], x[1], x[2], 0.25F), GeluForm::tanh)));
+}
+
+TEST_CASE("BatchNorm learns in training, unless it is frozen") {
+  Sequential model;
+  const RunningStatistics running = model.append<BatchNorm>(5, BatchNormOptions{.momentum = 1}).running();
+  model.append<ReLU>();
+  std::vector<std::string> names;
+  for (const NamedTensor& buffer : model.buffers()) names.push_back(buffer.name);
+  CHECK(names == std::vector<std::string>{"0.running_mean", "0.running_var", "0.num_batches_tracked"});
+
+  const Tensor x = draw(any({3, 5, 2, 4}));
+  const TrainingMode training;
+  CHECK(model(x).to_vector() == relu(batch_norm(x, {})).to_vector());
+  CHECK(running.batches.item() == 1);
+
+  model.freeze();
+  const std::vector<float> frozen = model(x + 1).to_vector();
+  CHECK(running.batches.item() == 1);
+  const TrainingMode evaluating(false);
+  CHECK(frozen == relu(batch_norm(x + 1, running)).to_vector());
+}
+
 TEST_CASE("a chain of every layer") {
   ConvBlock model(1, 16, {.padding = 1});
   model.append<MaxPool2d>(2);

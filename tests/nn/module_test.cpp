@@ -87,7 +87,7 @@ TEST_CASE("the built-in models") {
   CHECK(inventory(*make_model("cnn")) ==
         "0.weight[32, 1, 3, 3] 0.bias[32] 3.weight[64, 32, 3, 3] 3.bias[64] "
         "7.weight[128, 3136] 7.bias[128] 9.weight[10, 128] 9.bias[10] ");
-  for (const std::string& name : model_names()) {
+  for (const char* name : {"mlp", "cnn"}) {
     const auto logits = [&](std::uint64_t seed) {
       set_seed(seed);
       return (*make_model(name, {.input = {3, 9, 14}, .classes = 4}))(Tensor::full({2, 3, 9, 14}, 1));

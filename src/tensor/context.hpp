@@ -27,8 +27,9 @@ class BatchPeers {
  public:
   virtual ~BatchPeers() = default;
 
-  /// Adds to a float64 tensor what the other ranks pass in their next call.
-  virtual void add_up(const Tensor& sums) = 0;
+  /// Adds to a float64 tensor what the other ranks pass in their next call. `layer` is a parameter or
+  /// buffer, if there is one, by which ranks can tell that they are at the same layer.
+  virtual void add_up(const Tensor& sums, const Tensor& layer) = 0;
 };
 
 /// The calling thread's settings.

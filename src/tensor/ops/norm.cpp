@@ -61,10 +61,10 @@ void check_batch_norm(const Tensor& x, const RunningStatistics& running, const B
 
 /// Runs `kernel(double*)` for this rank's sums, and adds the other ranks' if asked.
 template <class Kernel>
-Tensor batch_sums(Device device, Index columns, bool with_peers, const Kernel& kernel) {
+Tensor batch_sums(Device device, Index columns, bool with_peers, const Tensor& layer, const Kernel& kernel) {
   Tensor sums = Tensor::empty({2 * columns + 1}, DType::float64, device);
   kernel(data_of<double>(sums));
-  if (with_peers && context().batch_peers != nullptr) context().batch_peers->add_up(sums);
+  if (with_peers && context().batch_peers != nullptr) context().batch_peers->add_up(sums, layer);
   return sums;
 }
 
@@ -79,10 +79,11 @@ Tensor normalise_channels(const Tensor& x, const RunningStatistics& running, con
   const Tensor shift = given_or("batch_norm", "the bias", bias, 0, columns, x);
   const bool from_batch = is_training() || !running.mean.defined();
   const bool with_peers = is_training();
+  const Tensor layer = weight.defined() ? scale : running.mean;
 
   Tensor moments;
   if (from_batch) {
-    moments = batch_sums(device, columns, with_peers, [&](double* sums) {
+    moments = batch_sums(device, columns, with_peers, layer, [&](double* sums) {
       launch(device, kernels::BatchMoments{rows, columns, data_of(x), sums});
     });
   }
@@ -106,7 +107,7 @@ Tensor normalise_channels(const Tensor& x, const RunningStatistics& running, con
     const std::array terms{inputs.blank(0), inputs.blank(1), inputs.blank(2), inputs.blank(3)};
     Tensor totals;
     if (from_batch || inputs.wants(1) || inputs.wants(2)) {
-      totals = batch_sums(device, columns, with_peers, [&](double* sums) {
+      totals = batch_sums(device, columns, with_peers, layer, [&](double* sums) {
         launch(device, kernels::BatchGradientSums{history, sums, data_of(terms[1]), data_of(terms[2])});
       });
     }

@@ -3,6 +3,7 @@ gradwire_add_layer(gradwire_train INTO gradwire LINK nlohmann_json::nlohmann_jso
   allreduce_updater.cpp
   arenas.cpp
   auc.cpp
+  batch_exchange.cpp
   buckets.cpp
   checkpoint.cpp
   compressed_sum.cpp
@@ -15,6 +16,8 @@ gradwire_add_layer(gradwire_train INTO gradwire LINK nlohmann_json::nlohmann_jso
   folder_lock.cpp
   gradient_pass.cpp
   metrics_log.cpp
+  model_buffers.cpp
+  predictor.cpp
   records.cpp
   replica.cpp
   residuals.cpp
@@ -22,6 +25,9 @@ gradwire_add_layer(gradwire_train INTO gradwire LINK nlohmann_json::nlohmann_jso
   run_folder.cpp
   schedule.cpp
   server_updater.cpp
+  sharded_updater.cpp
+  shards.cpp
+  snapshots.cpp
   stale_steps.cpp
   status.cpp
   status_window.cpp

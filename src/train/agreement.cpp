@@ -13,6 +13,11 @@ std::string describe(const Schedule& schedule) {
                      schedule.total_steps ? std::to_string(*schedule.total_steps) : "unset");
 }
 
+const char* describe(Strategy strategy) {
+  if (strategy == Strategy::allreduce) return "the strategy allreduce";
+  return strategy == Strategy::ps ? "the strategy ps" : "the strategy sharded";
+}
+
 const char* describe(Compression compression) {
   if (compression == Compression::none) return "no compression";
   return compression == Compression::bf16 ? "the compression bf16" : "the compression int8";
@@ -30,6 +35,15 @@ Facts facts_of(std::span<const NamedTensor> parameters) {
   return facts;
 }
 
+Facts facts_of_buffers(std::span<const NamedTensor> buffers) {
+  Facts facts;
+  for (const auto& [name, tensor] : buffers) {
+    facts.push_back(fmt::format("the {} buffer '{}' of shape {}", to_string(tensor.dtype()), name,
+                                to_string(tensor.shape())));
+  }
+  return facts;
+}
+
 Facts facts_of(const Optimizer& optimizer, const TrainerOptions& options) {
   return {
       gradwire::describe(optimizer),
@@ -40,10 +54,12 @@ Facts facts_of(const Optimizer& optimizer, const TrainerOptions& options) {
       fmt::format("config {}", options.config),
       fmt::format("max_skipped_steps {}", options.max_skipped_steps),
       fmt::format("bucket_bytes {}", options.bucket_bytes),
-      options.strategy == Strategy::ps ? "the strategy ps" : "the strategy allreduce",
+      describe(options.strategy),
       options.staleness == unbounded_staleness ? "unbounded staleness"
                                                : fmt::format("staleness {}", options.staleness),
       describe(options.compression),
+      options.precision == Precision::fp32 ? "the precision fp32" : "the precision bf16",
+      options.sync_batch_norm ? "sync_batch_norm on" : "sync_batch_norm off",
       options.device.value_or(Device::cpu()).is_cpu() ? "the CPU as its device" : "a GPU as its device",
   };
 }

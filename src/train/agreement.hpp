@@ -13,6 +13,9 @@ namespace gradwire::train {
 /// Each parameter's name and shape, and whether it is frozen.
 Facts facts_of(std::span<const NamedTensor> parameters);
 
+/// Each buffer's name, dtype and shape.
+Facts facts_of_buffers(std::span<const NamedTensor> buffers);
+
 /// The settings that decide the updates, or the order of collectives.
 Facts facts_of(const Optimizer& optimizer, const TrainerOptions& options);
 

@@ -7,6 +7,7 @@
 #include "nn/optimizer.hpp"
 #include "train/compressed_sum.hpp"
 #include "train/residuals.hpp"
+#include "train/update_counts.hpp"
 #include "train/updater.hpp"
 #include "train/works.hpp"
 
@@ -60,7 +61,8 @@ class AllreduceUpdater final : public Updater {
 
   double gradient_squares(const std::vector<bool>& used) override {
     if (world_.size() > 1) {  // a rank alone has measured them already
-      for_each_run(used, [&](std::size_t first, std::size_t end) { arenas_.measure_gradients(first, end); });
+      updates_.for_each_run(
+          used, [&](std::size_t first, std::size_t end) { arenas_.measure_gradients(first, end); });
     }
     const std::vector<double> squares = arenas_.squares().to_vector<double>();
     double sum = 0;
@@ -71,9 +73,9 @@ class AllreduceUpdater final : public Updater {
   void update(const Update& update) override {
     if (residuals_ != nullptr) residuals_->commit(update);
     leftovers_.spend(update);
-    for (std::size_t index = 0; index < arenas_.size(); ++index)
-      updates_[index] += update.used[index] ? 1 : 0;
-    for_each_run(update.used, [&](std::size_t first, std::size_t end) { update_run(first, end, update); });
+    updates_.add(update.used);
+    updates_.for_each_run(update.used,
+                          [&](std::size_t first, std::size_t end) { update_run(first, end, update); });
   }
 
   void spread_weights() override { spread_arena(world_, arenas_.weights()); }
@@ -82,7 +84,7 @@ class AllreduceUpdater final : public Updater {
     std::vector<NamedTensor> views;
     for (std::size_t index = 0; index < arenas_.size(); ++index) {
       const std::string& name = arenas_.parameters()[index].name;
-      views.push_back({name + "/step", Tensor::borrow(std::span{&updates_[index], 1}, {})});
+      views.push_back({name + "/step", Tensor::borrow(updates_.values().subspan(index, 1), {})});
       for (const auto& [kind, arena] : state_) {
         views.push_back({fmt::format("{}/{}", name, kind), arenas_.part_of(arena, index)});
       }
@@ -91,7 +93,7 @@ class AllreduceUpdater final : public Updater {
   }
 
   void spread_state(std::span<const NamedTensor> /*state*/) override {
-    world_.broadcast(std::span{updates_});
+    world_.broadcast(updates_.values());
     for (const auto& [kind, arena] : state_) spread_arena(world_, arena);
   }
 
@@ -105,24 +107,13 @@ class AllreduceUpdater final : public Updater {
   }
 
  private:
-  /// Visits the ranges of used parameters that have had as many updates, each of which takes one kernel.
-  template <class Visitor>
-  void for_each_run(const std::vector<bool>& used, Visitor visit) const {
-    for (std::size_t first = 0, end = 1; first < arenas_.size(); first = end++) {
-      if (!used[first]) continue;
-      while (end < arenas_.size() && used[end] && updates_[end] == updates_[first]) ++end;
-      visit(first, end);
-    }
-  }
-
   void update_run(std::size_t first, std::size_t end, const Update& update) {
-    const std::size_t offset = arenas_.extents()[end - 1].offset;
-    const Extent extent{offset, arenas_.extents()[first].end() - offset};
+    const Extent extent = arenas_.extent_of(first, end);
     ParameterUpdate change{.weights = extent.of(arenas_.weights()),
                            .gradients = extent.of(arenas_.gradients()).data(),
                            .gradient_scale = static_cast<float>(update.gradient_scale),
                            .lr = optimizer_.lr() * update.rate_share,
-                           .updates = updates_[first],
+                           .updates = updates_.values()[first],
                            .device = arenas_.device()};
     for (std::size_t kind = 0; kind < state_.size(); ++kind) {
       change.state.at(kind) = extent.of(state_[kind].tensor).data();
@@ -136,8 +127,7 @@ class AllreduceUpdater final : public Updater {
   Optimizer optimizer_;
   /// One arena for each array that the optimizer keeps.
   std::vector<NamedTensor> state_;
-  /// How often each parameter has been updated, which is less than the steps if it was unused or frozen.
-  std::vector<std::int64_t> updates_;
+  UpdateCounts updates_;
   Works in_flight_;
   std::optional<CompressedSum> compressed_;
   /// The compressed sum's, if it has any. Otherwise a checkpoint's become leftovers.

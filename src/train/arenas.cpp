@@ -10,8 +10,6 @@
 namespace gradwire::train {
 namespace {
 
-constexpr int floats_in_a_line = 64 / sizeof(float);
-
 Tensor registered_floats(Communicator& world, std::int64_t count, Device device) {
   const auto memory = std::make_shared<RegisteredMemory>(
       world.allocate(static_cast<std::size_t>(count) * sizeof(float), device));
@@ -49,6 +47,11 @@ Arenas::~Arenas() {
   for (std::size_t index = 0; index < size(); ++index) {
     if (holds(index)) place_gradient(tensors_[index], {});
   }
+}
+
+Extent Arenas::extent_of(std::size_t first, std::size_t end) const {
+  const std::size_t offset = extents_[end - 1].offset;
+  return {offset, extents_[first].end() - offset};
 }
 
 Extent Arenas::padded(Extent extent) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -11,6 +12,8 @@
 
 namespace gradwire::train {
 
+inline constexpr int floats_in_a_line = 64 / sizeof(float);
+
 /// A range of an arena, in elements.
 struct Extent {
   std::size_t offset = 0;
@@ -19,6 +22,11 @@ struct Extent {
   [[nodiscard]] std::size_t end() const { return offset + count; }
   /// On the arena's device.
   [[nodiscard]] std::span<float> of(const Tensor& arena) const { return {arena.data() + offset, count}; }
+  /// The part that lies in `bounds`, which holds its offset even if there is none.
+  [[nodiscard]] Extent within(Extent bounds) const {
+    const std::size_t first = std::clamp(offset, bounds.offset, bounds.end());
+    return {first, std::clamp(end(), bounds.offset, bounds.end()) - first};
+  }
   bool operator==(const Extent&) const = default;
 };
 
@@ -53,6 +61,9 @@ class Arenas {
   [[nodiscard]] Device device() const { return weights_.device(); }
   [[nodiscard]] const Tensor& weights() const { return weights_; }
   [[nodiscard]] const Tensor& gradients() const { return gradients_; }
+
+  /// That of parameters `first` to `end`, exclusive.
+  [[nodiscard]] Extent extent_of(std::size_t first, std::size_t end) const;
 
   /// Some parameters' extent with the gap after it, so that it divides into `parts`.
   [[nodiscard]] Extent padded(Extent extent) const;

@@ -28,6 +28,7 @@ using Tensors = std::map<std::string, Tensor>;
 Tensors by_stored_name(const ModelState& state) {
   Tensors tensors;
   for (const auto& [name, tensor] : state.weights) tensors["model/" + name] = tensor;
+  for (const auto& [name, tensor] : state.buffers) tensors["model/" + name] = tensor;
   for (const auto& [name, tensor] : state.optimizer) tensors["optimizer/" + name] = tensor;
   return tensors;
 }

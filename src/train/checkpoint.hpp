@@ -25,6 +25,7 @@ struct RunIdentity {
 /// The live tensors and tables that a checkpoint is written from, or read into.
 struct ModelState {
   std::span<const NamedTensor> weights;
+  std::span<const NamedTensor> buffers;
   std::span<const NamedTensor> optimizer;
   std::span<const NamedTable> tables;
   /// See residuals.hpp. A run resumes with any or none, so reading makes the tensors.

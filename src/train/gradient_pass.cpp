@@ -5,16 +5,35 @@
 #include "tensor/backward.hpp"
 #include "tensor/impl.hpp"
 #include "tensor/objections.hpp"
+#include "tensor/tape.hpp"
 #include "tensor/transfer.hpp"
 #include "train/micro_batches.hpp"
 
 namespace gradwire::train {
+namespace {
 
-GradientPass::GradientPass(Arenas& arenas, BucketQueue& buckets, Updater& updater, Tables& tables)
+/// Readies a loss without weight for backward, by having the ops behind the last batch norm, which is the
+/// first after `order`, give zeros. Their own backward might divide by the count of no terms. False if it has
+/// no history.
+bool silence_after(std::uint64_t order, const Tensor& loss) {
+  if (!loss.defined() || !loss.requires_grad() || loss.shape().elements() != 1) return false;
+  const std::shared_ptr<Node>& root = loss.impl().node;
+  if (root->is_leaf()) return false;
+  const std::vector<std::shared_ptr<Node>> ops = history_of(root, order);
+  for (const std::shared_ptr<Node>& op : std::span(ops).subspan(1))
+    op->backward = [](const Tensor&, Gradients&) {};
+  return true;
+}
+
+}  // namespace
+
+GradientPass::GradientPass(Arenas& arenas, BucketQueue& buckets, Updater& updater, Tables& tables,
+                           BatchExchange* peers)
     : arenas_(arenas),
       buckets_(buckets),
       updater_(updater),
       tables_(tables),
+      peers_(peers),
       targets_(arenas.tensors().begin(), arenas.tensors().end()),
       used_(arenas.size() + tables.bags().size()) {
   for (const ps::NamedBag& named : tables.bags()) targets_.push_back(named.bag->stand_in);
@@ -22,6 +41,7 @@ GradientPass::GradientPass(Arenas& arenas, BucketQueue& buckets, Updater& update
   buckets.restart();
   tables.begin();
   updater.begin();
+  if (peers != nullptr) peers->begin();
 }
 
 GradientPass::~GradientPass() {
@@ -40,12 +60,25 @@ void GradientPass::run(const LossFunction& loss, const Batch& batch, std::int64_
         .training = true,
         .position = {position.seed, position.step, position.first_sample + range.begin, range.size()},
         .gathering_gradients = true,
+        .batch_peers = peers_,
     });
     const Loss result = loss(part);
     const double weight = open_tally_.add(result, range.size());
     updater_.add_weight(weight);
-    if (weight > 0) backward(result.mean, weight, range.end == batch.size());
+    const bool last = range.end == batch.size();
+    if (peers_ != nullptr) {
+      backward_with_peers(result.mean, weight, last);
+    } else if (weight > 0) {
+      backward(result.mean, weight, last);
+    }
   });
+}
+
+/// Even without weight, these samples are in the statistics, through which other ranks' gradients reach them.
+void GradientPass::backward_with_peers(const Tensor& loss, double weight, bool last) {
+  const std::optional<std::uint64_t> last_exchange = peers_->turn_back();
+  if (weight > 0 || (last_exchange && silence_after(*last_exchange, loss))) backward(loss, weight, last);
+  peers_->end_micro_batch(weight > 0);
 }
 
 void GradientPass::backward(const Tensor& loss, double weight, bool last) {
@@ -72,15 +105,22 @@ void GradientPass::release(std::size_t parameter) {
   while (const std::optional<Bucket> bucket = buckets_.pop()) {
     // Now the gradients are in cache, and still this rank's alone.
     arenas_.measure_gradients(bucket->first_parameter, bucket->end_parameter);
-    updater_.send(*bucket, used_);
+    if (bucket->last && peers_ != nullptr) {
+      held_back_ = bucket;
+    } else {
+      updater_.send(*bucket, used_);
+    }
   }
 }
 
 void GradientPass::send_rest() {
   for (std::size_t index = arenas_.size(); index-- > 0;) release(index);
+  if (peers_ != nullptr) peers_->finish();
+  if (held_back_) updater_.send(*held_back_, used_);
 }
 
 void GradientPass::read_results() {
+  if (peers_ != nullptr) peers_->require_one_path();
   std::vector<Tensor> results = open_tally_.means();
   results.push_back(arenas_.squares());
   results = to_host(results);

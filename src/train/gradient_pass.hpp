@@ -10,6 +10,7 @@
 
 #include "tensor/context.hpp"
 #include "train/arenas.hpp"
+#include "train/batch_exchange.hpp"
 #include "train/buckets.hpp"
 #include "train/tables.hpp"
 #include "train/tally.hpp"
@@ -24,7 +25,8 @@ namespace gradwire::train {
 /// the total weight, which the optimizer does in passing.
 class GradientPass {
  public:
-  GradientPass(Arenas& arenas, BucketQueue& buckets, Updater& updater, Tables& tables);
+  /// `peers` is null unless batch norm is synchronised.
+  GradientPass(Arenas& arenas, BucketQueue& buckets, Updater& updater, Tables& tables, BatchExchange* peers);
   ~GradientPass();
   GradientPass(const GradientPass&) = delete;
   GradientPass& operator=(const GradientPass&) = delete;
@@ -33,7 +35,8 @@ class GradientPass {
   void run(const LossFunction& loss, const Batch& batch, std::int64_t micro_batch,
            const SamplePosition& position);
 
-  /// Sends the buckets that `run` did not, because it threw or had no samples.
+  /// Stays with other ranks' batch norms to their end, and sends the buckets that `run` did not, as when it
+  /// threw or had no samples.
   void send_rest();
 
   /// Fetches `tally`, `squares` and `non_finite` from the device, and throws what the ops' checks found
@@ -53,6 +56,7 @@ class GradientPass {
 
  private:
   void backward(const Tensor& loss, double weight, bool last);
+  void backward_with_peers(const Tensor& loss, double weight, bool last);
   void release(std::size_t parameter);
   void note_squares(const std::string& name, double squares);
 
@@ -60,6 +64,9 @@ class GradientPass {
   BucketQueue& buckets_;
   Updater& updater_;
   Tables& tables_;
+  BatchExchange* peers_;
+  /// Sending the last bucket may wait for ranks that still wait for this one among the `peers_`.
+  std::optional<Bucket> held_back_;
   /// The parameters, and then the tables' stand-ins.
   std::vector<Tensor> targets_;
   OpenTally open_tally_;

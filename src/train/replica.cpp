@@ -41,6 +41,7 @@ Replica::Replica(Communicator& world, FailureRelay& failures, Trainable model, L
 
 void Replica::set_up(Trainable model, const Optimizer& optimizer) {
   const bool on_servers = options_.strategy == Strategy::ps;
+  const bool is_sharded = options_.strategy == Strategy::sharded && world_.size() > 1;
   const bool is_stale = options_.staleness > 0;
   const Compression compression = world_.size() > 1 ? options_.compression : Compression::none;
   if (on_servers || std::ranges::any_of(model.bags, [](const auto& named) { return !named.bag->table; }))
@@ -53,14 +54,23 @@ void Replica::set_up(Trainable model, const Optimizer& optimizer) {
     failures_.guard("setting up", work);
     failures_.settle();
   };
+  int parts = host_ ? host_->size() : 1;
+  if (is_sharded) parts = floats_in_a_line * world_.size();
   // No two parameters share a group, and with it a scale.
-  const int parts = compression != Compression::none ? kernels::group_size : host_ ? host_->size() : 1;
+  if (compression != Compression::none) parts = kernels::group_size;
   by_all([&] { arenas_.emplace(world_, std::move(model.parameters), *options_.device, parts); });
-  if (on_servers) by_all([&] { arenas_->register_weights(world_); });
-  by_all([&] { tables_.emplace(world_, std::move(model.bags), arenas_->size(), client_); });
+  if (on_servers || is_sharded) by_all([&] { arenas_->register_weights(world_); });
+  by_all([&] {
+    tables_.emplace(world_, std::move(model.bags), arenas_->size(), client_);
+    buffers_.emplace(std::move(model.buffers), device());
+    snapshots_.emplace(*arenas_, *buffers_, *tables_);
+  });
+  if (options_.sync_batch_norm && world_.size() > 1) peers_.emplace(world_, snapshots_->originals());
   by_all([&] {
     if (!on_servers) {
-      updater_ = make_allreduce_updater(world_, failures_, *arenas_, optimizer, compression);
+      updater_ = is_sharded
+                     ? make_sharded_updater(world_, failures_, *arenas_, optimizer, options_.bucket_bytes)
+                     : make_allreduce_updater(world_, failures_, *arenas_, optimizer, compression);
       return;
     }
     auto servers = std::make_unique<ServerUpdater>(
@@ -68,6 +78,13 @@ void Replica::set_up(Trainable model, const Optimizer& optimizer) {
         ServerUpdater::Options{.host = host_ ? &*host_ : nullptr, .is_private = is_stale});
     servers_ = servers.get();
     updater_ = std::move(servers);
+  });
+}
+
+void Replica::spread_model(std::int64_t steps) {
+  snapshots_->change(steps, [&] {
+    updater_->spread_weights();
+    buffers_->spread(world_);
   });
 }
 
@@ -81,6 +98,7 @@ Context Replica::settings(bool recording) const {
 TrafficStats Replica::traffic() const {
   TrafficStats sum = world_.stats();
   if (host_) add_to(sum, host_->stats());
+  if (peers_) add_to(sum, peers_->traffic());
   if (client_) add_to(sum, ps::traffic_of(*client_));
   return sum;
 }
@@ -91,18 +109,25 @@ StepOutcome Replica::step(const Batch& batch, const SamplePosition& position, do
   take_model_back();
   follow_frozen_set();
 
-  GradientPass pass(*arenas_, *buckets_, *updater_, *tables_);
-  Status own = compute(pass, batch, position);
-  return window_ ? finish_apart(pass, std::move(own), position.step + 1, rate_share)
-                 : finish_together(pass, std::move(own), position.step + 1, rate_share);
+  GradientPass pass(*arenas_, *buckets_, *updater_, *tables_, peers_ ? &*peers_ : nullptr);
+  try {
+    Status own = compute(pass, batch, position);
+    return window_ ? finish_apart(pass, std::move(own), position.step + 1, rate_share)
+                   : finish_together(std::move(own), position.step + 1, rate_share);
+  } catch (...) {
+    buffers_->undo();
+    throw;
+  }
 }
 
 /// After another Trainer's turn, the servers must learn what that has made of the weights.
 void Replica::take_model_back() {
-  if (servers_ == nullptr || arenas_->is_attached()) return;
+  if (arenas_->is_attached()) return;
   synchronize();
-  arenas_->attach();
-  servers_->spread_weights();
+  snapshots_->change({}, [&] {
+    arenas_->attach();
+    if (servers_ != nullptr) servers_->spread_weights();
+  });
 }
 
 std::vector<bool> Replica::trainable_set() const {
@@ -125,19 +150,24 @@ void Replica::follow_frozen_set() {
                    error.what());
   }
   // A frozen parameter is never pulled, so it may have been given new values here.
-  if (servers_ != nullptr) servers_->spread_weights();
+  if (servers_ != nullptr) snapshots_->change({}, [&] { servers_->spread_weights(); });
   trainable_ = std::move(trainable);
   buckets_.emplace(arenas_->extents(), trainable_, options_.bucket_bytes);
 }
 
 /// Leaves this rank's dense gradient where the updater wants it.
 Status Replica::compute(GradientPass& pass, const Batch& batch, const SamplePosition& position) {
+  finding_.clear();
+  or_abort(world_, [&] { buffers_->begin(); });
   failures_.guard("the loss", [&] { pass.run(loss_, batch.to(device()), options_.micro_batch, position); });
   or_abort(world_, [&] { pass.send_rest(); });
-  failures_.guard("the loss", [&] { pass.read_results(); });
+  failures_.guard("the loss", [&] {
+    pass.read_results();
+    find_non_finite(pass);
+  });
   if (failures_.failed()) forget_objections();
 
-  Status own{.tally = pass.tally(), .used = pass.used(), .non_finite = pass.non_finite().has_value()};
+  Status own{.tally = pass.tally(), .used = pass.used(), .non_finite = !finding_.empty()};
   if (!window_ && !own.non_finite)
     failures_.guard("sending the rows' gradients", [&] { own.pushed_bytes += tables_->stage(); });
   // A server may refuse one rank's request. If the job has failed instead, the next collective says so.
@@ -145,8 +175,7 @@ Status Replica::compute(GradientPass& pass, const Batch& batch, const SamplePosi
   return own;
 }
 
-StepOutcome Replica::finish_together(const GradientPass& pass, Status own, std::uint64_t step,
-                                     double rate_share) {
+StepOutcome Replica::finish_together(Status own, std::uint64_t step, double rate_share) {
   own.stop = take_stop();
   own.failed = failures_.failed();
   const Status all = statuses_.combine(own);
@@ -155,21 +184,30 @@ StepOutcome Replica::finish_together(const GradientPass& pass, Status own, std::
   StepOutcome outcome{.tally = all.tally, .skipped = all.non_finite, .stop = all.stop};
   if (all.non_finite) {
     is_skipping_ = true;
-    const Statement first = first_statement(world_, finding_of(pass));
+    buffers_->undo();
+    const Statement first = first_statement(world_, finding_);
     if (const auto verdict = count_skip(step, first.text)) {
       if (first.rank == world_.rank()) throw Error(*verdict);
       throw PeerError(first.rank, *verdict);
     }
     log(LogLevel::warning, "step {} is skipped: {}", step, first.text);
-  } else if (all.tally.loss.weight > 0) {
-    skipped_in_a_row_ = 0;
-    outcome.gradient_norm = or_abort(world_, [&] { return update_together(all, rate_share); });
+    snapshots_->change(step, [] {});
+  } else if (all.tally.samples > 0) {
+    // Ranks that have seen all the statistics have the same running ones, and those are right.
+    buffers_->keep(peers_ && peers_->is_behind() ? 0 : static_cast<double>(own.tally.samples));
+    const auto update = [&] {
+      buffers_->average(world_);
+      if (all.tally.loss.weight > 0) outcome.gradient_norm = update_together(all, rate_share);
+      buffers_->adopt();
+    };
+    or_abort(world_, [&] { snapshots_->change(step, update); });
   }
   note_whole_step(all, outcome.gradient_norm);
   return outcome;
 }
 
 std::optional<double> Replica::update_together(const Status& all, double rate_share) {
+  skipped_in_a_row_ = 0;
   warn_if_unused(all.used);
   const double weight = all.tally.loss.weight;
   Update update{.used = all.used, .gradient_scale = 1 / weight, .rate_share = rate_share, .weight = weight};
@@ -185,10 +223,15 @@ std::optional<double> Replica::update_together(const Status& all, double rate_sh
   return norm;
 }
 
-std::string Replica::finding_of(const GradientPass& pass) const {
-  if (!pass.non_finite()) return {};
-  return fmt::format("the gradient of '{}' is not finite on {}", *pass.non_finite(),
-                     world_.describe(world_.rank()));
+void Replica::find_non_finite(const GradientPass& pass) {
+  const auto note = [&](std::string_view what, const std::string& name) {
+    finding_ = fmt::format("the {} '{}' is not finite on {}", what, name, world_.describe(world_.rank()));
+  };
+  if (pass.non_finite()) {
+    note("gradient of", *pass.non_finite());
+  } else if (const std::optional<std::string> buffer = buffers_->read()) {
+    note("buffer", *buffer);
+  }
 }
 
 /// An error's message, if that was one too many.

@@ -14,9 +14,12 @@
 #include "data/source.hpp"
 #include "tensor/context.hpp"
 #include "train/arenas.hpp"
+#include "train/batch_exchange.hpp"
 #include "train/buckets.hpp"
 #include "train/gradient_pass.hpp"
+#include "train/model_buffers.hpp"
 #include "train/server_updater.hpp"
+#include "train/snapshots.hpp"
 #include "train/status.hpp"
 #include "train/status_window.hpp"
 #include "train/tables.hpp"
@@ -35,6 +38,7 @@ struct StepOutcome {
 /// What a Replica trains.
 struct Trainable {
   std::vector<NamedTensor> parameters;
+  std::vector<NamedTensor> buffers;
   std::vector<ps::NamedBag> bags;
 };
 
@@ -46,8 +50,11 @@ class Replica {
   Replica(Communicator& world, FailureRelay& failures, Trainable model, LossFunction loss,
           const Optimizer& optimizer, const TrainerOptions& options);
 
-  /// Changes the weights on all ranks or on none. With staleness it is this rank's update, and the outcome is
-  /// this rank's too if it has samples. `rate_share` is the schedule's.
+  /// Gives every rank the weights and buffers of rank 0, which has had so many steps.
+  void spread_model(std::int64_t steps);
+
+  /// Changes the weights and buffers on all ranks or on none. With staleness it is this rank's update, and
+  /// the outcome is this rank's too if it has samples. `rate_share` is the schedule's.
   StepOutcome step(const Batch& batch, const SamplePosition& position, double rate_share);
 
   /// All ranks' outcomes of the steps that had samples and did not throw, each once and in order. With
@@ -65,6 +72,8 @@ class Replica {
   bool take_stop() { return stop_.exchange(false); }
 
   [[nodiscard]] std::span<const NamedTensor> weights() const { return arenas_->parameters(); }
+  [[nodiscard]] std::span<const NamedTensor> buffers() const { return buffers_->named(); }
+  [[nodiscard]] const Snapshots& snapshots() const { return *snapshots_; }
   [[nodiscard]] bool is_skipping() const { return is_skipping_; }
   [[nodiscard]] int threads() const { return threads_; }
   [[nodiscard]] Device device() const { return arenas_->device(); }
@@ -81,20 +90,20 @@ class Replica {
   void follow_frozen_set();
   void take_model_back();
   Status compute(GradientPass& pass, const Batch& batch, const SamplePosition& position);
-  [[nodiscard]] std::string finding_of(const GradientPass& pass) const;
+  void find_non_finite(const GradientPass& pass);
   [[nodiscard]] std::optional<std::string> count_skip(std::uint64_t step, const std::string& finding);
   [[nodiscard]] double clipping_factor(double norm) const;
   void warn_if_unused(const std::vector<bool>& used);
   void note_whole_step(const Status& all, std::optional<double> gradient_norm);
 
-  StepOutcome finish_together(const GradientPass& pass, Status own, std::uint64_t step, double rate_share);
+  StepOutcome finish_together(Status own, std::uint64_t step, double rate_share);
   std::optional<double> update_together(const Status& all, double rate_share);
 
   // In stale_steps.cpp.
   StepOutcome finish_apart(const GradientPass& pass, Status own, std::uint64_t step, double rate_share);
   std::optional<double> update_apart(const GradientPass& pass, Status& own, double rate_share);
-  void catch_up();
-  void meet();
+  void catch_up(std::optional<std::int64_t> step, const Status* latest = nullptr);
+  void meet(std::optional<std::int64_t> step = {}, const Status* latest = nullptr);
 
   Communicator& world_;
   FailureRelay& failures_;
@@ -102,12 +111,15 @@ class Replica {
   const TrainerOptions& options_;
   int threads_;
   StatusExchange statuses_;
-  /// These three are there only if they are needed.
+  /// These four are there only if they are needed.
   std::optional<Communicator> host_;
   std::shared_ptr<ps::Client> client_;
   std::optional<StatusWindow> window_;
+  std::optional<BatchExchange> peers_;
   std::optional<Arenas> arenas_;
+  std::optional<ModelBuffers> buffers_;
   std::optional<Tables> tables_;
+  std::optional<Snapshots> snapshots_;
   std::unique_ptr<Updater> updater_;
   /// The updater, with `Strategy::ps`.
   ServerUpdater* servers_ = nullptr;
@@ -115,6 +127,8 @@ class Replica {
   std::vector<bool> trainable_;
   std::optional<BucketQueue> buckets_;
   std::vector<StepOutcome> whole_steps_;
+  /// What is not finite on this rank in this step, if anything.
+  std::string finding_;
   std::uint64_t pushed_bytes_ = 0;
   /// With staleness, this rank's own.
   std::int64_t skipped_in_a_row_ = 0;

@@ -8,6 +8,7 @@
 #include "kernels/backend.hpp"
 #include "nn/optimizer.hpp"
 #include "train/agreement.hpp"
+#include "train/precision.hpp"
 #include "train/records.hpp"
 #include "train/schedule.hpp"
 
@@ -31,14 +32,20 @@ void validate(const TrainerOptions& options) {
   if (options.staleness > max_staleness && options.staleness != unbounded_staleness) {
     fail("Trainer: staleness is {}, and must be at most {} or unbounded", options.staleness, max_staleness);
   }
-  if (options.strategy > Strategy::ps)
+  if (options.strategy > Strategy::sharded)
     fail("Trainer: {} is not a Strategy", static_cast<int>(options.strategy));
   if (options.staleness > 0 && options.strategy != Strategy::ps)
     fail("Trainer: staleness needs the strategy ps");
   if (options.compression > Compression::int8)
     fail("Trainer: {} is not a Compression", static_cast<int>(options.compression));
   if (options.compression != Compression::none && options.strategy != Strategy::allreduce)
-    fail("Trainer: compression needs the strategy allreduce, since servers take gradients in fp32 alone");
+    fail("Trainer: compression needs the strategy allreduce, since {} gradients in fp32 alone",
+         options.strategy == Strategy::ps ? "servers take" : "the strategy sharded sends");
+  train::validate("Trainer", options.precision);
+  if (options.sync_batch_norm && options.staleness > 0)
+    fail(
+        "Trainer: sync_batch_norm makes the ranks wait for each other at every layer, so it cannot go with "
+        "staleness");
   format_config(options.config);
 }
 
@@ -79,7 +86,7 @@ Run::Run(Communicator& world, const Module& model, const LossFunction& loss, con
       options_(std::move(options)),
       replica_(world_, failures_, checked_model(loss), loss, optimizer, options_) {
   open_folder();
-  replica_.updater().spread_weights();
+  replica_.spread_model(progress_.steps);
   replica_.tables().hand_over();
 }
 
@@ -89,10 +96,11 @@ Run::~Run() {
 }
 
 Trainable Run::checked_model(const LossFunction& loss) {
-  Trainable model{model_.parameters(), BagAccess::bags_of(model_)};
+  Trainable model{model_.parameters(), model_.buffers(), BagAccess::bags_of(model_)};
   const std::vector<NamedTensor>& parameters = model.parameters;
   if (!options_.device) options_.device = parameters.empty() ? Device::cpu() : parameters[0].tensor.device();
   require_agreement(world_, "Trainer", facts_of(parameters));
+  require_agreement(world_, "Trainer", facts_of_buffers(model.buffers));
   require_agreement(world_, "Trainer", facts_of(model.bags));
   require_agreement(world_, "Trainer", facts_of(optimizer_, options_));
   failures_.guard("setting up", [&] {
@@ -107,7 +115,15 @@ Trainable Run::checked_model(const LossFunction& loss) {
     }
   });
   failures_.settle();
+  warn_of_precision();
   return model;
+}
+
+/// Once for the job, by the first rank that it concerns.
+void Run::warn_of_precision() {
+  const Statement first = first_statement(world_, precision_warning(options_.precision, *options_.device));
+  if (first.rank == world_.rank())
+    log(LogLevel::warning, "{} on {}", first.text, world_.describe(first.rank));
 }
 
 void Run::open_folder() {
@@ -119,8 +135,9 @@ void Run::open_folder() {
     folder_.emplace(options_.out, RunIdentity{std::string{name_of(optimizer_)}, options_.seed,
                                               format_config(options_.config)});
     if (options_.resume) optimizer_state = replica_.updater().collect_state();
-    if (const auto progress = folder_->open(
-            options_.resume, {replica_.weights(), optimizer_state, replica_.tables().named(), residuals})) {
+    if (const auto progress =
+            folder_->open(options_.resume, {replica_.weights(), replica_.buffers(), optimizer_state,
+                                            replica_.tables().named(), residuals})) {
       resumed = {to_json(*progress)};
     }
   });
@@ -180,12 +197,19 @@ void Run::synchronize() {
 void Run::save() {
   synchronize();
   std::vector<NamedTensor> residuals;
-  if (is_recorded_) residuals = replica_.updater().gather_residuals();
+  std::vector<NamedTensor> optimizer_state;
+  if (is_recorded_) {
+    residuals = replica_.updater().gather_residuals();
+    failures_.guard("saving", [&] {
+      if (folder_) optimizer_state = replica_.updater().collect_state();
+    });
+    replica_.updater().gather_state(optimizer_state);
+  }
   failures_.guard("saving", [&] {
     if (!folder_) return;
     folder_->save(
         model_,
-        {replica_.weights(), replica_.updater().collect_state(), replica_.tables().named(), residuals},
+        {replica_.weights(), replica_.buffers(), optimizer_state, replica_.tables().named(), residuals},
         progress_);
   });
   failures_.settle();

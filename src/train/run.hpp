@@ -71,6 +71,7 @@ class Run {
   };
 
   Trainable checked_model(const LossFunction& loss);
+  void warn_of_precision();
   void open_folder();
   void record_whole_steps();
 

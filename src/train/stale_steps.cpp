@@ -2,6 +2,9 @@
 //
 // A rank sends a step's status when its update has ended. Before step t it waits for all ranks' status of
 // step t - staleness - 1, and then pulls. That is the whole bound.
+//
+// Each rank's buffers go their own way until the ranks meet. A status carries them, so the mean is known by
+// then.
 
 #include <cmath>
 
@@ -15,13 +18,19 @@ StepOutcome Replica::finish_apart(const GradientPass& pass, Status own, std::uin
   StepOutcome outcome{.tally = own.tally, .skipped = own.non_finite};
   failures_.guard("the update", [&] {
     if (own.non_finite) {
-      if (const auto verdict = count_skip(step, finding_of(pass))) throw Error(*verdict);
-      log(LogLevel::warning, "one rank's update of step {} is skipped: {}", step, finding_of(pass));
+      if (const auto verdict = count_skip(step, finding_)) throw Error(*verdict);
+      log(LogLevel::warning, "one rank's update of step {} is skipped: {}", step, finding_);
     } else if (own.tally.loss.weight > 0) {
       skipped_in_a_row_ = 0;
       outcome.gradient_norm = update_apart(pass, own, rate_share);
     }
   });
+  if (own.non_finite || failures_.failed()) {
+    or_abort(world_, [&] { buffers_->undo(); });
+  } else {
+    buffers_->keep(static_cast<double>(own.tally.samples));
+  }
+  own.buffers = buffers_->terms();
   own.used.clear();
   own.stop = take_stop();
   own.failed = failures_.failed();
@@ -32,11 +41,11 @@ StepOutcome Replica::finish_apart(const GradientPass& pass, Status own, std::uin
   if (all && all->waiting == world_.size()) {
     window_->complete();
     all = window_->take_latest();  // which does not count if the step throws
-    meet();
+    meet(all->failed || all->tally.samples == 0 ? std::nullopt : std::optional<std::int64_t>(step), &*all);
     note_whole_step(*all, std::nullopt);
     outcome.stop = window_->take_stop();
   } else {
-    catch_up();
+    catch_up(step);
   }
   if (outcome.tally.samples > 0) return outcome;
   return {.tally = all->tally, .skipped = all->non_finite, .stop = outcome.stop};
@@ -60,15 +69,26 @@ std::optional<double> Replica::update_apart(const GradientPass& pass, Status& ow
   return norm;
 }
 
-void Replica::catch_up() {
-  while (const std::optional<Status> all = window_->take_oldest()) note_whole_step(*all, std::nullopt);
-  or_abort(world_, [&] { servers_->pull(trainable_); });
+/// `step` is this rank's, if it has a new one. `latest` is a status that has been taken from the window.
+void Replica::catch_up(std::optional<std::int64_t> step, const Status* latest) {
+  std::optional<Status> newest;
+  while (std::optional<Status> all = window_->take_oldest()) {
+    note_whole_step(*all, std::nullopt);
+    newest = std::move(all);
+  }
+  if (latest == nullptr && newest) latest = &*newest;
+  const auto update = [&] {
+    servers_->pull(trainable_);
+    if (latest != nullptr) buffers_->take_mean(latest->buffers);
+    if (!is_apart_) buffers_->adopt();
+  };
+  or_abort(world_, [&] { snapshots_->change(step, update); });
 }
 
 /// All ranks' updates have ended.
-void Replica::meet() {
+void Replica::meet(std::optional<std::int64_t> step, const Status* latest) {
   is_apart_ = false;
-  catch_up();
+  catch_up(step, latest);
   failures_.settle();  // which also keeps a rank from its next update until all have pulled
 }
 

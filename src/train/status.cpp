@@ -9,7 +9,8 @@
 namespace gradwire::train {
 namespace {
 
-/// The first words. A word for each parameter follows, and then a sum and a weight for each metric.
+/// The first words. A word for each parameter follows, then the buffers', and then a sum and a weight for
+/// each metric.
 enum Word : std::size_t {
   samples,
   loss_sum,
@@ -29,7 +30,7 @@ Status StatusExchange::combine(const Status& own) {
   while (true) {
     encode(own, words_);
     world_.allreduce(std::span{words_});
-    if (words_[lacks_metrics] == 0) return decode(words_);
+    if (words_[lacks_metrics] == 0) return decode(own, words_);
     learn_metric_names(own.tally);
   }
 }
@@ -52,6 +53,7 @@ void StatusExchange::encode(const Status& own, std::vector<double>& words) const
   words[waiting] = own.waiting;
   words[lacks_metrics] = !knows_metrics_of(own.tally);
   words.insert(words.end(), own.used.begin(), own.used.end());
+  words.insert(words.end(), own.buffers.begin(), own.buffers.end());
   for (const std::string& name : metric_names_) {
     const auto found = own.tally.metrics.find(name);
     const WeightedSum metric = found != own.tally.metrics.end() ? found->second : WeightedSum{};
@@ -60,18 +62,20 @@ void StatusExchange::encode(const Status& own, std::vector<double>& words) const
   }
 }
 
-Status StatusExchange::decode(std::span<const double> words) const {
+Status StatusExchange::decode(const Status& own, std::span<const double> words) const {
+  const auto buffers = words.begin() + header_size + std::ssize(own.used);
   auto word = words.end() - 2 * std::ssize(metric_names_);
   Status all{
       .tally = {.samples = static_cast<std::int64_t>(words[samples]),
                 .loss = {words[loss_sum], words[loss_weight]}},
-      .used = std::vector<bool>(words.begin() + header_size, word),
+      .used = std::vector<bool>(words.begin() + header_size, buffers),
       .stop = words[stop] != 0,
       .non_finite = words[non_finite] != 0,
       .failed = words[failed] != 0,
       .pushed_bytes = static_cast<std::uint64_t>(words[pushed_bytes]),
       .waiting = static_cast<int>(words[waiting]),
       .lacks_metrics = words[lacks_metrics] != 0,
+      .buffers = {buffers, word},
   };
   for (const std::string& name : metric_names_) {
     const WeightedSum metric{word[0], word[1]};

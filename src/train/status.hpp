@@ -25,6 +25,8 @@ struct Status {
   int waiting = 0;
   /// Some metric is missing, since its name is not yet known to all ranks.
   bool lacks_metrics = false;
+  /// With staleness, `ModelBuffers::terms`.
+  std::vector<double> buffers;
 };
 
 /// Combines the ranks' statuses in one small allreduce: tallies add up, and a flag is set if any rank's is.
@@ -36,7 +38,7 @@ class StatusExchange {
 
   /// For a sum that the caller makes, with no `combine` in between. It learns no metric's name.
   void encode(const Status& own, std::vector<double>& words) const;
-  [[nodiscard]] Status decode(std::span<const double> words) const;
+  [[nodiscard]] Status decode(const Status& own, std::span<const double> words) const;
   [[nodiscard]] bool knows_metrics_of(const Tally& own) const;
 
  private:

@@ -32,7 +32,7 @@ void StatusWindow::receive(std::size_t most_in_flight) {
     Entry& oldest = entries_[entries_.size() - in_flight_];
     if (in_flight_ <= most_in_flight && !oldest.sum.done()) return;
     oldest.sum.wait();
-    oldest.all = statuses_.decode(oldest.words);
+    oldest.all = statuses_.decode(oldest.own, oldest.words);
     wants_meeting_ = wants_meeting_ || needs_meeting(oldest.all);
     stop_ = stop_ || oldest.all.stop;
   }

@@ -81,6 +81,10 @@ void Trainer::save() {
   impl_->save();
 }
 
+const train::Snapshots& TrainerAccess::snapshots(const Trainer& trainer) {
+  return trainer.impl_->replica().snapshots();
+}
+
 void Trainer::request_stop() noexcept { impl_->request_stop(); }
 std::int64_t Trainer::steps() const { return impl_->progress().steps; }
 int Trainer::threads() const { return impl_->replica().threads(); }

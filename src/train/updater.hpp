@@ -57,6 +57,9 @@ class Updater {
   /// The optimizer's state by name, such as "0.weight/exp_avg". Rank 0 alone calls it, and may write to it.
   virtual std::vector<NamedTensor> collect_state() = 0;
 
+  /// Fills in what other ranks keep of those tensors, before rank 0 reads them.
+  virtual void gather_state(std::span<const NamedTensor> /*state*/) {}
+
   /// Takes over what rank 0 wrote to the tensors of `collect_state`.
   virtual void spread_state(std::span<const NamedTensor> state) = 0;
 
@@ -71,5 +74,10 @@ class Updater {
 /// together.
 std::unique_ptr<Updater> make_allreduce_updater(Communicator& world, FailureRelay& failures, Arenas& arenas,
                                                 const Optimizer& optimizer, Compression compression);
+
+/// Each rank gets the sum of its shard, keeps that shard's state and updates it, and the ranks gather the
+/// weights. The arenas' alignment is a cache line for each rank.
+std::unique_ptr<Updater> make_sharded_updater(Communicator& world, FailureRelay& failures, Arenas& arenas,
+                                              const Optimizer& optimizer, std::size_t bucket_bytes);
 
 }  // namespace gradwire::train

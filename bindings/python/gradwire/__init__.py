@@ -69,6 +69,7 @@ from gradwire._ops import (
     where,
 )
 from gradwire._optimizers import FTRL, SGD, Adagrad, Adam, AdamW, Schedule, SparseOptions
+from gradwire._predictor import Predictor
 from gradwire._results import EpochResult, Evaluation, FitResult, SparseCounts, StepResult, TrafficStats
 from gradwire._spawn import spawn
 from gradwire._tensor import Parameter, Tensor, from_dlpack, full, normal, uniform, zeros
@@ -110,6 +111,7 @@ __all__ = [
     "ParameterClient",
     "PeerError",
     "PeerLost",
+    "Predictor",
     "RdmaOptions",
     "ReLU",
     "Schedule",

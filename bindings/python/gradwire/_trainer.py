@@ -68,11 +68,13 @@ class Trainer:
         device: Device | None = None,
         tf32: bool | None = None,
         bucket_bytes: int = 1 << 20,
-        strategy: Literal["allreduce", "ps"] = "allreduce",
+        strategy: Literal["allreduce", "sharded", "ps"] = "allreduce",
         staleness: int | Literal["unbounded"] = 0,
         compression: Literal["none", "bf16", "int8"] = "none",
+        precision: Literal["fp32", "bf16"] = "fp32",
+        sync_batch_norm: bool = False,
     ) -> None:
-        """Gives every rank the weights of rank 0, or of its checkpoint.
+        """Gives every rank the weights and buffers of rank 0, or of its checkpoint.
 
         Args:
             world: The ranks. The Trainer works on a duplicate, so your own collectives do not disturb it.
@@ -93,9 +95,12 @@ class Trainer:
                 have one. The model moves there. If no rank gives one, it is where the model is.
             tf32: See `set_tf32`. By default the calling thread's setting counts.
             bucket_bytes: Gradients leave for the other ranks as soon as so many bytes of them are finished.
-            strategy: Whether every rank updates the weights, or the job's parameter servers do.
+            strategy: Who keeps the optimizer's state and updates the weights: every rank, each rank its
+                share, or the job's parameter servers.
             staleness: With "ps", how many steps a rank may run ahead of the slowest.
             compression: With "allreduce", how gradients travel between workers.
+            precision: Of the products in the loss. Weights and gradients are float32 with either.
+            sync_batch_norm: Batch norm takes its statistics over all ranks' samples. Not with staleness.
         """
         if not isinstance(world, Communicator):
             raise InvalidArgument(f"Trainer: world must come from gradwire.init(), and is {world!r}")
@@ -122,6 +127,8 @@ class Trainer:
             strategy=strategy,
             staleness=_UNBOUNDED_STALENESS if staleness == "unbounded" else staleness,
             compression=compression,
+            precision=precision,
+            sync_batch_norm=sync_batch_norm,
         )
         self._world = world
         self._readers_turn: Lock | None = None  # during a fit, whose callbacks may evaluate

@@ -4,11 +4,14 @@
 
 #include <exception>
 #include <memory>
+#include <mutex>
 #include <optional>
+#include <shared_mutex>
 #include <thread>
 #include <utility>
 
 #include <gradwire/binding/data_wait.hpp>
+#include <gradwire/predictor.hpp>
 #include <gradwire/trainer.hpp>
 
 #include "communicator.hpp"
@@ -35,9 +38,11 @@ TrainerOptions options_from(py::handle given) {
       .read("max_skipped_steps", options.max_skipped_steps)
       .read("bucket_bytes", options.bucket_bytes)
       .read("tf32", options.tf32)
-      .choose("strategy", options.strategy, {"allreduce", "ps"})
+      .choose("strategy", options.strategy, {"allreduce", "ps", "sharded"})
       .read("staleness", options.staleness)
-      .choose("compression", options.compression, {"none", "bf16", "int8"});
+      .choose("compression", options.compression, {"none", "bf16", "int8"})
+      .choose("precision", options.precision, {"fp32", "bf16"})
+      .read("sync_batch_norm", options.sync_batch_norm);
   options.out = out.value_or("");
   const py::object schedule = given.attr("schedule");
   Fields(schedule, "Schedule")
@@ -153,6 +158,13 @@ class PyTrainer {
   void save() { call("save", Phase::in_callback, {}, std::mem_fn(&Trainer::save)); }
   void synchronize() { call("synchronize", Phase::in_callback, {}, std::mem_fn(&Trainer::synchronize)); }
 
+  /// From any thread, whatever call is under way.
+  std::int64_t update(Predictor& predictor) {
+    const Trainer& trainer = get();
+    const std::shared_lock reading(readers_);
+    return without_gil([&] { return predictor.update_from(trainer); });
+  }
+
   void request_stop() {
     if (trainer_) trainer_->request_stop();
   }
@@ -249,7 +261,10 @@ class PyTrainer {
   void destroy() noexcept {
     Trainer* const trainer = trainer_.release();
     if (!birthplace_.is_this_process()) return;  // its threads and its files are the parent's
-    tear_down_without_gil([&] { delete trainer; });
+    tear_down_without_gil([&] {
+      const std::lock_guard no_readers(readers_);
+      delete trainer;
+    });
     model_.reset();
   }
 
@@ -257,6 +272,8 @@ class PyTrainer {
   std::unique_ptr<Trainer> trainer_;
   std::string why_cpu_;
   Birthplace birthplace_;
+  /// Shared by calls of `update`, which `close` waits for.
+  std::shared_mutex readers_;
 
   // The GIL guards these two.
   Phase phase_ = Phase::idle;
@@ -276,6 +293,7 @@ void bind_trainer(py::module_& module) {
       .def("evaluate", &PyTrainer::evaluate)
       .def("save", &PyTrainer::save)
       .def("synchronize", &PyTrainer::synchronize)
+      .def("update", &PyTrainer::update)
       .def("request_stop", &PyTrainer::request_stop)
       .def("close", &PyTrainer::close)
       .def("why_cpu", &PyTrainer::why_cpu)

@@ -352,6 +352,8 @@ struct CausalAttention {
   /// [batch, heads, length]: the logarithm of each softmax's denominator, from which backward has the
   /// weights.
   float* log_sums;
+  /// Allows products of bfloat16, with float32 sums. Backward must be told the same.
+  bool may_round = false;
 };
 
 struct CausalAttentionBackward {
@@ -362,6 +364,7 @@ struct CausalAttentionBackward {
   const float* log_sums;
   const float* dy;
   float* dqkv;
+  bool may_round = false;
 };
 
 // Products.

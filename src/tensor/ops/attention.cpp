@@ -2,6 +2,7 @@
 #include <gradwire/ops.hpp>
 
 #include "tensor/checks.hpp"
+#include "tensor/ops/factor.hpp"
 #include "tensor/random.hpp"
 #include "tensor/tape.hpp"
 
@@ -34,12 +35,14 @@ Tensor causal_attention(const Tensor& qkv, int heads, const AttentionOptions& op
   const kernels::AttentionDropout dropout = dropout_of(shape, options.dropout);
   const Tensor y = make_tensor(qkv.device(), {shape.batch, shape.length, shape.heads * shape.head_width});
   const Tensor log_sums = make_tensor(qkv.device(), {shape.batch, shape.heads, shape.length});
-  launch(y.device(), kernels::CausalAttention{shape, dropout, data_of(qkv), data_of(y), data_of(log_sums)});
-  auto backward = [shape, dropout, log_sums, qkv = qkv.detach(), y = y.detach()](const Tensor& dy,
-                                                                                 Gradients& inputs) {
+  const bool may_round = multiplies_in_bf16(y.device());
+  launch(y.device(),
+         kernels::CausalAttention{shape, dropout, data_of(qkv), data_of(y), data_of(log_sums), may_round});
+  auto backward = [shape, dropout, may_round, log_sums, qkv = qkv.detach(), y = y.detach()](
+                      const Tensor& dy, Gradients& inputs) {
     inputs.write(0, [&](float* dqkv) {
       launch(dy.device(), kernels::CausalAttentionBackward{shape, dropout, data_of(qkv), data_of(y),
-                                                           data_of(log_sums), data_of(dy), dqkv});
+                                                           data_of(log_sums), data_of(dy), dqkv, may_round});
     });
   };
   return record(y, {qkv}, std::move(backward));

@@ -27,9 +27,24 @@ class Arrays {
 
   explicit Arrays(std::byte* base) : base_(base) {}
 
-  /// Sixteenths from -1 to 1, which TF32 holds exactly.
-  float* any(Index count) {
-    return add<float>(count, [](std::uint64_t word) { return static_cast<float>(word % 33) / 16 - 1; });
+  /// Sixteenths from -1 to 1, which TF32 and bfloat16 hold exactly. Either type gets the same numbers, and
+  /// leaves the later arrays in the same place.
+  template <class T = float>
+  T* any(Index count) {
+    float* const floats = near(0, count);
+    std::byte* const bytes = image.data() + offset_of(floats);
+    for (std::size_t i = 0; i < static_cast<std::size_t>(count); ++i) {
+      float value = 0;
+      std::memcpy(&value, bytes + i * sizeof value, sizeof value);
+      const T narrow(value);
+      std::memcpy(bytes + i * sizeof narrow, &narrow, sizeof narrow);
+    }
+    return reinterpret_cast<T*>(floats);
+  }
+
+  template <class T = float>
+  T* near(float middle, Index count) {
+    return add<T>(count, [&](std::uint64_t word) { return middle + static_cast<float>(word % 33) / 16 - 1; });
   }
 
   template <class T = Index>
@@ -63,8 +78,7 @@ class Arrays {
 
   template <class T>
   T* compared(T* first, Index count) {
-    results.push_back(
-        {static_cast<std::size_t>(reinterpret_cast<std::byte*>(first) - base_), count, dtype_of<T>});
+    results.push_back({offset_of(first), count, dtype_of<T>});
     return first;
   }
 
@@ -72,6 +86,10 @@ class Arrays {
   std::vector<Compared> results;
 
  private:
+  std::size_t offset_of(const void* array) const {
+    return static_cast<std::size_t>(static_cast<const std::byte*>(array) - base_);
+  }
+
   template <class T, class Draw>
   T* add(Index count, const Draw& draw) {
     constexpr std::size_t alignment = 256;
@@ -88,15 +106,116 @@ class Arrays {
   std::byte* base_;
 };
 
+enum class Mode : std::uint8_t { fp32, tf32, bf16 };
+
 struct Case {
   const char* op;
   Kernel (*make)(Arrays& arrays);
-  bool tf32 = false;
+  Mode mode = Mode::fp32;
+  /// For a kernel that not every CPU has: the same in float32.
+  Kernel (*reference)(Arrays& arrays) = nullptr;
 };
 
-template <bool relu>
+template <bool relu, class T = float>
 Kernel linear(Arrays& a) {
-  return MatMul{12, 20, 36, {a.any(432), 36, 1}, {a.any(720), 1, 36}, a.result(240), false, a.any(20), relu};
+  return MatMulOf<T>{16,    24,        40,  {a.any<T>(640), 40, 1}, {a.any<T>(960), 1, 40}, a.result(384),
+                     false, a.any(24), relu};
+}
+
+template <class T, Index m, Index n, Index k>
+Kernel matmul(Arrays& a) {
+  return MatMulOf<T>{m, n, k, {a.any<T>(m * k), 1, m}, {a.any<T>(k * n), n, 1}, a.updated(m * n), true};
+}
+
+/// No input is exact in bfloat16. The results' bytes are compared.
+Kernel rounding(Arrays& a) {
+  return RoundToBf16{301, a.near(0.3F, 301), reinterpret_cast<BFloat16*>(a.result<std::uint8_t>(602))};
+}
+
+constexpr Index norm_rows = 150;
+constexpr Index norm_columns = 20;
+constexpr Index norm_count = norm_rows * norm_columns;
+
+Kernel layer_norm(Arrays& a) {
+  return LayerNorm{
+      5, 300, 1e-5F, a.near(9, 1500), a.any(300), a.any(300), {a.result(5), a.result(5)}, a.result(1500)};
+}
+
+Kernel layer_norm_backward(Arrays& a) {
+  return LayerNormBackward{norm_rows,
+                           norm_columns,
+                           a.any(norm_count),
+                           a.any(norm_columns),
+                           {a.any(norm_rows), a.any(norm_rows)},
+                           a.any(norm_count),
+                           true,
+                           a.updated(norm_count),
+                           a.result(norm_columns),
+                           a.result(norm_columns)};
+}
+
+/// They say that there were 2 to 4 rows.
+double* batch_sums(Arrays& a) { return a.near<double>(3, 2 * norm_columns + 1); }
+
+Kernel batch_statistics(Arrays& a) {
+  return BatchStatistics{norm_columns,
+                         batch_sums(a),
+                         0.25F,
+                         0.5F,
+                         a.updated(norm_columns),
+                         a.updated(norm_columns),
+                         a.compared(a.below(9, 1), 1),
+                         {a.result(norm_columns), a.result(norm_columns)}};
+}
+
+/// All its arithmetic is exact, so the same elements must pass.
+Kernel batch_norm(Arrays& a) {
+  return BatchNorm{norm_rows,
+                   norm_columns,
+                   a.any(norm_count),
+                   {a.any(norm_columns), a.any(norm_columns)},
+                   a.any(norm_columns),
+                   a.any(norm_columns),
+                   a.any(norm_count),
+                   true,
+                   a.result(norm_count),
+                   a.result<std::uint8_t>(norm_count)};
+}
+
+BatchNormHistory batch_history(Arrays& a) {
+  return {norm_rows,
+          norm_columns,
+          a.any(norm_count),
+          {a.any(norm_columns), a.any(norm_columns)},
+          a.below<std::uint8_t>(2, norm_count),
+          a.any(norm_count)};
+}
+
+/// More tokens than a GPU's kernels take at once.
+constexpr AttentionShape attention_shape{1, 70, 1, 64};
+constexpr AttentionDropout attention_dropout{0.25F, 7, 11};
+constexpr Index attention_count = attention_shape.length * attention_shape.head_width;
+
+template <bool may_round>
+Kernel attention(Arrays& a) {
+  return CausalAttention{attention_shape,
+                         attention_dropout,
+                         a.any(3 * attention_count),
+                         a.result(attention_count),
+                         a.result(attention_shape.length),
+                         may_round};
+}
+
+template <bool may_round>
+Kernel attention_backward(Arrays& a) {
+  return CausalAttentionBackward{attention_shape,
+                                 attention_dropout,
+                                 a.any(3 * attention_count),
+                                 a.any(attention_count),
+                                 a.near(3, attention_shape.length),
+                                 a.any(attention_count),
+                                 a.result(3 * attention_count),
+                                 may_round};
 }
 
 Kernel check(Arrays& a) {
@@ -136,6 +255,33 @@ Kernel conv_backward(Arrays& a) {
                       a.result(16)};
 }
 
+template <class T>
+Kernel conv_of(Arrays& a) {
+  const T* const x = a.any<T>(conv_pixels * 16);
+  const float* const weight = a.any(Index{144} * 16);
+  const float* const bias = a.any(16);
+  float* const y = a.result(conv_pixels * 16);
+  if constexpr (std::is_same_v<T, float>) {
+    return Conv{conv_shape<16>, ConvTail::relu, x, weight, bias, y, nullptr};
+  } else {
+    return ConvBf16{conv_shape<16>, true, x, weight, bias, y};
+  }
+}
+
+template <class T>
+Kernel conv_backward_of(Arrays& a) {
+  const T* const x = a.any<T>(conv_pixels * 16);
+  const float* const weight = a.any(Index{144} * 16);
+  const T* const dy = a.any<T>(conv_pixels * 16);
+  float* const dx = a.result(conv_pixels * 16);
+  float* const dweight = a.result(Index{144} * 16);
+  if constexpr (std::is_same_v<T, float>) {
+    return ConvBackward{conv_shape<16>, x, weight, dy, nullptr, dx, dweight, nullptr};
+  } else {
+    return ConvBf16Backward{conv_shape<16>, x, weight, dy, dx, dweight};
+  }
+}
+
 // The sums are exact, so that the codes must be equal.
 template <Codec codec, class Group>
 Kernel encode(Arrays& a) {
@@ -159,9 +305,14 @@ constexpr Case cases[] = {
   {"copy", [](Arrays& a) -> Kernel { return Copy{{17, 19}, 4, {a.any(323), {1, 17}}, {a.result(323), {19, 1}}}; }},
   {"cast", [](Arrays& a) -> Kernel {
     return Cast{301, a.below<std::uint8_t>(256, 301), DType::uint8, a.result(301), DType::float32}; }},
+  {"rounding to bf16", rounding},
   {"gather", [](Arrays& a) -> Kernel { return Gather{{3, 5, 2}, 7, 4, a.any(30), a.below(5, 42), a.result(42)}; }},
   {"gather's gradient", [](Arrays& a) -> Kernel {
     return GatherBackward{{3, 5, 2}, 7, a.any(42), a.below(5, 42), a.result(30)}; }},
+  {"embedding", [](Arrays& a) -> Kernel { return Lookup{{30, 7, 12}, a.below(7, 30), a.any(84), a.result(360)}; }},
+  {"embedding's gradient", [](Arrays& a) -> Kernel {
+    return LookupBackward{{300, 7, 12}, a.below(7, 300), a.any(3600), a.updated(84)}; }},
+  {"gelu", [](Arrays& a) -> Kernel { return Unary{unary::Gelu{}, 301, a.any(301), a.result(301)}; }},
   {"exp", [](Arrays& a) -> Kernel { return Unary{unary::Exp{}, 301, a.any(301), a.result(301)}; }},
   {"relu's gradient", [](Arrays& a) -> Kernel {
     return UnaryBackward{unary::Relu{}, 301, a.any(301), a.any(301), a.result(301)}; }},
@@ -180,21 +331,41 @@ constexpr Case cases[] = {
   {"cross_entropy", [](Arrays& a) -> Kernel { return CrossEntropy{6, 10, a.any(60), a.below(10, 6), 3, a.result(6)}; }},
   {"cross_entropy's gradient", [](Arrays& a) -> Kernel {
     return CrossEntropyBackward{6, 10, a.any(60), a.below(10, 6), 3, a.any(6), a.result(60)}; }},
+  {"layer_norm", layer_norm},
+  {"layer_norm's gradients", layer_norm_backward},
+  {"batch_norm's moments", [](Arrays& a) -> Kernel {
+    return BatchMoments{norm_rows, norm_columns, a.near(9, norm_count), a.result<double>(2 * norm_columns + 1)}; }},
+  {"batch_norm's statistics", batch_statistics},
+  {"batch_norm", batch_norm},
+  {"batch_norm's sums of gradients", [](Arrays& a) -> Kernel {
+    return BatchGradientSums{batch_history(a), a.result<double>(2 * norm_columns + 1), a.result(norm_columns),
+                             a.result(norm_columns)}; }},
+  {"batch_norm's gradients", [](Arrays& a) -> Kernel {
+    return BatchNormBackward{batch_history(a), a.any(norm_columns), batch_sums(a), a.result(norm_count),
+                             a.result(norm_count)}; }},
+  {"causal_attention", attention<false>},
+  {"causal_attention in bf16", attention<true>, Mode::bf16, attention<false>},
+  {"causal_attention's gradient", attention_backward<false>},
+  {"causal_attention's gradient in bf16", attention_backward<true>, Mode::bf16, attention_backward<false>},
   {"linear", linear<false>},
-  {"linear with TF32", linear<false>, true},
+  {"linear with TF32", linear<false>, Mode::tf32},
+  {"linear in bf16", linear<false, BFloat16>, Mode::bf16, linear<false>},
   {"linear with ReLU", linear<true>},
-  {"matmul", [](Arrays& a) -> Kernel {
-    return MatMul{7, 9, 11, {a.any(77), 1, 7}, {a.any(99), 9, 1}, a.updated(63), true}; }},
+  {"matmul", matmul<float, 7, 9, 11>},
+  {"matmul in bf16", matmul<BFloat16, 7, 9, 11>, Mode::bf16, matmul<float, 7, 9, 11>},
+  {"padded matmul in bf16", matmul<BFloat16, 129, 130, 131>, Mode::bf16, matmul<float, 129, 130, 131>},
   {"pairwise_dots", [](Arrays& a) -> Kernel { return PairwiseDots{{3, 7, 8}, a.any(168), a.result(63)}; }},
   {"pairwise_dots' gradient", [](Arrays& a) -> Kernel {
     return PairwiseDotsBackward{{3, 7, 8}, a.any(168), a.any(63), a.result(168)}; }},
   {"conv2d", conv<16, ConvTail::relu>},
-  {"conv2d with TF32", conv<16, ConvTail::relu>, true},
+  {"conv2d with TF32", conv<16, ConvTail::relu>, Mode::tf32},
+  {"conv2d in bf16", conv_of<BFloat16>, Mode::bf16, conv_of<float>},
   {"conv2d with pooling", conv<16, ConvTail::relu_pool>},
   {"conv2d of a picture", conv<1, ConvTail::relu_pool>},
   {"conv2d's gradients", conv_backward<16, false>},
   {"conv2d's gradients with pooling", conv_backward<16, true>},
-  {"conv2d's gradients with TF32", conv_backward<16, true>, true},
+  {"conv2d's gradients with TF32", conv_backward<16, true>, Mode::tf32},
+  {"conv2d's gradients in bf16", conv_backward_of<BFloat16>, Mode::bf16, conv_backward_of<float>},
   {"conv2d's gradients for a picture", conv_backward<1, true>},
   {"max_pool2d", [](Arrays& a) -> Kernel { return Pool{pool_shape, a.any(240), a.result(72), a.result<std::int32_t>(72)}; }},
   {"avg_pool2d's gradient", [](Arrays& a) -> Kernel { return PoolBackward{pool_shape, a.any(72), nullptr, a.result(240)}; }},
@@ -210,9 +381,10 @@ constexpr Case cases[] = {
 // clang-format on
 
 /// Empty if they agree.
-std::string disagreement(const Arrays& arrays, const std::byte* expected, bool tf32) {
-  // The inputs are exact in TF32, but what a Winograd convolution makes of them is not.
-  const double tolerance = tf32 ? 0.05 : 1e-3;
+std::string disagreement(const Arrays& arrays, const std::byte* expected, Mode mode) {
+  // The inputs are exact in TF32, but what a Winograd convolution makes of them is not. In bf16, a
+  // convolution may round its result, and attention its weights.
+  const double tolerance = mode == Mode::tf32 ? 0.05 : mode == Mode::bf16 ? 0.02 : 1e-3;
   for (std::size_t number = 0; number < arrays.results.size(); ++number) {
     const Arrays::Compared& result = arrays.results[number];
     const auto element = [&](const std::byte* memory, Index i) {
@@ -240,8 +412,9 @@ void compare_with_cpu(const Examinee& examinee) {
   const std::shared_ptr<std::byte> on_host = cpu::backend().allocate(Arrays::capacity, {});
   const std::shared_ptr<std::byte> on_device = examinee.backend.allocate(Arrays::capacity, examinee.stream);
   for (const Case& trial : cases) {
+    if (trial.mode == Mode::bf16 && !examinee.backend.has_bf16()) continue;
     Arrays expected(on_host.get());
-    const Kernel reference = trial.make(expected);
+    const Kernel reference = (trial.reference != nullptr ? trial.reference : trial.make)(expected);
     std::memcpy(on_host.get(), expected.image.data(), expected.image.size());
     cpu::backend().launch(reference, {.threads = 1});
 
@@ -249,14 +422,15 @@ void compare_with_cpu(const Examinee& examinee) {
     const Kernel kernel = trial.make(actual);
     try {
       examinee.upload(on_device.get(), actual.image);
-      examinee.backend.launch(kernel, {.threads = 1, .stream = examinee.stream, .tf32 = trial.tf32});
+      examinee.backend.launch(kernel,
+                              {.threads = 1, .stream = examinee.stream, .tf32 = trial.mode == Mode::tf32});
       examinee.download(actual.image, on_device.get());
     } catch (const OutOfMemory&) {
       throw;
     } catch (const Error& error) {
       fail<Error>("{} fails its check in {}: {}", examinee.name, trial.op, error.what());
     }
-    if (const std::string found = disagreement(actual, on_host.get(), trial.tf32); !found.empty()) {
+    if (const std::string found = disagreement(actual, on_host.get(), trial.mode); !found.empty()) {
       fail<Miscomputed>(
           "{} fails its check in {}: {}. Do not train on it. If other GPUs pass, look for Xid in `dmesg`; if "
           "none does, try other versions of the driver, cuBLAS and cuDNN",

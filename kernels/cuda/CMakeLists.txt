@@ -4,14 +4,20 @@ target_link_libraries(gradwire_cuda_plans PUBLIC gradwire_internal CUDA::cublasL
 
 gradwire_add_module(gradwire_cuda_kernels
   SOURCES
+    attention.cu
     backend.cpp
+    batch_norm.cu
+    bf16.cu
     check.cu
     codec.cu
     conv.cpp
+    conv_bf16.cpp
     conv_cudnn.cpp
     conv_pooled.cu
     copy.cu
     elementwise.cu
+    layer_norm.cu
+    lookup.cu
     matmul.cpp
     optimizer.cu
     pairwise.cu

@@ -1,6 +1,7 @@
 #include "kernels/cuda/backend.hpp"
 
 #include "kernels/backend.hpp"
+#include "kernels/cuda/conv.hpp"
 #include "kernels/cuda/conv_cudnn.hpp"
 #include "kernels/cuda/matmul.hpp"
 
@@ -22,6 +23,12 @@ class CudaBackend final : public Backend {
   }
 
   bool fuses_pooling(const ConvShape& /*shape*/, bool /*needs_dx*/) const override { return true; }
+
+  bool has_bf16() const override { return gpu_.info().capability >= 80; }
+
+  bool gains_from_bf16(const ConvShape& shape, ConvTail tail) const override {
+    return has_bf16() && !(tail == ConvTail::relu_pool && suits_direct(shape));
+  }
 
  private:
   Gpu& gpu_;

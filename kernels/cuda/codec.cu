@@ -3,7 +3,6 @@
 namespace gradwire::kernels::cuda {
 namespace {
 
-constexpr int warp = 32;
 /// The numbers of a group that fall to one thread. They lie a warp apart, so neighbours read neighbours.
 constexpr int share = group_size / warp;
 

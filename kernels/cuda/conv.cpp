@@ -1,22 +1,10 @@
+#include "kernels/cuda/conv.hpp"
+
 #include "kernels/cuda/conv_cudnn.hpp"
 #include "kernels/cuda/conv_pooled.hpp"
 
 namespace gradwire::kernels::cuda {
 namespace {
-
-Index taps_of(const ConvShape& shape) { return shape.rows.window * shape.columns.window; }
-Index weights_of(const ConvShape& shape) { return shape.outputs * shape.inputs * taps_of(shape); }
-Index output_pixels(const ConvShape& shape) {
-  return shape.batch * shape.rows.output() * shape.columns.output();
-}
-
-bool is_3x3(const ConvShape& shape) {
-  const auto is_3 = [](const Slide& slide) { return slide.window == 3 && slide.stride == 1; };
-  return is_3(shape.rows) && is_3(shape.columns);
-}
-
-/// A picture's few channels are so little arithmetic that cuDNN's time would go into the unpooled result.
-bool suits_direct(const ConvShape& shape) { return is_3x3(shape) && shape.inputs <= 4; }
 
 /// In float32, cuDNN's deterministic engines ask for no workspace in which to split the sum over the batch,
 /// so a few filters keep only a few multiprocessors busy.
@@ -26,24 +14,24 @@ bool suits_own_gradients(const ConvShape& shape, bool tf32) {
 
 /// Room for filters with their input channels last. It is null if cuDNN takes them as they are.
 std::shared_ptr<float> reordered_filters(const ConvShape& shape, const Site& site) {
-  const bool differs = takes_filters_channels_last(site.tf32) && shape.inputs > 1 && taps_of(shape) > 1;
+  const bool differs =
+      takes_filters_channels_last(arithmetic_of_floats(site.tf32)) && shape.inputs > 1 && taps_of(shape) > 1;
   return site.scratch<float>(differs ? weights_of(shape) : 0);
 }
 
 /// Runs a pass that reads the filters.
-void apply_filters(ConvPass pass, const ConvShape& shape, ConvArrays arrays, const Site& site) {
+void apply_filters(ConvPass pass, const ConvShape& shape, const float* x, const float* filters,
+                   const float* y, const Site& site) {
   const std::shared_ptr<float> reordered = reordered_filters(shape, site);
-  if (reordered) {
-    run(Transpose{shape.outputs, shape.inputs, taps_of(shape), arrays.filters, reordered.get()}, site);
-    arrays.filters = reordered.get();
-  }
-  site.convolutions.run(pass, shape, arrays, site);
+  if (reordered) run(Transpose{shape.outputs, shape.inputs, taps_of(shape), filters, reordered.get()}, site);
+  site.convolutions.run(pass, shape, arithmetic_of_floats(site.tf32),
+                        {x, reordered ? reordered.get() : filters, y}, site);
 }
 
 void find_filter_gradient(const ConvBackward& conv, const float* dy, const Site& site) {
   const ConvShape& shape = conv.shape;
   const std::shared_ptr<float> reordered = reordered_filters(shape, site);
-  site.convolutions.run(ConvPass::filter_gradient, shape,
+  site.convolutions.run(ConvPass::filter_gradient, shape, arithmetic_of_floats(site.tf32),
                         {conv.x, reordered ? reordered.get() : conv.dweight, dy}, site);
   if (reordered)
     run(Transpose{shape.outputs, taps_of(shape), shape.inputs, reordered.get(), conv.dweight}, site);
@@ -61,7 +49,7 @@ void find_gradients_with_cudnn(const ConvBackward& conv, const Site& site) {
   }
   const float* const dy = is_pooled ? unpooled.get() : conv.dy;
   if (conv.dweight != nullptr) find_filter_gradient(conv, dy, site);
-  if (conv.dx != nullptr) apply_filters(ConvPass::input_gradient, shape, {conv.dx, conv.weight, dy}, site);
+  if (conv.dx != nullptr) apply_filters(ConvPass::input_gradient, shape, conv.dx, conv.weight, dy, site);
 }
 
 }  // namespace
@@ -70,14 +58,14 @@ void run(const Conv& conv, const Site& site) {
   const ConvShape& shape = conv.shape;
   if (shape.batch == 0) return;
   if (conv.tail != ConvTail::relu_pool) {
-    apply_filters(ConvPass::forward, shape, {conv.x, conv.weight, conv.y}, site);
+    apply_filters(ConvPass::forward, shape, conv.x, conv.weight, conv.y, site);
     run(BiasAndRelu{output_pixels(shape), shape.outputs, conv.bias, conv.tail == ConvTail::relu, conv.y},
         site);
   } else if (suits_direct(shape)) {
     convolve_directly(conv, site);
   } else {
     const std::shared_ptr<float> sums = site.scratch<float>(output_pixels(shape) * shape.outputs);
-    apply_filters(ConvPass::forward, shape, {conv.x, conv.weight, sums.get()}, site);
+    apply_filters(ConvPass::forward, shape, conv.x, conv.weight, sums.get(), site);
     pool_sums(conv, sums.get(), site);
   }
 }

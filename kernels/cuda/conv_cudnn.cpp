@@ -5,10 +5,11 @@
 
 namespace gradwire::kernels::cuda {
 
-void Convolutions::run(ConvPass pass, const ConvShape& shape, const ConvArrays& arrays, const Site& site) {
-  const auto alignment = [](const float* array) { return alignment_of(array, 32); };
+void Convolutions::run(ConvPass pass, const ConvShape& shape, Arithmetic arithmetic, const ConvArrays& arrays,
+                       const Site& site) {
+  const auto alignment = [](const void* array) { return alignment_of(array, 32); };
   const ConvProblem problem = ConvProblem::of(
-      pass, shape, {alignment(arrays.x), alignment(arrays.filters), alignment(arrays.y)}, site.tf32);
+      pass, shape, {alignment(arrays.x), alignment(arrays.filters), alignment(arrays.y)}, arithmetic);
 
   const std::scoped_lock lock(mutex_);
   if (!handle_) {

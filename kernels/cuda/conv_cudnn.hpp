@@ -10,15 +10,16 @@ namespace gradwire::kernels::cuda {
 
 /// With their channels last. The pass writes one of them.
 struct ConvArrays {
-  const float* x;
-  const float* filters;
-  const float* y;
+  const void* x;
+  const void* filters;
+  const void* y;
 };
 
 /// One GPU's cuDNN. Neither its handle nor its plans are safe to share, so threads take turns to queue work.
 class Convolutions {
  public:
-  void run(ConvPass pass, const ConvShape& shape, const ConvArrays& arrays, const Site& site);
+  void run(ConvPass pass, const ConvShape& shape, Arithmetic arithmetic, const ConvArrays& arrays,
+           const Site& site);
 
  private:
   std::mutex mutex_;

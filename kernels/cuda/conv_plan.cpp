@@ -54,10 +54,11 @@ const Names& names_of(ConvPass pass) {
 Descriptor describe_array(const ConvProblem& problem, std::size_t array) {
   const auto [count, channels, height, width] = problem.extents.at(array);
   Descriptor tensor(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
-  tensor.set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_DATA_FLOAT);
+  tensor.set(CUDNN_ATTR_TENSOR_DATA_TYPE,
+             problem.arithmetic == Arithmetic::bf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT);
   tensor.set_all(CUDNN_ATTR_TENSOR_DIMENSIONS, problem.extents.at(array));
   const Index size = channels * height * width;
-  const bool channels_last = array != 1 || takes_filters_channels_last(problem.tf32);
+  const bool channels_last = array != 1 || takes_filters_channels_last(problem.arithmetic);
   tensor.set_all(CUDNN_ATTR_TENSOR_STRIDES, channels_last
                                                 ? ConvProblem::Extents{size, 1, width * channels, channels}
                                                 : ConvProblem::Extents{size, height * width, width, 1});
@@ -103,13 +104,13 @@ struct Graph {
   Descriptor graph{CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR};
 };
 
-bool is_acceptable(const Descriptor& configuration, bool tf32) {
+bool is_acceptable(const Descriptor& configuration, Arithmetic arithmetic) {
   const Descriptor engine =
       configuration.get_part(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   const auto harms = [&](cudnnBackendNumericalNote_t note) {
     switch (note) {
       case CUDNN_NUMERICAL_NOTE_TENSOR_CORE:
-        return !tf32;
+        return arithmetic == Arithmetic::fp32;
       case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:  // to float16, whose range is too small
       case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
       case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC:
@@ -150,7 +151,7 @@ ConvPlan choose_plan(const ConvProblem& problem, const Aim& aim) {
 
     for (Descriptor& configuration :
          ranking.get_parts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR)) {
-      if (!is_acceptable(configuration, problem.tf32)) continue;
+      if (!is_acceptable(configuration, problem.arithmetic)) continue;
       Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
       plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
       if (!holds(plan, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)) continue;
@@ -165,7 +166,7 @@ ConvPlan choose_plan(const ConvProblem& problem, const Aim& aim) {
 }  // namespace
 
 ConvProblem ConvProblem::of(ConvPass pass, const ConvShape& shape, std::array<Index, 3> alignments,
-                            bool tf32) {
+                            Arithmetic arithmetic) {
   const Slide& rows = shape.rows;
   const Slide& columns = shape.columns;
   return {.pass = pass,
@@ -175,14 +176,15 @@ ConvProblem ConvProblem::of(ConvPass pass, const ConvShape& shape, std::array<In
           .stride = {rows.stride, columns.stride},
           .padding = {rows.padding, columns.padding},
           .alignments = alignments,
-          .tf32 = tf32};
+          .arithmetic = arithmetic};
 }
 
 std::string to_string(const ConvProblem& problem) {
-  return fmt::format("the {} for an input [{}], a weight [{}], stride {} and padding {}",
+  return fmt::format("the {} for an input [{}], a weight [{}], stride {} and padding {}{}",
                      names_of(problem.pass).pass, fmt::join(problem.extents[0], ", "),
                      fmt::join(problem.extents[1], ", "), fmt::join(problem.stride, " x "),
-                     fmt::join(problem.padding, " x "));
+                     fmt::join(problem.padding, " x "),
+                     problem.arithmetic == Arithmetic::bf16 ? ", in bf16" : "");
 }
 
 ConvPlan plan_convolution(const ConvProblem& problem, const Aim& aim) {

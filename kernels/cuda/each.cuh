@@ -7,6 +7,7 @@
 //     __device__ void operator()(Index i, Width<n>) const { store(y + i, load<n>(x + i)); }
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 #include "base/cuda/launch.cuh"
@@ -16,6 +17,21 @@
 namespace gradwire::kernels::cuda {
 
 using gradwire::cuda::launch;
+
+constexpr int warp = 32;
+
+/// Gives each of `lanes` neighbouring threads the sum of all their values. The whole warp must call it.
+template <int lanes>
+__device__ float sum_across(float value) {
+  for (int gap = lanes / 2; gap > 0; gap /= 2) value += __shfl_xor_sync(~0U, value, gap);
+  return value;
+}
+
+template <int lanes>
+__device__ float largest_across(float value) {
+  for (int gap = lanes / 2; gap > 0; gap /= 2) value = std::fmax(value, __shfl_xor_sync(~0U, value, gap));
+  return value;
+}
 
 template <int n>
 struct Width {};

@@ -12,7 +12,8 @@ namespace gradwire::kernels::cuda {
 class Products {
  public:
   /// False, with nothing queued, if cuBLASLt has no algorithm for it.
-  [[nodiscard]] bool try_to_run(const MatMul& product, const Site& site);
+  template <class T>
+  [[nodiscard]] bool try_to_run(const MatMulOf<T>& product, const Site& site);
 
  private:
   std::mutex mutex_;

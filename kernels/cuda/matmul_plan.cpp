@@ -17,16 +17,30 @@ constexpr std::uint64_t most_workspace_bytes = 32U << 20U;
 constexpr std::uintptr_t full_alignment = 256;
 
 /// The transpose of a matrix. The leading dimension is checked even if there is only one column.
-Stored transpose_of(const Matrix& matrix, Index rows, Index columns) {
+template <class T>
+Stored transpose_of(const MatrixOf<T>& matrix, Index rows, Index columns) {
   const Index alignment = alignment_of(matrix.data, full_alignment);
   if (matrix.column_stride == 1)
     return {columns, rows, std::max(matrix.row_stride, columns), false, alignment};
   return {rows, columns, std::max(matrix.column_stride, rows), true, alignment};
 }
 
-ProductDescriptors::Layout describe(const Stored& matrix) {
+template <class T>
+ProductProblem problem_of(const MatMulOf<T>& product, Arithmetic arithmetic) {
+  return {.first = transpose_of(product.b, product.k, product.n),
+          .second = transpose_of(product.a, product.m, product.k),
+          .result = transpose_of(Matrix{product.c, product.n, 1}, product.m, product.n),
+          .bias_alignment = product.bias != nullptr ? alignment_of(product.bias, full_alignment) : 0,
+          .arithmetic = arithmetic};
+}
+
+cudaDataType type_of_factors(const ProductProblem& problem) {
+  return problem.arithmetic == Arithmetic::bf16 ? CUDA_R_16BF : CUDA_R_32F;
+}
+
+ProductDescriptors::Layout describe(const Stored& matrix, cudaDataType type) {
   cublasLtMatrixLayout_t layout = nullptr;
-  check(cublasLtMatrixLayoutCreate(&layout, CUDA_R_32F, static_cast<std::uint64_t>(matrix.rows),
+  check(cublasLtMatrixLayoutCreate(&layout, type, static_cast<std::uint64_t>(matrix.rows),
                                    static_cast<std::uint64_t>(matrix.columns), matrix.leading),
         "describe a matrix");
   return ProductDescriptors::Layout(layout);
@@ -51,18 +65,21 @@ void check(cublasStatus_t status, const char* action) {
 }
 
 ProductProblem ProductProblem::of(const MatMul& product, bool tf32) {
-  return {.first = transpose_of(product.b, product.k, product.n),
-          .second = transpose_of(product.a, product.m, product.k),
-          .result = transpose_of({product.c, product.n, 1}, product.m, product.n),
-          .bias_alignment = product.bias != nullptr ? alignment_of(product.bias, full_alignment) : 0,
-          .tf32 = tf32};
+  return problem_of(product, arithmetic_of_floats(tf32));
+}
+
+ProductProblem ProductProblem::of(const MatMulBf16& product, bool /*tf32*/) {
+  return problem_of(product, Arithmetic::bf16);
 }
 
 ProductDescriptors::ProductDescriptors(const ProductProblem& problem)
-    : first(describe(problem.first)), second(describe(problem.second)), result(describe(problem.result)) {
+    : first(describe(problem.first, type_of_factors(problem))),
+      second(describe(problem.second, type_of_factors(problem))),
+      result(describe(problem.result, CUDA_R_32F)) {
   cublasLtMatmulDesc_t made = nullptr;
-  check(cublasLtMatmulDescCreate(&made, problem.tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
-                                 CUDA_R_32F),
+  check(cublasLtMatmulDescCreate(
+            &made, problem.arithmetic == Arithmetic::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+            CUDA_R_32F),
         "describe a product");
   operation.reset(made);
   set<std::int32_t>(made, CUBLASLT_MATMUL_DESC_TRANSA,

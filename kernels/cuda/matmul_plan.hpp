@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "base/owned.hpp"
+#include "kernels/cuda/arithmetic.hpp"
 #include "kernels/kernels.hpp"
 
 namespace gradwire::kernels::cuda {
@@ -31,6 +32,7 @@ struct ProductProblem {
   };
 
   static ProductProblem of(const MatMul& product, bool tf32);
+  static ProductProblem of(const MatMulBf16& product, bool tf32);
 
   // NOLINTNEXTLINE(modernize-use-nullptr): it takes the comparisons with 0 for pointers
   auto operator<=>(const ProductProblem&) const = default;
@@ -40,7 +42,8 @@ struct ProductProblem {
   Stored result;
   /// Zero without a bias.
   Index bias_alignment;
-  bool tf32;
+  /// The result and the bias are float32 in each case.
+  Arithmetic arithmetic;
 };
 
 /// What cuBLASLt is told about a product.

@@ -60,6 +60,7 @@ template <class Op>
 struct Reduce {
   using State = typename Op::State;
   static constexpr int threads = 256;
+  static constexpr int resident_blocks = gradwire::cuda::resident_blocks<Op>;
 
   __device__ void operator()() const {
     // Neighbouring threads read neighbouring elements.

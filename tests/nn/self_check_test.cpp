@@ -41,10 +41,19 @@ std::string verdict_on(std::function<bool(Kernel&)> tamper) {
   return error_of<Error>([&] { compare_with_cpu({"the suspect", backend, {}, upload, download}); });
 }
 
+bool needs_bf16(std::size_t index) {
+  return std::ranges::any_of(std::array<Kernel, 3>{MatMulBf16{}, ConvBf16{}, ConvBf16Backward{}},
+                             [&](const Kernel& kernel) { return kernel.index() == index; });
+}
+
 TEST_CASE("the check on first use passes a sound back end, and misses no kernel that does nothing") {
   CHECK(verdict_on([](Kernel& /*kernel*/) { return true; }) == "no error");
   for (std::size_t idle = 0; idle < std::variant_size_v<Kernel>; ++idle) {
     CAPTURE(idle);
+    if (needs_bf16(idle) && !backend_for(Device::cpu()).has_bf16()) {
+      WARN("skipped: this processor has no bfloat16");
+      continue;
+    }
     CHECK_THAT(verdict_on([&](Kernel& kernel) { return kernel.index() != idle; }),
                has_text("the suspect fails its check"));
   }

@@ -16,8 +16,20 @@
 
 namespace gradwire::cuda {
 
+/// A kernel may say how many of its blocks must fit on a multiprocessor. Otherwise the compiler chooses, and
+/// may spill registers to fit one more.
 template <class Kernel>
-__global__ void __launch_bounds__(Kernel::threads) run_kernel(const __grid_constant__ Kernel kernel) {
+constexpr int resident_blocks = [] {
+  if constexpr (requires { Kernel::resident_blocks; }) {
+    return Kernel::resident_blocks;
+  } else {
+    return 0;
+  }
+}();
+
+template <class Kernel>
+__global__ void __launch_bounds__(Kernel::threads, resident_blocks<Kernel>)
+    run_kernel(const __grid_constant__ Kernel kernel) {
   kernel();
 }
 

@@ -32,9 +32,9 @@ ConvPlan plan_for_h100(const ConvProblem& problem) {
 
 void check_plans(const ConvShape& shape, std::array<Index, 3> alignments = {32, 32, 32}) {
   for (const ConvPass pass : {ConvPass::forward, ConvPass::input_gradient, ConvPass::filter_gradient}) {
-    for (const bool tf32 : {false, true}) {
-      CAPTURE(tf32, alignments);
-      CHECK_NOTHROW(plan_for_h100(ConvProblem::of(pass, shape, alignments, tf32)));
+    for (const Arithmetic arithmetic : {Arithmetic::fp32, Arithmetic::tf32, Arithmetic::bf16}) {
+      CAPTURE(arithmetic, alignments);
+      CHECK_NOTHROW(plan_for_h100(ConvProblem::of(pass, shape, alignments, arithmetic)));
     }
   }
 }
@@ -51,13 +51,25 @@ TEST_CASE("cuDNN plans the convolutions of the cnn model and of the check on fir
   check_plans({2, 16, 16, {4, 3, 1, 1}, {6, 3, 1, 1}});
 }
 
-TEST_CASE("cuDNN plans ResNet's convolutions") {
-  check_plans(square(256, 3, 64, {224, 7, 2, 3}));
-  for (Index channels = 64, side = 56; channels <= 512; channels *= 2, side /= 2) {
-    check_plans(square(256, channels, channels, {side, 3, 1, 1}));
-    check_plans(square(256, channels, channels, {2 * side, 3, 2, 1}));
-    check_plans(square(256, channels, 4 * channels, {side, 1, 1, 0}));
-    check_plans(square(256, 2 * channels, 4 * channels, {2 * side, 1, 2, 0}));
+TEST_CASE("cuDNN plans every convolution of the ResNets") {
+  // ImageNet's size, the yardstick's, and a single small picture.
+  const auto [batch, picture] = GENERATE(table<Index, Index>({{256, 224}, {32, 64}, {1, 32}}));
+  const auto check = [batch = batch](Index inputs, Index outputs, Index side, Index window, Index stride) {
+    check_plans(square(batch, inputs, outputs, {side, window, stride, window / 2}));
+  };
+  check(3, 64, picture, 7, 2);
+  check(64, 64, picture / 4, 1, 1);
+  for (Index width = 64, side = picture / 4; width <= 512; width *= 2, side /= 2) {
+    check(width, width, side, 3, 1);
+    check(width, 4 * width, side, 1, 1);
+    check(4 * width, width, side, 1, 1);
+    if (width == 64) continue;
+    // A stage's first block: the basic one with its shortcut, and then the bottleneck with its own.
+    check(width / 2, width, 2 * side, 3, 2);
+    check(width / 2, width, 2 * side, 1, 2);
+    check(2 * width, width, 2 * side, 1, 1);
+    check(width, width, 2 * side, 3, 2);
+    check(2 * width, 4 * width, 2 * side, 1, 2);
   }
 }
 
@@ -80,7 +92,8 @@ TEST_CASE("cuDNN plans odd shapes, and arrays that are barely aligned") {
 
 TEST_CASE("cuDNN refuses a wrong shape") {
   for (const ConvPass pass : {ConvPass::forward, ConvPass::input_gradient, ConvPass::filter_gradient}) {
-    ConvProblem problem = ConvProblem::of(pass, square(64, 32, 64, {14, 3, 1, 1}), {32, 32, 32}, false);
+    ConvProblem problem =
+        ConvProblem::of(pass, square(64, 32, 64, {14, 3, 1, 1}), {32, 32, 32}, Arithmetic::fp32);
     problem.extents[2][2] += 1;
     CHECK_THAT(error_of<Error>([&] { plan_for_h100(problem); }),
                has_text("conv2d") && has_text("[64, 32, 14, 14]") && has_text("CUDNN_STATUS_BAD_PARAM"));
@@ -118,6 +131,23 @@ TEST_CASE("cuBLASLt takes the descriptors of a linear layer") {
   CHECK(attribute_of<std::int32_t>(told, CUBLASLT_MATMUL_DESC_TRANSB) == CUBLAS_OP_N);
   CHECK(attribute_of<std::uint32_t>(told, CUBLASLT_MATMUL_DESC_EPILOGUE) == CUBLASLT_EPILOGUE_BIAS);
   CHECK(attribute_of<const float*>(told, CUBLASLT_MATMUL_DESC_BIAS_POINTER) == bias);
+}
+
+TEST_CASE("cuBLASLt is told of bfloat16 factors with float32 sums, even where TF32 is allowed") {
+  const MatMulBf16 product{64, 10, 128, {nullptr, 128, 1}, {nullptr, 1, 128}, nullptr};
+  const ProductDescriptors told(ProductProblem::of(product, true));
+  const auto type_of = [](const ProductDescriptors::Layout& layout) {
+    std::uint32_t type = 0;
+    std::size_t size = 0;
+    check(cublasLtMatrixLayoutGetAttribute(layout.get(), CUBLASLT_MATRIX_LAYOUT_TYPE, &type, sizeof type,
+                                           &size),
+          "answer");
+    return type;
+  };
+  CHECK(type_of(told.first) == CUDA_R_16BF);
+  CHECK(type_of(told.second) == CUDA_R_16BF);
+  CHECK(type_of(told.result) == CUDA_R_32F);
+  CHECK(attribute_of<std::int32_t>(told, CUBLASLT_MATMUL_DESC_COMPUTE_TYPE) == CUBLAS_COMPUTE_32F);
 }
 
 }  // namespace

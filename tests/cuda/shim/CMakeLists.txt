@@ -3,7 +3,7 @@
 # ThreadSanitizer would need a thread's worth of state for each fiber, and a kernel has only one real thread.
 set(shim_options -fno-sanitize=thread)
 
-gradwire_add_stand_in_part(gradwire_shim fiber.cpp grid.cpp shared_memory.cpp)
+gradwire_add_stand_in_part(gradwire_shim fiber.cpp grid.cpp matrix_instructions.cpp shared_memory.cpp)
 target_compile_options(gradwire_shim PRIVATE ${shim_options} -fno-semantic-interposition)
 target_link_libraries(gradwire_shim PUBLIC gradwire_stand_in_device)
 
@@ -52,6 +52,7 @@ foreach(twin IN LISTS twins)
   add_library(${twin} MODULE ${sources})
   set_target_properties(${twin} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${stand_in_folder}/twins)
   target_compile_options(${twin} PRIVATE ${twin_options})
+  target_include_directories(${twin} BEFORE PRIVATE models)
   target_link_libraries(${twin} PRIVATE gradwire_internal gradwire_shim gradwire_comm)
   # A twin exports nothing, so its host code is dropped, and with it the need for what that calls.
   target_link_options(${twin} PRIVATE

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <deque>
 #include <numeric>
 #include <random>
@@ -26,6 +27,12 @@ namespace {
 
 constexpr unsigned warp_size = 32;
 
+struct Copy {
+  void* to;
+  const void* from;
+  std::size_t bytes;
+};
+
 struct Thread {
   uint3 index;
   /// Null unless it has started and not ended.
@@ -36,6 +43,8 @@ struct Thread {
   unsigned source = 0;
   std::uint64_t given = 0;
   std::uint64_t taken = 0;
+  void (*instruction)(const WarpOperands&) = nullptr;
+  std::vector<Copy> copies;
 };
 
 /// Sets of lanes.
@@ -107,6 +116,28 @@ class Runner {
     end_meeting_if_complete(thread);
     suspend();
     return thread.taken;
+  }
+
+  void execute_as_warp(void (*instruction)(const WarpOperands&), void* operands) {
+    threads_[current_].instruction = instruction;
+    meet_warp(~0U, Exchange::operands, reinterpret_cast<std::uintptr_t>(operands), 0);
+  }
+
+  void require_shared(const void* address, std::size_t bytes) const {
+    if (!shared_.holds(address)) fail("an instruction for shared memory gets another address");
+    if (reinterpret_cast<std::uintptr_t>(address) % bytes != 0) fail("misaligned shared memory");
+  }
+
+  void start_copy(const Copy& copy) {
+    require_shared(copy.to, copy.bytes);
+    if (reinterpret_cast<std::uintptr_t>(copy.from) % copy.bytes != 0) fail("a misaligned asynchronous copy");
+    std::memset(copy.to, 0xff, copy.bytes);
+    threads_[current_].copies.push_back(copy);
+  }
+
+  void await_copies() {
+    for (const Copy& copy : threads_[current_].copies) std::memcpy(copy.to, copy.from, copy.bytes);
+    threads_[current_].copies.clear();
   }
 
  private:
@@ -199,6 +230,7 @@ class Runner {
 
   /// Returns when this fiber has another thread to start.
   void end_thread() {
+    if (!threads_[current_].copies.empty()) fail("a thread ends before its asynchronous copies");
     Fiber* own = std::exchange(threads_[current_].fiber, nullptr);
     warp().live &= ~lane_bit();
     for_each_lane(warp().meeting, [&](unsigned lane) { end_meeting_if_complete(in_lane(lane)); });
@@ -221,6 +253,7 @@ class Runner {
       if (in_lane(lane).given != 0) ballot |= 1U << lane;
     });
     if (!is_same_meeting) return;  // some are in a smaller one, and may come yet
+    if (member.kind == Exchange::operands) execute(member.instruction);
     for_each_lane(lanes, [&](unsigned lane) {
       Thread& thread = in_lane(lane);
       const bool has_source = (lanes >> thread.source & 1U) != 0;
@@ -230,6 +263,17 @@ class Runner {
     });
     warp().meeting &= ~lanes;
     warp().ready |= lanes;
+  }
+
+  void execute(void (*instruction)(const WarpOperands&)) {
+    if (warp().live != ~0U) fail("an instruction of a whole warp lacks some lanes");
+    WarpOperands operands{};
+    for (unsigned lane = 0; lane < warp_size; ++lane) {
+      if (in_lane(lane).instruction != instruction)
+        fail("divergent warp: its lanes execute different instructions");
+      operands[lane] = reinterpret_cast<void*>(in_lane(lane).given);
+    }
+    instruction(operands);
   }
 
   const Launch* launch_ = nullptr;
@@ -282,5 +326,15 @@ int meet_block(const char* file, int line, bool vote) { return runner->meet_bloc
 std::uint64_t meet_warp(unsigned mask, Exchange kind, std::uint64_t value, unsigned source) {
   return runner->meet_warp(mask, kind, value, source);
 }
+
+void execute_as_warp(void (*instruction)(const WarpOperands&), void* operands) {
+  runner->execute_as_warp(instruction, operands);
+}
+
+void require_shared(const void* address, std::size_t bytes) { runner->require_shared(address, bytes); }
+
+void start_copy(void* to, const void* from, std::size_t bytes) { runner->start_copy({to, from, bytes}); }
+
+void await_copies() { runner->await_copies(); }
 
 }  // namespace gradwire::shim

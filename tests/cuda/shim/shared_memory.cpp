@@ -54,6 +54,8 @@ void SharedMemory::begin_kernel(void* any_variable) {
   is_first_block_ = true;
 }
 
+bool SharedMemory::holds(const void* address) const { return contains(all_, address); }
+
 void SharedMemory::begin_next_block() {
   if (std::exchange(is_first_block_, false)) used_ = without_poison_at_ends(all_);
   std::ranges::fill(used_, poison);

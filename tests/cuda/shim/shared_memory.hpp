@@ -11,6 +11,8 @@ class SharedMemory {
   void begin_kernel(void* any_variable);
   void begin_next_block();
 
+  [[nodiscard]] bool holds(const void* address) const;
+
  private:
   /// The variables of all kernels of the twin.
   std::span<std::byte> all_;

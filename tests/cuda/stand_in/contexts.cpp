@@ -58,6 +58,7 @@ const Options& options() {
   static const auto* const read = new Options{
       .visible = list_visible(),
       .memory_bytes = read_number("GW_TEST_GPU_MEMORY", 4096) << 20U,
+      .capability = static_cast<int>(read_number("GW_TEST_GPU_CAPABILITY", 90)),
       .seed = read_number("GW_TEST_GPU_SEED", 0),
       .has_dma_buf = read_number("GW_TEST_GPU_DMA_BUF", 1) != 0,
       .orders_writes = read_number("GW_TEST_GPU_ORDERS_WRITES", 1) != 0,

@@ -33,6 +33,7 @@ struct Options {
   /// The place in the machine of each GPU that this process sees.
   std::vector<int> visible;
   std::size_t memory_bytes;
+  int capability;
   std::uint64_t seed;
   bool has_dma_buf;
   bool orders_writes;

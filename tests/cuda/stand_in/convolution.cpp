@@ -12,15 +12,15 @@ Index count_of(const Tensor& tensor) {
   return tensor.sizes[0] * tensor.sizes[1] * tensor.sizes[2] * tensor.sizes[3];
 }
 
-/// Calls `visit` with each element, in the order of the dimensions.
+/// Calls `visit` with each element's offset, in the order of the dimensions.
 template <class Visit>
-void for_each(const Tensor& tensor, float* data, Visit visit) {
+void for_each(const Tensor& tensor, Visit visit) {
   const auto& [sizes, strides] = std::pair(tensor.sizes, tensor.strides);
   for (Index n = 0; n < sizes[0]; ++n) {
     for (Index c = 0; c < sizes[1]; ++c) {
       for (Index h = 0; h < sizes[2]; ++h) {
-        float* row = data + n * strides[0] + c * strides[1] + h * strides[2];
-        for (Index w = 0; w < sizes[3]; ++w) visit(row[w * strides[3]]);
+        const Index row = n * strides[0] + c * strides[1] + h * strides[2];
+        for (Index w = 0; w < sizes[3]; ++w) visit(row + w * strides[3]);
       }
     }
   }
@@ -101,7 +101,7 @@ void convolve(const Convolution& convolution, std::array<std::vector<float>, 3>&
 std::size_t Tensor::bytes() const {
   Index last = 0;
   for (std::size_t axis = 0; axis < sizes.size(); ++axis) last += (sizes[axis] - 1) * strides[axis];
-  return (last + 1) * sizeof(float);
+  return (last + 1) * numbers.element_bytes();
 }
 
 bool Convolution::has_consistent_shapes() const {
@@ -115,13 +115,14 @@ bool Convolution::has_consistent_shapes() const {
          input.sizes[1] % filter.sizes[1] == 0 && filter.sizes[0] % (input.sizes[1] / filter.sizes[1]) == 0;
 }
 
-void Convolution::run(const std::array<float*, 3>& data, Rounding rounding) const {
+void Convolution::run(const std::array<void*, 3>& data, Rounding rounding) const {
   std::array<std::vector<float>, 3> packed;
   for (const Role role : {x, w, y}) {
     packed[role].resize(count_of(tensors[role]));
     if (role == result) continue;
-    for_each(tensors[role], data[role],
-             [next = packed[role].data()](float value) mutable { *next++ = value; });
+    for_each(tensors[role], [&, next = packed[role].data()](Index i) mutable {
+      *next++ = tensors[role].numbers.read(data[role], i);
+    });
     if (rounding == Rounding::tf32) round_to_tf32(packed[role]);
   }
   convolve(*this, packed);
@@ -131,8 +132,9 @@ void Convolution::run(const std::array<float*, 3>& data, Rounding rounding) cons
     static std::atomic<unsigned> runs;
     scale *= 1 + static_cast<float>(1 + runs++ % 7) / 1024;
   }
-  for_each(tensors[result], data[result], [&, next = packed[result].data()](float& value) mutable {
-    value = scale * *next++ + (beta == 0 ? 0 : beta * value);
+  const Numbers numbers = tensors[result].numbers;
+  for_each(tensors[result], [&, next = packed[result].data()](Index i) mutable {
+    numbers.write(data[result], i, scale * *next++ + (beta == 0 ? 0 : beta * numbers.read(data[result], i)));
   });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// The arithmetic of the stand-in for cuDNN: two-dimensional convolutions of float32, and their gradients.
+// The arithmetic of the stand-in for cuDNN: two-dimensional convolutions, summed in float32, and their
+// gradients.
 
 #include <array>
 #include <cstdint>
@@ -15,6 +16,7 @@ struct Tensor {
   std::int64_t alignment = 0;
   std::array<std::int64_t, 4> sizes{};
   std::array<std::int64_t, 4> strides{};
+  Numbers numbers;
 
   [[nodiscard]] std::size_t bytes() const;
 };
@@ -37,7 +39,7 @@ struct Convolution {
   [[nodiscard]] bool has_consistent_shapes() const;
 
   /// result = alpha * convolution + beta * result. With a beta of zero the result is not read.
-  void run(const std::array<float*, 3>& data, Rounding rounding) const;
+  void run(const std::array<void*, 3>& data, Rounding rounding) const;
 };
 
 }  // namespace gradwire::stand_in::dnn

@@ -1,6 +1,6 @@
 #pragma once
 
-// What lies in cuBLASLt's opaque structs. Only float32 in column-major order is known here.
+// What lies in cuBLASLt's opaque structs. Only column-major order is known here, and only float32 results.
 
 #include <cublasLt.h>
 
@@ -29,6 +29,8 @@ struct Layout {
   std::int64_t leading = 0;
 
   bool operator==(const Layout&) const = default;
+
+  [[nodiscard]] Numbers numbers() const { return {type == CUDA_R_16BF}; }
 };
 
 struct Operation {

@@ -25,7 +25,7 @@ struct Problem {
       for (const std::int64_t value : values) hash = (hash ^ value) * 0x9e3779b97f4a7c15 + (hash >> 29U);
     };
     mix({operation.compute_type, operation.transform_a, operation.transform_b, operation.epilogue});
-    for (const Layout& layout : {a, b, c, d}) mix({layout.rows, layout.columns, layout.leading});
+    for (const Layout& layout : {a, b, c, d}) mix({layout.type, layout.rows, layout.columns, layout.leading});
     return hash;
   }
 };
@@ -45,13 +45,23 @@ bool is_among(Value value, std::initializer_list<std::int64_t> known) {
 }
 
 void check(const Layout& layout, bool may_broadcast = false) {
-  require(layout.type == CUDA_R_32F && layout.order == CUBLASLT_ORDER_COL, unsupported,
-          "only column-major float32 is known here");
+  require(layout.order == CUBLASLT_ORDER_COL, unsupported, "only column-major order is known here");
   require(layout.rows > 0 && layout.columns > 0, invalid, "nothing is promised for an empty matrix");
   require(std::max({layout.rows, layout.columns, layout.leading}) <= INT_MAX, unsupported,
           "a size does not fit in 32 bits");
   require(layout.leading >= layout.rows || (may_broadcast && layout.leading == 0), invalid,
           "a leading dimension is less than the number of rows");
+}
+
+/// Two rows of the manual's table of types. In both, the bias is float32.
+void check_types(const Problem& p) {
+  require(is_among(p.a.type, {CUDA_R_32F, CUDA_R_16BF}) && p.c.type == CUDA_R_32F && p.d.type == CUDA_R_32F,
+          unsupported, "only float32 from float32 or bfloat16 is known here");
+  require(p.a.type == p.b.type, unsupported, "A and B differ in type");
+  if (p.a.type != CUDA_R_16BF) return;
+  require(p.operation.compute_type != CUBLAS_COMPUTE_32F_FAST_TF32, unsupported,
+          "TF32 is for float32 matrices");
+  require(has_bfloat16(), CUBLAS_STATUS_ARCH_MISMATCH, "bfloat16 needs compute capability 8.0");
 }
 
 Problem problem_of(cublasLtHandle_t handle, cublasLtMatmulDesc_t description, cublasLtMatrixLayout_t a,
@@ -73,6 +83,7 @@ Problem problem_of(cublasLtHandle_t handle, cublasLtMatmulDesc_t description, cu
           unsupported, "this epilogue is not known here");
 
   const Problem p{operation, read<Layout>(a), read<Layout>(b), read<Layout>(c), read<Layout>(d)};
+  check_types(p);
   for (const Layout& layout : {p.a, p.b, p.d}) check(layout);
   check(p.c, /*may_broadcast=*/true);
   require(p.d.rows == (p.transposes_a() ? p.a.columns : p.a.rows), invalid, "op(A) and D differ in rows");
@@ -84,8 +95,10 @@ Problem problem_of(cublasLtHandle_t handle, cublasLtMatmulDesc_t description, cu
 }
 
 Algorithm choose(const Problem& problem, const Preference& preference) {
-  for (const std::uint32_t alignment : preference.alignments) {
-    require(std::has_single_bit(alignment) && alignment >= sizeof(float), unsupported,
+  const std::array layouts{problem.a, problem.b, problem.c, problem.d};
+  for (std::size_t i = 0; i < layouts.size(); ++i) {
+    const std::uint32_t alignment = preference.alignments[i];
+    require(std::has_single_bit(alignment) && alignment >= layouts[i].numbers().element_bytes(), unsupported,
             "no algorithm works with this alignment");
   }
   // The bias has no preference: the heuristic looks at the pointer itself.
@@ -97,15 +110,16 @@ Algorithm choose(const Problem& problem, const Preference& preference) {
 }
 
 Region region_of(const void* first, const Layout& layout) {
-  return {first, ((layout.columns - 1) * layout.leading + layout.rows) * sizeof(float)};
+  return {first, ((layout.columns - 1) * layout.leading + layout.rows) * layout.numbers().element_bytes()};
 }
 
 /// op(matrix), with no gaps.
-std::vector<float> pack(const float* matrix, const Layout& layout, bool transposes) {
+std::vector<float> pack(const void* matrix, const Layout& layout, bool transposes) {
   std::vector<float> packed(layout.rows * layout.columns);
   for (std::int64_t j = 0; j < layout.columns; ++j) {
     for (std::int64_t i = 0; i < layout.rows; ++i) {
-      packed[transposes ? i * layout.columns + j : j * layout.rows + i] = matrix[j * layout.leading + i];
+      packed[transposes ? i * layout.columns + j : j * layout.rows + i] =
+          layout.numbers().read(matrix, j * layout.leading + i);
     }
   }
   return packed;
@@ -114,7 +128,8 @@ std::vector<float> pack(const float* matrix, const Layout& layout, bool transpos
 struct Call {
   Problem problem;
   float alpha, beta;
-  const float *a, *b, *c;
+  const void *a, *b;
+  const float* c;
   float* d;
   void* workspace;
   std::size_t workspace_bytes;
@@ -215,8 +230,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     const Call call{.problem = problem_of(handle, operation, a_layout, b_layout, c_layout, d_layout),
                     .alpha = *static_cast<const float*>(alpha),
                     .beta = *static_cast<const float*>(beta),
-                    .a = static_cast<const float*>(a),
-                    .b = static_cast<const float*>(b),
+                    .a = a,
+                    .b = b,
                     .c = static_cast<const float*>(c),
                     .d = static_cast<float*>(d),
                     .workspace = workspace,

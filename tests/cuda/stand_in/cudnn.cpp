@@ -26,11 +26,11 @@ void require_pointer(const void* pointer) {
   require(pointer != nullptr, CUDNN_STATUS_BAD_PARAM_NULL_POINTER, "an argument is null");
 }
 
-float* find_in(const Descriptor& pack, const Tensor& tensor) {
+void* find_in(const Descriptor& pack, const Tensor& tensor) {
   const auto ids = pack.all<std::int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
   const auto found = std::ranges::find(ids, tensor.id);
   require(found != ids.end(), bad, "the pack lacks a tensor of the plan");
-  float* data = pack.all<float*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS)[found - ids.begin()];
+  void* data = pack.all<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS)[found - ids.begin()];
   require_pointer(data);
   require(is_aligned(data, tensor.alignment), CUDNN_STATUS_BAD_PARAM_MISALIGNED_POINTER,
           "a tensor is less aligned than its descriptor said");
@@ -41,7 +41,7 @@ struct Execution {
   Convolution convolution;
   const Engine* engine;
   int device;
-  std::array<float*, 3> data{};
+  std::array<void*, 3> data{};
   void* workspace = nullptr;
 
   void check_memory() const {

@@ -19,6 +19,13 @@ std::array<std::int64_t, Count> at_least(std::int64_t least, const std::vector<s
   return result;
 }
 
+/// The real library accepts the graph of any other convolution, and then has no engine for it.
+bool has_engines(const Convolution& convolution) {
+  const auto count = std::ranges::count_if(convolution.tensors,
+                                           [](const Tensor& tensor) { return tensor.numbers.are_bfloat16; });
+  return count == 0 || (count == std::ssize(convolution.tensors) && has_bfloat16());
+}
+
 }  // namespace
 
 const std::vector<Engine>& engines() {
@@ -41,13 +48,15 @@ const std::vector<Engine>& engines() {
 }
 
 Tensor Descriptor::to_tensor() const {
-  require(one<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE) == CUDNN_DATA_FLOAT, unsupported,
-          "only float32 is known here");
+  const auto type = one<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE);
+  require(type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_BFLOAT16, unsupported,
+          "only float32 and bfloat16 are known here");
   const Tensor tensor{.id = one<std::int64_t>(CUDNN_ATTR_TENSOR_UNIQUE_ID),
                       .alignment = one<std::int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT),
                       .sizes = at_least<4>(1, all<std::int64_t>(CUDNN_ATTR_TENSOR_DIMENSIONS)),
-                      .strides = at_least<4>(1, all<std::int64_t>(CUDNN_ATTR_TENSOR_STRIDES))};
-  require(tensor.alignment > 0 && tensor.alignment % sizeof(float) == 0, bad,
+                      .strides = at_least<4>(1, all<std::int64_t>(CUDNN_ATTR_TENSOR_STRIDES)),
+                      .numbers = {type == CUDNN_DATA_BFLOAT16}};
+  require(tensor.alignment > 0 && tensor.alignment % tensor.numbers.element_bytes() == 0, bad,
           "the alignment is no multiple of an element's size");
   return tensor;
 }
@@ -122,7 +131,8 @@ Meaning Descriptor::interpret() const {
       meaning = part_of_graph(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
       require(attribute(CUDNN_ATTR_EXECUTION_PLAN_HANDLE).part.device == meaning.device, bad,
               "the plan and its graph have handles of different GPUs");
-      require(engines()[meaning.engine].has_plan, unsupported, "this engine does not support the graph");
+      require(engines()[meaning.engine].has_plan && has_engines(meaning.convolution), unsupported,
+              "this engine does not support the graph");
       return meaning;
     case CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR:
       check_variant_pack();

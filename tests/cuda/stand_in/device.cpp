@@ -22,6 +22,8 @@ constexpr std::size_t most_mentioned = 64;
 
 int current_device() { return context_stack().empty() ? -1 : context_stack().back()->device; }
 
+bool has_bfloat16() { return options().capability >= 80; }
+
 cudaError_t enqueue(cudaStream_t stream, std::string name, std::function<bool()> work) {
   Footprint footprint;
   for (const std::weak_ptr<Allocation>& allocation : std::exchange(mentioned, {})) {

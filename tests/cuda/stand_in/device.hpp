@@ -4,6 +4,7 @@
 //
 //   GW_TEST_GPUS               how many there are (2), before CUDA_VISIBLE_DEVICES
 //   GW_TEST_GPU_MEMORY         MiB of each (4096)
+//   GW_TEST_GPU_CAPABILITY     their compute capability, without its point (90)
 //   GW_TEST_GPU_SEED           picks among the legal orders of work, blocks and warps (0)
 //   GW_TEST_GPU_DMA_BUF        0 for a driver without DMA-BUF
 //   GW_TEST_GPU_ORDERS_WRITES  0 for a GPU that needs a flush after an adapter's writes
@@ -25,6 +26,9 @@ namespace gradwire::stand_in {
 
 /// The GPU of this thread's current context, or -1.
 int current_device();
+
+/// Whether the GPUs have instructions for bfloat16.
+bool has_bfloat16();
 
 /// Queues `work` on a stream of the current GPU. It runs as late as CUDA's rules allow, and may touch device
 /// memory, which the host cannot. If it returns false it is asked again later, and its stream waits;

@@ -67,6 +67,29 @@ inline void round_to_tf32(std::span<float> values) {
   }
 }
 
+/// Elements that are float32, or bfloat16, which is its upper half.
+struct Numbers {
+  [[nodiscard]] std::size_t element_bytes() const { return are_bfloat16 ? 2 : 4; }
+
+  [[nodiscard]] float read(const void* array, std::int64_t i) const {
+    if (!are_bfloat16) return static_cast<const float*>(array)[i];
+    return std::bit_cast<float>(std::uint32_t{static_cast<const std::uint16_t*>(array)[i]} << 16U);
+  }
+
+  /// Rounds to nearest, ties to even.
+  void write(void* array, std::int64_t i, float value) const {
+    if (are_bfloat16) {
+      const auto bits = std::bit_cast<std::uint32_t>(value);
+      static_cast<std::uint16_t*>(array)[i] =
+          std::isnan(value) ? 0x7fff : (bits + 0x7fff + (bits >> 16U) % 2) >> 16U;
+    } else {
+      static_cast<float*>(array)[i] = value;
+    }
+  }
+
+  bool are_bfloat16 = false;
+};
+
 /// c[m, n] += a[m, k] b[k, n], all of them packed and column-major.
 inline void add_product(std::int64_t m, std::int64_t n, std::int64_t k, const float* __restrict a,
                         const float* __restrict b, float* __restrict c) {

@@ -58,7 +58,8 @@ cudaDeviceProp properties_of(int device) {
   gpu.pciDomainID = 0xfff0;  // which no machine has
   gpu.pciBusID = 0x10 + place;
   gpu.totalGlobalMem = options().memory_bytes;
-  gpu.major = 9;
+  gpu.major = options().capability / 10;
+  gpu.minor = options().capability % 10;
   gpu.multiProcessorCount = 4;
   gpu.warpSize = 32;
   gpu.maxThreadsPerBlock = 1024;

@@ -19,6 +19,12 @@ gradwire_require(fmt libfmt-dev fmt_FOUND)
 find_package(hwy QUIET)
 gradwire_require(Highway libhwy-dev hwy_FOUND)
 
+find_package(JPEG QUIET)
+gradwire_require(libjpeg-turbo libjpeg-dev JPEG_FOUND)
+
+find_package(PNG 1.6.32 QUIET)
+gradwire_require(libpng libpng-dev PNG_FOUND)
+
 find_package(nlohmann_json QUIET)
 gradwire_require(nlohmann-json nlohmann-json3-dev nlohmann_json_FOUND)
 

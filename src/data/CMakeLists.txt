@@ -1,4 +1,4 @@
-gradwire_add_layer(gradwire_data INTO gradwire LINK ZLIB::ZLIB SOURCES
+gradwire_add_layer(gradwire_data INTO gradwire LINK hwy::hwy JPEG::JPEG PNG::PNG ZLIB::ZLIB SOURCES
   batch.cpp
   clicks/criteo.cpp
   clicks/fields.cpp
@@ -7,16 +7,38 @@ gradwire_add_layer(gradwire_data INTO gradwire LINK ZLIB::ZLIB SOURCES
   clicks/line_reader.cpp
   clicks/open_click_log.cpp
   clicks/stream.cpp
+  file_tree.cpp
   folder.cpp
   gzip_reader.cpp
+  hold_out.cpp
   idx.cpp
+  kind.cpp
   loader.cpp
   memory_dataset.cpp
   npy.cpp
   open_dataset.cpp
   order.cpp
+  pictures/catalog.cpp
+  pictures/dataset.cpp
+  pictures/decode.cpp
+  pictures/exif.cpp
+  pictures/framing.cpp
+  pictures/jpeg.cpp
+  pictures/open_pictures.cpp
+  pictures/png.cpp
+  pictures/resize.cpp
+  pictures/weighted_sum.cpp
   pixels.cpp
+  reading.cpp
   source.cpp
   stored_array.cpp
+  text/open_text.cpp
+  text/token_file.cpp
+  text/windows.cpp
   uploader.cpp
 )
+set_source_files_properties(pictures/weighted_sum.cpp PROPERTIES
+  COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
+
+# Pillow's pixels follow from its roundings, and a fused multiply-add has one fewer.
+set_source_files_properties(pictures/resize.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)

@@ -1,6 +1,5 @@
 #include "data/folder.hpp"
 
-#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -8,6 +7,7 @@
 
 #include "base/fail.hpp"
 #include "base/storage.hpp"
+#include "data/file_tree.hpp"
 #include "data/idx.hpp"
 
 namespace gradwire {
@@ -39,8 +39,6 @@ SplitNames npy_names(const std::string& split) {
           {"y_" + split + ".npy", split + "_y.npy", split + "_labels.npy"}};
 }
 
-char to_lower(char letter) { return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter; }
-
 class Listing {
  public:
   explicit Listing(const std::filesystem::path& folder)
@@ -58,11 +56,15 @@ class Listing {
     return SplitFiles{folder_ / inputs, folder_ / targets};
   }
 
+  [[nodiscard]] bool has_either(const SplitNames& names) const {
+    return !find(names.inputs).empty() || !find(names.targets).empty();
+  }
+
  private:
   [[nodiscard]] std::string find(const Spellings& spellings) const {
     for (const std::string& spelling : spellings) {
       for (const std::string& name : names_) {
-        if (std::ranges::equal(name, spelling, {}, to_lower)) return name;
+        if (in_lower_case(name) == spelling) return name;
       }
     }
     return {};
@@ -73,6 +75,25 @@ class Listing {
 };
 
 }  // namespace
+
+bool has_data_files(const std::filesystem::path& folder) {
+  const Listing listing(folder);
+  return listing.has_either(idx_names({"train", "t10k", "test"})) || listing.has_either(npy_names("train")) ||
+         listing.has_either(npy_names("test"));
+}
+
+DataFolder find_validation_files(const std::filesystem::path& folder) {
+  const Listing listing(folder);
+  if (const auto idx = listing.find(idx_names({"t10k", "test"}))) return {load_idx, *idx};
+  if (const auto npy = listing.find(npy_names("test"))) return {load_npy, *npy};
+  if (!has_data_files(folder)) {
+    fail<IoError>(
+        "{} has no validation set: expected t10k-images-idx3-ubyte and t10k-labels-idx1-ubyte, gzipped or "
+        "not, or x_test.npy and y_test.npy",
+        folder.string());
+  }
+  return find_data_files(folder);
+}
 
 DataFolder find_data_files(const std::filesystem::path& folder) {
   const Listing listing(folder);

@@ -1,7 +1,6 @@
 #include "data/loader.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -10,18 +9,12 @@
 
 #include "base/fail.hpp"
 #include "base/placement.hpp"
+#include "data/reading.hpp"
 #include "tensor/context.hpp"
 #include "tensor/objections.hpp"
 
 namespace gradwire {
 namespace {
-
-constexpr std::chrono::milliseconds poll_interval{100};
-
-/// Set on a consumer's thread, by a DataWaitScope.
-thread_local std::function<void()> while_waiting;
-/// Set on a loader's thread.
-thread_local std::function<bool()> is_closing;
 
 std::size_t bytes_in(const Batch& batch) {
   std::size_t bytes = 0;
@@ -31,13 +24,6 @@ std::size_t bytes_in(const Batch& batch) {
 }
 
 }  // namespace
-
-DataWaitScope::DataWaitScope(std::function<void()> poll)
-    : outer_(std::exchange(while_waiting, std::move(poll))) {}
-
-DataWaitScope::~DataWaitScope() { while_waiting = std::move(outer_); }
-
-bool is_data_unwanted() { return is_closing && is_closing(); }
 
 Loader::Loader(Source source, const LoaderOptions& options)
     : source_(source), options_(options), stream_(stream_of(options.device)), step_(options.steps.begin) {
@@ -69,9 +55,9 @@ Share Loader::next_share() {
 
 Loader::Slot Loader::take() {
   std::unique_lock lock(mutex_);
-  while (!filled_.wait_for(lock, poll_interval, [&] { return !ready_.empty() || finished_; })) {
+  while (!filled_.wait_for(lock, data_poll_interval, [&] { return !ready_.empty() || finished_; })) {
     lock.unlock();
-    if (const std::function<void()> poll = while_waiting) poll();  // a copy, since it may open a scope
+    poll_data_wait();
     lock.lock();
   }
   if (ready_.empty()) return {};
@@ -104,10 +90,10 @@ void Loader::read_ahead() {
   const Placement on_device(options_.device, stream_);
   const Placement on_host(Device::cpu(), {});
   const ContextScope scope({.threads = 1, .recording = false});
-  is_closing = [this] {
+  become_reader(options_.threads, [this] {
     const std::lock_guard lock(mutex_);
     return closing_;
-  };
+  });
   try {
     read_pass();
   } catch (...) {
@@ -127,7 +113,7 @@ void Loader::read_pass() {
     if (size < 0) fail("a chunk's size is {}", size);
     samples = {samples.end, samples.end + size};
     if (size == 0 || samples.end < options_.position) {
-      if (is_closing()) return;
+      if (is_data_unwanted()) return;
     } else if (!put({.chunk = ChunkMark{samples.end, reader->checksum()}}) || !read_chunk(*chunk, samples)) {
       return;
     }

@@ -33,6 +33,8 @@ struct LoaderOptions {
   Range steps{0, std::numeric_limits<std::int64_t>::max()};
   /// Where batches arrive, for the stream that the loader's maker has there.
   Device device;
+  /// How many threads a dataset may keep busy; see `reading_threads`.
+  int threads = 1;
 };
 
 /// This rank's part of one step's global batch.

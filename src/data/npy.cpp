@@ -1,6 +1,8 @@
 // A .npy file is a magic string, a version, a header's length, the header, and the elements. The header is a
 // Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }
 
+#include "data/npy.hpp"
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -12,13 +14,10 @@
 #include <gradwire/ops.hpp>
 
 #include "base/fail.hpp"
-#include "base/storage.hpp"
-#include "data/stored_array.hpp"
 
 namespace gradwire {
 namespace {
 
-constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::size_t max_header_bytes = 1 << 16;
 
 /// Reads the few Python literals that a header holds, from left to right.
@@ -145,7 +144,7 @@ struct Cursor {
 };
 
 Header read_header(Cursor& cursor) {
-  if (const std::string start = cursor.take(magic.size()); start != magic) {
+  if (const std::string start = cursor.take(npy_magic.size()); start != npy_magic) {
     fail("it is not a .npy file{}",
          start.starts_with("PK") ? " but a zip archive, such as .npz; unzip it" : "");
   }
@@ -172,20 +171,26 @@ Tensor with_axes_reversed(Tensor tensor) {
 
 }  // namespace
 
+NpyLayout read_npy_layout(const storage::InputFile& input) {
+  Cursor cursor{input};
+  const Header header = read_header(cursor);
+  const StoredArray array = describe(*header.type, Shape(*header.extents));
+  array.require_bytes(cursor.remaining());
+  return {array, *header.fortran_order, cursor.offset};
+}
+
 Tensor load_npy(const std::filesystem::path& file) {
   const auto input = storage::open_file(file);
   return storage::blaming(file, [&] {
-    Cursor cursor{*input};
-    Header header = read_header(cursor);
-    StoredArray array = describe(*header.type, Shape(*header.extents));
-    array.require_bytes(cursor.remaining());
-    const auto fill = [&](std::span<std::byte> into) { input->read(cursor.offset, into); };
-    if (!*header.fortran_order) return array.read(fill);
+    NpyLayout layout = read_npy_layout(*input);
+    const auto fill = [&](std::span<std::byte> into) { input->read(layout.offset, into); };
+    if (!layout.fortran_order) return layout.array.read(fill);
 
     // Column-major elements are the row-major elements of the transpose.
-    std::ranges::reverse(*header.extents);
-    array.shape = Shape(*header.extents);
-    return with_axes_reversed(array.read(fill));
+    std::vector<std::int64_t> extents(layout.array.shape.begin(), layout.array.shape.end());
+    std::ranges::reverse(extents);
+    layout.array.shape = Shape(extents);
+    return with_axes_reversed(layout.array.read(fill));
   });
 }
 

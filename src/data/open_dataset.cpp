@@ -7,12 +7,14 @@
 
 #include <gradwire/data.hpp>
 #include <gradwire/ops.hpp>
+#include <gradwire/splits.hpp>
 
 #include "base/dtype.hpp"
 #include "base/fail.hpp"
 #include "base/log.hpp"
 #include "base/storage.hpp"
 #include "data/folder.hpp"
+#include "data/hold_out.hpp"
 #include "data/pixels.hpp"
 
 namespace gradwire {
@@ -142,19 +144,32 @@ std::shared_ptr<const Dataset> dataset_of(const Split& split, const Preprocessin
 
 }  // namespace
 
-DataSplits open_dataset(const std::filesystem::path& folder) {
+DataSplits open_dataset(const std::filesystem::path& folder) { return open_dataset(folder, {}); }
+
+DataSplits open_dataset(const std::filesystem::path& folder, const Validation& validation) {
+  check_validation("open_dataset", validation);
   const DataFolder found = find_data_files(folder);
   const Split train = load_split(found, found.train);
   DataSplits data{.input = sample_shape(train.inputs)};
   if (train.has_labels()) data.classes = count_classes(train);
   if (train.has_pixels()) data.preprocessing = standardization_of(train.inputs);
   data.train = dataset_of(train, data.preprocessing);
-  if (found.test) {
-    const Split test = load_split(found, *found.test);
+
+  const auto evaluate_on = [&](const Split& test) {
     require_alike(test.files.inputs, test.inputs, train.inputs);
     require_alike(test.files.targets, test.targets, train.targets);
     if (test.has_labels()) require_known_labels(test, data.classes);
     data.test = dataset_of(test, data.preprocessing);
+  };
+  if (validation.fraction > 0) {
+    const DataSplits parts = split_dataset(data.train, validation.fraction, validation.seed);
+    data.train = parts.train;
+    data.test = parts.test;
+  } else if (!validation.path.empty()) {
+    const DataFolder other = find_validation_files(validation.path);
+    evaluate_on(load_split(other, other.train));
+  } else if (found.test) {
+    evaluate_on(load_split(found, *found.test));
   }
   return data;
 }

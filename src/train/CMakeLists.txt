@@ -27,6 +27,7 @@ gradwire_add_layer(gradwire_train INTO gradwire LINK nlohmann_json::nlohmann_jso
   server_updater.cpp
   sharded_updater.cpp
   shards.cpp
+  shared_pictures.cpp
   snapshots.cpp
   stale_steps.cpp
   status.cpp

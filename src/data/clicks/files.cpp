@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/log.hpp"
+#include "data/file_tree.hpp"
 
 namespace gradwire::clicks {
 namespace {
@@ -15,13 +16,6 @@ constexpr std::array stray_endings{"~",       ".bak", ".crc",  ".ipynb", ".json"
                                    ".md5",    ".npy", ".orig", ".py",    ".sh",   ".sha1",
                                    ".sha256", ".swp", ".tmp",  ".yaml",  ".yml"};
 constexpr std::array packed_endings{".gz", ".bz2", ".xz", ".zst", ".zip"};
-
-std::string in_lower_case(std::string name) {
-  for (char& letter : name) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return name;
-}
 
 }  // namespace
 

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/storage.hpp"
+
+namespace gradwire::text {
+
+/// Tokens on disk. The file is opened for each read, since a corpus may have more files than a process may
+/// have descriptors. It is not mapped, so one that shrinks gives an error and no SIGBUS.
+class TokenFile {
+ public:
+  /// Tells the format by the name, and reads no more than the start. Throws IoError, as all members do.
+  explicit TokenFile(std::string path);
+
+  [[nodiscard]] std::int64_t size() const { return size_; }
+  [[nodiscard]] bool holds_bytes() const { return holds_bytes_; }
+
+  void read(std::int64_t first, std::span<std::int64_t> tokens) const;
+
+  /// Reads all tokens, and returns one more than the largest. Names the first that is not from 0 to `bound` -
+  /// 1, where `bound_name` says what that is.
+  [[nodiscard]] std::int64_t scan(std::int64_t bound, std::string_view bound_name) const;
+
+ private:
+  void describe_npy(const storage::InputFile& input);
+  void describe_bin(std::string_view start);
+
+  std::string path_;
+  std::uint64_t file_bytes_ = 0;
+  std::uint64_t offset_ = 0;
+  std::int64_t size_ = 0;
+  std::size_t width_ = 1;
+  std::endian byte_order_ = std::endian::little;
+  bool is_signed_ = false;
+  bool holds_bytes_ = false;
+};
+
+}  // namespace gradwire::text

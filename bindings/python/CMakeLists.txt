@@ -21,6 +21,7 @@ pybind11_add_module(gradwire_python NO_EXTRAS
   native/modules.cpp
   native/ops.cpp
   native/options.cpp
+  native/pictures.cpp
   native/predictor.cpp
   native/tensor.cpp
   native/trainer.cpp

@@ -16,11 +16,20 @@ void Assembly::include(std::string path, const Tensor& parameter) {
   ModuleAccess::share(*this, NamedTensor{std::move(path), parameter});
 }
 
+void Assembly::include_buffer(std::string path, const Tensor& buffer) {
+  require_defined("include_buffer", buffer);
+  if (layout_of(buffer) != Layout::row_major)
+    fail("include_buffer: \"{}\" is stored with its channels last; call contiguous() first", path);
+  if (buffer.requires_grad()) fail("include_buffer: \"{}\" needs a gradient, so make it a parameter", path);
+  ModuleAccess::share_buffer(*this, {std::move(path), buffer});
+}
+
 void Assembly::include(const std::string& path, std::shared_ptr<const Module> part) {
   if (!part) fail("include: \"{}\" is null", path);
   const Module& kept = *parts_.emplace_back(std::move(part));
   const std::string prefix = path.empty() ? "" : path + ".";
   for (const auto& [name, tensor] : kept.parameters()) include(prefix + name, tensor);
+  for (const auto& [name, tensor] : kept.buffers()) include_buffer(prefix + name, tensor);
   for (const auto& [name, tensor, owner] : ModuleAccess::stand_ins(kept))
     ModuleAccess::share(*this, StandIn{prefix + name, tensor, owner});
 }

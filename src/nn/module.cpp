@@ -139,6 +139,10 @@ void ModuleAccess::share(Module& module, StandIn weight) {
   module.members_->share(module.members_->stand_ins, std::move(weight));
 }
 
+void ModuleAccess::share_buffer(Module& module, NamedTensor buffer) {
+  module.members_->share(module.members_->buffers, std::move(buffer));
+}
+
 std::vector<StandIn> ModuleAccess::stand_ins(const Module& module) {
   std::vector<StandIn> all = module.members_->stand_ins;
   for (const Module::Members::Child& child : module.members_->children) {

@@ -33,6 +33,7 @@ struct ModuleAccess {
   /// For an Assembly: the weight itself, under a name that may have dots.
   static void share(Module& module, NamedTensor parameter);
   static void share(Module& module, StandIn weight);
+  static void share_buffer(Module& module, NamedTensor buffer);
 
   /// Those of a module and its sub-modules, in the order of `Module::parameters`.
   static std::vector<StandIn> stand_ins(const Module& module);

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from typing import Literal
 
 from gradwire import _native
+from gradwire._errors import InvalidArgument
+from gradwire._types import Device
 
 
 @contextmanager
@@ -21,7 +24,7 @@ def training_mode(training: bool = True) -> Iterator[None]:
 
 
 def is_training() -> bool:
-    """Whether dropout is active: in a Trainer's step or under `training_mode`, and nowhere else."""
+    """Whether dropout is active and batch norm learns: only in a Trainer's step or under `training_mode`."""
     return _native.is_training()
 
 
@@ -38,6 +41,20 @@ def set_threads(threads: int) -> None:
 def set_tf32(allowed: bool) -> None:
     """Lets a GPU's products and convolutions round their inputs to TF32, for speed."""
     _native.set_tf32(allowed)
+
+
+def set_precision(precision: Literal["fp32", "bf16"]) -> None:
+    """Sets what products and convolutions multiply. Sums and tensors stay float32. A Trainer has its own."""
+    if precision not in ("fp32", "bf16"):
+        raise InvalidArgument(
+            f"set_precision: precision is {precision!r}, and must be one of ['fp32', 'bf16']"
+        )
+    _native.set_precision(precision == "bf16")
+
+
+def has_bf16(device: Device | None = None) -> bool:
+    """Whether a device has instructions for bfloat16. On one that does not, "bf16" changes nothing."""
+    return _native.has_bf16(device)
 
 
 def synchronize() -> None:

@@ -3,7 +3,10 @@
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
 
 from gradwire import _native
 from gradwire._errors import InvalidArgument
@@ -52,14 +55,14 @@ class Preprocessing(NamedTuple):
 
 @dataclass(frozen=True)
 class DataSplits:
-    """What a data folder holds. Samples have a float32 input "x", and a target "y"."""
+    """What a data folder holds. Samples have an input "x" and a target "y"."""
 
     train: StoredDataset
     test: StoredDataset | None
     input: tuple[int, ...]
     """The shape of one sample's "x"."""
     classes: int
-    """One more than the largest training label, or zero if "y" is not integer."""
+    """One more than the largest training label, or zero if "y" is not integer. Of text, the vocabulary."""
     preprocessing: Preprocessing
     """What was done to the stored inputs, and must be done to any that the model sees later."""
 
@@ -75,16 +78,61 @@ class ClickLog:
     categorical_columns: int
 
 
-def open_dataset(folder: Path) -> DataSplits:
-    """Reads a folder of IDX or .npy files into memory, and checks every sample. Raises IoError."""
-    train, test, shape, classes, preprocessing = _native.open_dataset(folder)
-    return DataSplits(
-        StoredDataset(train),
-        None if test is None else StoredDataset(test),
-        shape,
-        classes,
-        Preprocessing(*preprocessing),
-    )
+class Validation(NamedTuple):
+    path: Path | None
+    fraction: float
+    seed: int
+
+
+class _Subset:
+    def __init__(self, whole: Dataset, members: DatasetHandle) -> None:
+        self._whole = whole
+        self._members = Tensor._of(members.get(range(members.size()))["index"]).numpy()
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __getitem__(self, index: int) -> Any:  # noqa: ANN401
+        return self._whole[int(self._members[index])]
+
+
+def kind_of_data(path: Path) -> Literal["arrays", "pictures", "text", "tokens"]:
+    """Which reader a file or folder is for, by names alone. `open_text` reads both text and tokens."""
+    return _native.kind_of_data(path)
+
+
+def open_dataset(folder: Path, *, validation: Path | float | None = None, seed: int = 0) -> DataSplits:
+    """Reads a folder of IDX or .npy files into memory, and checks every sample. Raises IoError.
+
+    `validation` replaces the folder's test set: with another folder's, or with a fraction of the training
+    set, which `seed` picks.
+    """
+    return DataSplits(*splits_of(*_native.open_dataset(folder, validation_of(validation, seed))))
+
+
+def open_text(
+    path: Path, length: int = 128, *, vocabulary: int | None = None, validation: Path | float | None = None
+) -> DataSplits:
+    """Opens a file or folder of text, as bytes, or of tokens in .npy or uint16 .bin files. Raises IoError.
+
+    Samples are consecutive windows: "x", and "y" one token further on, both int64 [length]. Every token must
+    be below `vocabulary`. `validation` is another file or folder, or the fraction at the end of the text.
+    """
+    opened = _native.open_text(path, length, vocabulary or 0, validation_of(validation))
+    return DataSplits(*splits_of(*opened))
+
+
+def split_dataset(dataset: Dataset, fraction: float, *, seed: int = 0) -> tuple[Dataset, Dataset]:
+    """The samples to train on, and a random `fraction` to evaluate on. All ranks need the same `seed`."""
+    if isinstance(dataset, Mapping):
+        raise InvalidArgument("split_dataset: it takes a dataset with a sample at each index, not a dict")
+    validation = Validation(None, fraction, seed)
+    if isinstance(dataset, StoredDataset):
+        train, test = _native.split_dataset(dataset._handle, validation)
+        return StoredDataset(train), StoredDataset(test)
+    indices = _native.memory_dataset(handles_of({"index": np.arange(len(dataset))}))
+    train, test = _native.split_dataset(indices, validation)
+    return _Subset(dataset, train), _Subset(dataset, test)
 
 
 def open_click_log(path: Path, *, test: Path | None = None, numeric_columns: int | None = None) -> ClickLog:
@@ -94,6 +142,24 @@ def open_click_log(path: Path, *, test: Path | None = None, numeric_columns: int
     fields has 13 by default.
     """
     return ClickLog(*_native.open_click_log(path, test, numeric_columns))
+
+
+def validation_of(given: Path | float | None, seed: int = 0) -> Validation:
+    if given is None or isinstance(given, str | PathLike):
+        return Validation(given, 0, seed)
+    return Validation(None, given, seed)
+
+
+def splits_of(
+    train: DatasetHandle,
+    test: DatasetHandle | None,
+    shape: tuple[int, ...],
+    classes: int,
+    preprocessing: tuple[float, float, float],
+) -> tuple[StoredDataset, StoredDataset | None, tuple[int, ...], int, Preprocessing]:
+    """The fields of a DataSplits."""
+    stored_test = None if test is None else StoredDataset(test)
+    return StoredDataset(train), stored_test, shape, classes, Preprocessing(*preprocessing)
 
 
 def named_fields(fields: Any) -> Mapping[str, Any]:  # noqa: ANN401

@@ -4,10 +4,22 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 
 from gradwire import _ops
+from gradwire._context import is_training, training_mode
 from gradwire._errors import InvalidArgument
 from gradwire._module import Module
-from gradwire._ops import Size2d, layer_operands, pair
-from gradwire._tensor import Parameter, Tensor, TensorLike, apply, handle_of, uniform
+from gradwire._ops import Approximation, Size2d, layer_operands, pair
+from gradwire._tensor import (
+    Buffer,
+    Parameter,
+    Tensor,
+    TensorLike,
+    apply,
+    full,
+    handle_of,
+    normal,
+    uniform,
+    zeros,
+)
 
 
 class Linear(Module):
@@ -39,6 +51,48 @@ class Conv2d(Module):
 
     def forward(self, x: TensorLike) -> Tensor:
         return _ops.conv2d(x, self.weight, self.bias, self.stride, self.padding)
+
+
+class BatchNorm(Module):
+    """BatchNorm1d and BatchNorm2d in one. While its weight is frozen, it keeps to its running statistics."""
+
+    def __init__(self, channels: int, *, momentum: float = 0.1, eps: float = 1e-5) -> None:
+        self.weight, self.bias = _ones_and_zeros("BatchNorm", channels)
+        self.running_mean = Buffer(zeros(channels))
+        self.running_var = Buffer(full(channels, 1))
+        self.num_batches_tracked = Buffer(zeros((), "int64"))
+        self.momentum = momentum
+        self.eps = eps
+
+    def forward(self, x: TensorLike) -> Tensor:
+        return self._apply("batch_norm", x)
+
+    def _apply(self, op: str, x: TensorLike) -> Tensor:
+        tensors = x, self.running_mean, self.running_var, self.num_batches_tracked, self.weight, self.bias
+        with training_mode(is_training() and self.weight.requires_grad):
+            return apply(op, *map(handle_of, tensors), self.momentum, self.eps)
+
+
+class LayerNorm(Module):
+    """`layer_norm` with a weight and a bias [width]."""
+
+    def __init__(self, width: int, *, eps: float = 1e-5) -> None:
+        self.weight, self.bias = _ones_and_zeros("LayerNorm", width)
+        self.eps = eps
+
+    def forward(self, x: TensorLike) -> Tensor:
+        return _ops.layer_norm(x, self.weight, self.bias, self.eps)
+
+
+class Embedding(Module):
+    """`embedding` with a normally distributed weight [rows, width]. `linear(x, its.weight)` is a tied head."""
+
+    def __init__(self, rows: int, width: int, *, deviation: float = 1) -> None:
+        _require_positive("Embedding", (rows, width))
+        self.weight = Parameter(normal((rows, width), 0, deviation))
+
+    def forward(self, indices: TensorLike) -> Tensor:
+        return _ops.embedding(indices, self.weight)
 
 
 class _Pool2d(Module):
@@ -79,6 +133,16 @@ class ReLU(Module):
         return _ops.relu(x)
 
 
+class GELU(Module):
+    """`gelu` as a layer."""
+
+    def __init__(self, approximate: Approximation = "none") -> None:
+        self.approximate = approximate
+
+    def forward(self, x: TensorLike) -> Tensor:
+        return _ops.gelu(x, self.approximate)
+
+
 class Sigmoid(Module):
     """`sigmoid` as a layer."""
 
@@ -103,7 +167,7 @@ class Flatten(Module):
 class Sequential(Module):
     """Modules or functions applied in order, and named "0", "1" and so on.
 
-    These run as one kernel each: Linear and ReLU; Conv2d and ReLU; Conv2d, ReLU and MaxPool2d(2).
+    These run as one kernel each: Linear, Conv2d or BatchNorm, and ReLU; Conv2d, ReLU and MaxPool2d(2).
     """
 
     def __init__(self, *layers: Callable[[Tensor], Tensor]) -> None:
@@ -141,6 +205,8 @@ def _apply_next(
     """Applies as many layers as one kernel covers, and counts them. A subclass may compute anything."""
     if type(second) is ReLU and type(first) is Linear:
         return apply("linear_relu", *layer_operands(x, first.weight, first.bias)), 2
+    if type(second) is ReLU and type(first) is BatchNorm:
+        return first._apply("batch_norm_relu", x), 2
     if type(second) is ReLU and type(first) is Conv2d:
         operands = (*layer_operands(x, first.weight, first.bias), pair(first.stride), pair(first.padding))
         if type(third) is MaxPool2d and _halves(third):
@@ -153,11 +219,20 @@ def _halves(pool: MaxPool2d) -> bool:
     return pair(pool.window) == pair(pool.stride) == (2, 2) and pair(pool.padding) == (0, 0)
 
 
-def _first_weights(layer: str, shape: tuple[int, ...], bias: bool) -> tuple[Parameter, Parameter | None]:
+def _require_positive(layer: str, shape: tuple[int, ...]) -> None:
     if min(shape) < 1:
         raise InvalidArgument(
             f"{layer}: every size must be at least 1, but the weight would be {list(shape)}"
         )
+
+
+def _ones_and_zeros(layer: str, width: int) -> tuple[Parameter, Parameter]:
+    _require_positive(layer, (width,))
+    return Parameter(full(width, 1)), Parameter(zeros(width))
+
+
+def _first_weights(layer: str, shape: tuple[int, ...], bias: bool) -> tuple[Parameter, Parameter | None]:
+    _require_positive(layer, shape)
     bound = 1 / math.sqrt(math.prod(shape[1:]))
     weight = Parameter(uniform(shape, -bound, bound))
     return weight, Parameter(uniform(shape[0], -bound, bound)) if bias else None

@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
 from gradwire import _native
 from gradwire._errors import InvalidArgument
 from gradwire._native import ModuleHandle, TensorHandle
-from gradwire._tensor import Parameter
+from gradwire._tensor import Buffer, Parameter
 from gradwire._types import Device
 
 Path: TypeAlias = str | PathLike[str]
@@ -27,7 +27,7 @@ class Module:
 
     Its parameters are all that can be reached through attributes that are a Parameter, a Module, or a list,
     tuple or dict of those. They are named as in PyTorch, such as "blocks.0.weight". One that is reached twice
-    counts once, under its first name.
+    counts once, under its first name, so assigning one to two layers ties them. The same goes for a Buffer.
     """
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:  # noqa: ANN401
@@ -43,6 +43,10 @@ class Module:
         """All parameters by name, frozen ones too. An EmbeddingBag's table is not among them."""
         return {name: Parameter._of(handle) for name, handle in assemble(self).parameters()}
 
+    def buffers(self) -> dict[str, Buffer]:
+        """All buffers by name."""
+        return {name: Buffer._of(handle) for name, handle in assemble(self).buffers()}
+
     def freeze(self, pattern: str = "*") -> None:
         """Stops training what matches a shell pattern such as "encoder.*". All ranks must do the same."""
         assemble(self).freeze(pattern)
@@ -52,7 +56,7 @@ class Module:
         assemble(self).unfreeze(pattern)
 
     def move_to(self, device: Device) -> None:
-        """Moves the parameters to a device, and drops their gradients."""
+        """Moves the parameters and buffers to a device, and drops the gradients."""
         assemble(self).move_to(device)
 
     def _members(self) -> Iterable[tuple[object, object]]:
@@ -66,7 +70,7 @@ class Module:
 
 
 def save_weights(model: Module, file: Path) -> None:
-    """Writes the parameters as a safetensors file that PyTorch can load. It appears whole or not at all."""
+    """Writes parameters and buffers as a safetensors file for PyTorch. It appears whole or not at all."""
     assemble(model).save(file)
 
 
@@ -85,7 +89,8 @@ def assemble(model: Module) -> ModuleHandle:
 
 def _parts(
     value: object, path: tuple[str, ...], seen: set[int]
-) -> Iterator[tuple[str, TensorHandle | ModuleHandle]]:
+) -> Iterator[tuple[str, TensorHandle | ModuleHandle, bool]]:
+    """Each with its path, and whether it is a buffer."""
     members: Iterable[tuple[object, object]]
     if isinstance(value, Module):
         members = value._members()
@@ -101,9 +106,9 @@ def _parts(
 
     members = list(members)
     for name, member in members:  # a module's own parameters come first, as in PyTorch
-        if isinstance(member, Parameter):
-            yield ".".join((*path, str(name))), member._handle
+        if isinstance(member, Parameter | Buffer):
+            yield ".".join((*path, str(name))), member._handle, isinstance(member, Buffer)
         elif isinstance(member, ModuleHandle):
-            yield ".".join(path), member
+            yield ".".join(path), member, False
     for name, member in members:
         yield from _parts(member, (*path, str(name)), seen)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Literal, TypeAlias
+from typing import Literal, ParamSpec, TypeAlias
 
 from gradwire import _native
 from gradwire._errors import InvalidArgument
@@ -11,6 +11,8 @@ from gradwire._tensor import Tensor, TensorLike, apply, constant, handle_of, ope
 
 Size2d: TypeAlias = int | tuple[int, int]
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
+Approximation: TypeAlias = Literal["none", "tanh"]
+Arguments = ParamSpec("Arguments")
 
 _REDUCTIONS = ("mean", "sum", "none")  # in C++'s order
 
@@ -75,6 +77,13 @@ def tanh(x: TensorLike) -> Tensor:
     return apply("tanh", handle_of(x))
 
 
+def gelu(x: TensorLike, approximate: Approximation = "none") -> Tensor:
+    """x times the normal distribution function of x. GPT-2 uses the approximation "tanh"."""
+    if approximate not in ("none", "tanh"):
+        raise InvalidArgument(f"gelu: approximate is {approximate!r}, and must be one of ['none', 'tanh']")
+    return apply("gelu", handle_of(x), approximate == "tanh")
+
+
 def softmax(x: TensorLike, axis: int = -1) -> Tensor:
     """exp(x), scaled to a sum of 1 along an axis."""
     return apply("softmax", handle_of(x), axis)
@@ -98,6 +107,11 @@ def cat(parts: Sequence[TensorLike], axis: int = 0) -> Tensor:
 def gather(x: TensorLike, axis: int, index: TensorLike) -> Tensor:
     """For axis 1, result[i, j] = x[i, index[i, j]]. `index` has the extents of `x` on the other axes."""
     return apply("gather", handle_of(x), axis, handle_of(index))
+
+
+def embedding(indices: TensorLike, weight: TensorLike) -> Tensor:
+    """The rows of weight [rows, width] at integer indices of any shape, as [..., width]."""
+    return apply("embedding", handle_of(indices), handle_of(weight))
 
 
 def linear(x: TensorLike, weight: TensorLike, bias: "TensorLike | None" = None) -> Tensor:
@@ -131,9 +145,54 @@ def avg_pool2d(x: TensorLike, window: Size2d, stride: Size2d | None = None, padd
     return apply("avg_pool2d", handle_of(x), pair(window), pair(stride or 0), pair(padding))
 
 
-def cross_entropy(logits: TensorLike, target: TensorLike, *, reduction: Reduction = "mean") -> Tensor:
-    """Of logits [samples, classes], against integer labels [samples] or probabilities [samples, classes]."""
-    return _loss("cross_entropy", logits, target, reduction)
+def layer_norm(
+    x: TensorLike, weight: "TensorLike | None" = None, bias: "TensorLike | None" = None, eps: float = 1e-5
+) -> Tensor:
+    """Normalises along the last axis, and then applies a weight and a bias of that extent."""
+    return apply("layer_norm", handle_of(x), *_optional(weight, bias), constant("layer_norm", eps))
+
+
+def batch_norm(
+    x: TensorLike,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: "TensorLike | None" = None,
+    bias: "TensorLike | None" = None,
+    *,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalises each channel of x [batch, channels] or [batch, channels, height, width].
+
+    While `is_training()` it uses the batch's statistics, and moves the running ones in place. Otherwise it
+    uses the running ones, unless both are None.
+    """
+    for statistic in (running_mean, running_var):
+        if not isinstance(statistic, Tensor | None):  # an array may be copied, and the update lost
+            raise InvalidArgument(
+                f"batch_norm: a running statistic is a Buffer or None, not {type(statistic).__name__}"
+            )
+    operands = handle_of(x), *_optional(running_mean, running_var, None, weight, bias)
+    return apply("batch_norm", *operands, constant("batch_norm", momentum), constant("batch_norm", eps))
+
+
+def causal_attention(qkv: TensorLike, heads: int, *, dropout: float = 0) -> Tensor:
+    """Attention of each position to itself and those before it, in memory that is linear in the length.
+
+    qkv [batch, length, 3 * width] holds each position's query, key and value, of which each is `heads` equal
+    parts. The result is [batch, length, width]. `dropout` acts on the weights while `is_training()`.
+    """
+    return apply("causal_attention", handle_of(qkv), heads, constant("causal_attention", dropout))
+
+
+def cross_entropy(
+    logits: TensorLike, target: TensorLike, *, reduction: Reduction = "mean", ignore_index: int | None = None
+) -> Tensor:
+    """Of logits [samples, classes], against integer labels [samples] or probabilities [samples, classes].
+
+    Samples whose label is `ignore_index` count as absent. Unlike in PyTorch, by default none does.
+    """
+    return _loss("cross_entropy", logits, target, reduction, ignore_index)
 
 
 def binary_cross_entropy_with_logits(
@@ -148,9 +207,20 @@ def mse_loss(prediction: TensorLike, target: TensorLike, *, reduction: Reduction
     return _loss("mse_loss", prediction, target, reduction)
 
 
-def accuracy(logits: TensorLike, target: TensorLike) -> Tensor:
+def accuracy(logits: TensorLike, target: TensorLike, *, ignore_index: int | None = None) -> Tensor:
     """The share of samples whose largest logit is at their label. It takes what `cross_entropy` takes."""
-    return apply("accuracy", handle_of(logits), handle_of(target))
+    return _loss("accuracy", logits, target, "mean", ignore_index)
+
+
+def recompute(
+    function: Callable[Arguments, TensorLike], /, *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> Tensor:
+    """Returns `function(*args, **kwargs)`, but frees what its ops saved, and calls it again in `backward`.
+
+    It must do the same each time, and gets the same random numbers. Pass as arguments whatever variables
+    change before then, as in `x = recompute(block, x)`.
+    """
+    return Tensor._of(_native.recompute(lambda: handle_of(function(*args, **kwargs))))
 
 
 def custom_op(
@@ -182,14 +252,20 @@ def custom_op(
 
 
 def layer_operands(x: TensorLike, weight: TensorLike, bias: "TensorLike | None") -> list[TensorHandle | None]:
-    return [handle_of(x), handle_of(weight), None if bias is None else handle_of(bias)]
+    return [handle_of(x), handle_of(weight), *_optional(bias)]
 
 
 def pair(size: Size2d) -> tuple[int, ...]:
     return tuple(size) if isinstance(size, tuple | list) else (size, size)
 
 
-def _loss(op: str, x: TensorLike, target: TensorLike, reduction: Reduction) -> Tensor:
+def _optional(*operands: "TensorLike | None") -> list[TensorHandle | None]:
+    return [None if operand is None else handle_of(operand) for operand in operands]
+
+
+def _loss(
+    op: str, x: TensorLike, target: TensorLike, reduction: Reduction, ignore_index: int | None = None
+) -> Tensor:
     if reduction not in _REDUCTIONS:
         raise InvalidArgument(f"{op}: reduction is {reduction!r}, and must be one of {list(_REDUCTIONS)}")
-    return apply(op, handle_of(x), handle_of(target), _REDUCTIONS.index(reduction))
+    return apply(op, handle_of(x), handle_of(target), _REDUCTIONS.index(reduction), ignore_index)

@@ -329,6 +329,22 @@ class Parameter(Tensor):
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = __imatmul__ = _refuse_change
 
 
+class Buffer(Tensor):
+    """A tensor that is saved with a Module's parameters but has no gradient, such as a running mean."""
+
+    __slots__ = ()
+
+    def __init__(self, initial: TensorLike, dtype: DType | None = None) -> None:
+        """It starts as a copy of `initial`."""
+        super().__init__(initial, dtype)
+
+    def _refuse_change(self, _: TensorLike) -> NoReturn:
+        """Python would bind the name to a new tensor, which nothing saves."""
+        raise InvalidArgument("no operator changes a Buffer in place. Write to b.numpy() instead")
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = __imatmul__ = _refuse_change
+
+
 def from_dlpack(array: Array) -> Tensor:
     """An array with DLPack or the buffer protocol as a tensor, on any device and without a copy.
 

@@ -1,15 +1,16 @@
 // What gradwire/_data.py is built on.
 
-#include <pybind11/stl/filesystem.h>
+#include "data.hpp"
 
+#include <array>
 #include <memory>
 #include <utility>
 
-#include <gradwire/binding/data_wait.hpp>
-#include <gradwire/data.hpp>
+#include <gradwire/error.hpp>
+#include <gradwire/text.hpp>
 
-#include "interpreter.hpp"
 #include "module.hpp"
+#include "options.hpp"
 #include "tensor.hpp"
 
 namespace gradwire::python {
@@ -40,10 +41,33 @@ std::shared_ptr<Data> unconst(const std::shared_ptr<const Data>& data) {
 
 }  // namespace
 
+py::tuple to_python(const DataSplits& data) {
+  const auto [scale, mean, deviation] = data.preprocessing;
+  return py::make_tuple(unconst(data.train), unconst(data.test), tuple_of(data.input), data.classes,
+                        py::make_tuple(scale, mean, deviation));
+}
+
+Validation validation_from(py::handle given) {
+  Validation validation;
+  std::optional<std::filesystem::path> path;
+  Fields(given, "validation")
+      .read("path", path)
+      .read("fraction", validation.fraction)
+      .read("seed", validation.seed);
+  validation.path = path.value_or("");
+  return validation;
+}
+
+void throw_if_interrupted() {
+  if (interrupted()) throw Cancelled("interrupted");
+}
+
 void bind_data(py::module_& module) {
   py::class_<Dataset, std::shared_ptr<Dataset>>(module, "DatasetHandle", py::is_final(), "A C++ Dataset.")
       .def("size", &Dataset::size)
-      .def("get", [](const Dataset& data, const Extents& indices) { return fields_of(data.get(indices)); });
+      .def("get", [](const Dataset& data, const Extents& indices) {
+        return fields_of(read_without_gil([&] { return data.get(indices); }));
+      });
   const py::class_<DataStream, std::shared_ptr<DataStream>> stream(module, "StreamHandle", py::is_final(),
                                                                    "A C++ DataStream.");
 
@@ -54,11 +78,24 @@ void bind_data(py::module_& module) {
   module.def("memory_dataset", [](const py::dict& fields) -> std::shared_ptr<Dataset> {
     return without_gil([samples = batch_from(fields)] { return std::make_shared<MemoryDataset>(samples); });
   });
-  module.def("open_dataset", [](const std::filesystem::path& folder) {
-    const DataSplits data = without_gil([&] { return open_dataset(folder); });
-    const auto [scale, mean, deviation] = data.preprocessing;
-    return py::make_tuple(unconst(data.train), unconst(data.test), tuple_of(data.input), data.classes,
-                          py::make_tuple(scale, mean, deviation));
+  module.def("kind_of_data", [](const std::filesystem::path& path) {
+    constexpr std::array names{"arrays", "pictures", "text", "tokens"};
+    return names.at(static_cast<std::size_t>(without_gil([&] { return kind_of_data(path); })));
+  });
+  module.def("split_dataset", [](const std::shared_ptr<Dataset>& samples, py::handle given) {
+    const Validation validation = validation_from(given);
+    const DataSplits parts =
+        without_gil([&] { return split_dataset(samples, validation.fraction, validation.seed); });
+    return py::make_tuple(unconst(parts.train), unconst(parts.test));
+  });
+  module.def("open_dataset", [](const std::filesystem::path& folder, py::handle given) {
+    const Validation validation = validation_from(given);
+    return to_python(without_gil([&] { return open_dataset(folder, validation); }));
+  });
+  module.def("open_text", [](const std::filesystem::path& path, std::int64_t length, std::int64_t vocabulary,
+                             py::handle validation) {
+    const TextOptions options{length, vocabulary, validation_from(validation)};
+    return to_python(read_without_gil([&] { return open_text(path, options); }));
   });
   module.def("open_click_log",
              [](const std::filesystem::path& path, const std::optional<std::filesystem::path>& test,

@@ -19,6 +19,7 @@ PYBIND11_MODULE(_native, module) {
   bind_ops(module);
   bind_modules(module);
   bind_data(module);
+  bind_pictures(module);
   bind_predictor(module);
   bind_trainer(module);
 }

@@ -3,6 +3,7 @@
 #include <pybind11/stl/filesystem.h>
 
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -23,8 +24,10 @@ namespace {
 std::shared_ptr<Module> assemble(const py::list& parts) {
   const auto model = std::make_shared<Assembly>();
   for (const py::handle entry : parts) {
-    const auto [path, part] = entry.cast<std::pair<std::string, py::object>>();
-    if (py::isinstance<Tensor>(part)) {
+    const auto [path, part, is_buffer] = entry.cast<std::tuple<std::string, py::object, bool>>();
+    if (is_buffer) {
+      model->include_buffer(path, part.cast<Tensor>());
+    } else if (py::isinstance<Tensor>(part)) {
       model->include(path, part.cast<Tensor>());
     } else {
       model->include(path, part.cast<std::shared_ptr<Module>>());
@@ -33,10 +36,10 @@ std::shared_ptr<Module> assemble(const py::list& parts) {
   return model;
 }
 
-py::list parameters_of(const Module& model) {
-  py::list parameters;
-  for (const auto& [name, tensor] : model.parameters()) parameters.append(py::make_tuple(name, tensor));
-  return parameters;
+py::list pairs_of(const std::vector<NamedTensor>& tensors) {
+  py::list pairs;
+  for (const auto& [name, tensor] : tensors) pairs.append(py::make_tuple(name, tensor));
+  return pairs;
 }
 
 /// A module's tables may have threads to join, so it is destroyed without the GIL.
@@ -69,7 +72,8 @@ void bind_modules(py::module_& module) {
   py::class_<Module, std::shared_ptr<Module>>(module, "ModuleHandle", py::is_final(), "A C++ Module.")
       .def("forward",
            [](const Module& model, const Tensor& x) { return without_gil([&] { return model(x); }); })
-      .def("parameters", parameters_of)
+      .def("parameters", [](const Module& model) { return pairs_of(model.parameters()); })
+      .def("buffers", [](const Module& model) { return pairs_of(model.buffers()); })
       .def("freeze", &Module::freeze)
       .def("unfreeze", &Module::unfreeze)
       .def("move_to", [](Module& model, py::handle device) { model.move_to(device_from(device, "move_to")); })

@@ -24,6 +24,7 @@ Operand operand_of(TensorOrNumber value) {
   return std::visit([](const auto& held) { return Operand(held); }, value);
 }
 
+Tensor or_none(OptionalIn tensor) { return tensor.value_or(Tensor{}); }
 Size2d size_2d(Pair pair) { return {pair[0], pair[1]}; }
 KeepAxis keep_if(bool keep) { return keep ? KeepAxis::yes : KeepAxis::no; }
 
@@ -47,13 +48,13 @@ class Table {
 
   void add_linear(const char* name, Tensor (*op)(In, In, In)) {
     add_as<In, In, OptionalIn>(
-        name, [op](In x, In weight, OptionalIn bias) { return op(x, weight, bias.value_or(Tensor{})); });
+        name, [op](In x, In weight, OptionalIn bias) { return op(x, weight, or_none(bias)); });
   }
 
   void add_convolution(const char* name, Tensor (*op)(In, In, In, const ConvOptions&)) {
     add_as<In, In, OptionalIn, Pair, Pair>(
         name, [op](In x, In weight, OptionalIn bias, Pair stride, Pair padding) {
-          return op(x, weight, bias.value_or(Tensor{}), {size_2d(stride), size_2d(padding)});
+          return op(x, weight, or_none(bias), {size_2d(stride), size_2d(padding)});
         });
   }
 
@@ -64,9 +65,20 @@ class Table {
   }
 
   void add_loss(const char* name, Tensor (*op)(In, In, const LossOptions&)) {
-    add_as<In, In, int>(name, [op](In x, In target, int reduction) {
-      return op(x, target, {static_cast<Reduction>(reduction)});
+    using Label = std::optional<std::int64_t>;
+    add_as<In, In, int, Label>(name, [op](In x, In target, int reduction, Label ignore_index) {
+      return op(x, target, {static_cast<Reduction>(reduction), ignore_index});
     });
+  }
+
+  void add_batch_norm(const char* name,
+                      Tensor (*op)(In, const RunningStatistics&, In, In, const BatchNormOptions&)) {
+    add_as<In, OptionalIn, OptionalIn, OptionalIn, OptionalIn, OptionalIn, float, float>(
+        name, [op](In x, OptionalIn mean, OptionalIn variance, OptionalIn batches, OptionalIn weight,
+                   OptionalIn bias, float momentum, float eps) {
+          return op(x, {or_none(mean), or_none(variance), or_none(batches)}, or_none(weight), or_none(bias),
+                    {momentum, eps});
+        });
   }
 
   py::dict ops;
@@ -108,6 +120,8 @@ void add_element_wise(Table& table) {
   table.add("leaky_relu", leaky_relu);
   table.add("sigmoid", sigmoid);
   table.add("tanh", tanh);
+  table.add(
+      "gelu", +[](In x, bool tanh) { return gelu(x, tanh ? GeluForm::tanh : GeluForm::exact); });
   table.add("dropout", dropout);
 }
 
@@ -125,6 +139,7 @@ void add_along_axes(Table& table) {
   table.add("slice", slice);
   table.add("cat", cat);
   table.add("gather", gather);
+  table.add("embedding", embedding);
   table.add(
       "clone", +[](In x) { return x.clone(); });
   table.add(
@@ -141,11 +156,22 @@ void add_layers_and_losses(Table& table) {
   table.add_convolution("conv2d_relu_pool", conv2d_relu_pool);
   table.add_pooling("max_pool2d", max_pool2d);
   table.add_pooling("avg_pool2d", avg_pool2d);
+  table.add(
+      "layer_norm", +[](In x, OptionalIn weight, OptionalIn bias, float eps) {
+        return layer_norm(x, or_none(weight), or_none(bias), eps);
+      });
+  table.add_batch_norm("batch_norm", batch_norm);
+  table.add_batch_norm("batch_norm_relu", [](In x, const RunningStatistics& running, In weight, In bias,
+                                             const BatchNormOptions& options) {
+    return batch_norm_relu(x, running, weight, bias, options);
+  });
+  table.add(
+      "causal_attention",
+      +[](In qkv, int heads, float dropout) { return causal_attention(qkv, heads, {dropout}); });
   table.add_loss("cross_entropy", cross_entropy);
   table.add_loss("binary_cross_entropy_with_logits", binary_cross_entropy_with_logits);
   table.add_loss("mse_loss", mse_loss);
-  table.add(
-      "accuracy", +[](const Tensor& logits, const Tensor& target) { return accuracy(logits, target); });
+  table.add_loss("accuracy", accuracy);
 }
 
 Tensor apply_custom(std::string_view name, const std::vector<Tensor>& inputs, const py::function& forward,
@@ -166,6 +192,12 @@ Tensor apply_custom(std::string_view name, const std::vector<Tensor>& inputs, co
       });
 }
 
+Tensor apply_twice(py::function function) {
+  return recompute([function = share(std::move(function))] {
+    return with_gil([&] { return (*function)().cast<Tensor>(); });
+  });
+}
+
 }  // namespace
 
 void bind_ops(py::module_& module) {
@@ -175,6 +207,7 @@ void bind_ops(py::module_& module) {
   add_layers_and_losses(table);
   module.attr("ops") = table.ops;
   module.def("custom_op", apply_custom);
+  module.def("recompute", apply_twice);
 }
 
 }  // namespace gradwire::python

@@ -18,7 +18,10 @@ class GRADWIRE_API Assembly final : public Module {
   /// taken.
   void include(std::string path, const Tensor& parameter);
 
-  /// The parameters and tables that `part` has now. With an empty path they keep their names.
+  /// The same for a buffer, which may have any dtype and must need no gradient.
+  void include_buffer(std::string path, const Tensor& buffer);
+
+  /// The parameters, buffers and tables that `part` has now. With an empty path they keep their names.
   void include(const std::string& path, std::shared_ptr<const Module> part);
 
  private:

@@ -22,6 +22,8 @@ constexpr std::int64_t max_length = 1 << 24;
 /// A stray token would otherwise ask for a model that fills the memory.
 constexpr std::int64_t max_vocabulary = 1 << 24;
 constexpr std::int64_t byte_values = 256;
+/// Among more files than this whose names tell no set, "train_robbery.txt" is just another book.
+constexpr std::size_t most_strays = 8;
 
 using Files = std::vector<std::string>;
 
@@ -51,7 +53,8 @@ class Listing {
       if (!except.empty() && lies_in(except, path, file)) continue;
       sets_[set_of(file)].push_back(path / file);
     }
-    if (sets_.empty()) fail<IoError>("{} has no file of text or tokens to train on", path.string());
+    if (sets_.empty()) fail<IoError>("{} has no file of text or tokens", path.string());
+    if (has(SetName::none) && sets_[SetName::none].size() > most_strays) sets_ = {{SetName::none, all()}};
   }
 
   [[nodiscard]] bool has(SetName set) const { return sets_.contains(set); }

@@ -59,7 +59,8 @@ Evaluation Replica::evaluate(Source data, std::int64_t batch) {
 
   Tally tally;
   AucHistogram auc;
-  for (Feed feed(world_, failures_, {"evaluate", "evaluation"}, data, {.batch = batch, .device = device()});
+  for (Feed feed(world_, failures_, {"evaluate", "evaluation"}, data,
+                 {.batch = batch, .device = device(), .threads = threads()});
        feed.chunk(); feed.advance()) {
     const Share share = feed.take();
     failures_.guard("evaluation", [&] { tally += measure(loss_, share.batch, options_.micro_batch, auc); });

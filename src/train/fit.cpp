@@ -122,7 +122,8 @@ class Fit {
                .epoch = progress_.epochs,
                .position = progress_.position,
                .steps = {progress_.steps, options_.steps.value_or(max_steps)},
-               .device = run_.replica().device()});
+               .device = run_.replica().device(),
+               .threads = run_.replica().threads()});
     require_same_chunk(feed.chunk());
     advance(feed);
     while (feed.chunk() && has_steps_left() && !stop_) {

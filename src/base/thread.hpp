@@ -22,7 +22,7 @@ class GRADWIRE_API SignalsBlocked {
 };
 
 /// Starts a thread that takes no signals: those belong to the host program. `name` has at most 15 letters.
-std::thread start_thread(const char* name, std::function<void()> body);
+GRADWIRE_API std::thread start_thread(const char* name, std::function<void()> body);
 
 /// From now on the calling thread takes an idle core at once, but waits its turn on a busy one.
 void stop_preempting_others();

@@ -53,6 +53,7 @@ struct Module::Members {
     const auto is_same = [&](const Weight& other) { return &other.tensor.impl() == &weight.tensor.impl(); };
     if (std::ranges::any_of(weights, is_same)) return;
     if (std::ranges::count(parameters, weight.name, &NamedTensor::name) > 0 ||
+        std::ranges::count(buffers, weight.name, &NamedTensor::name) > 0 ||
         std::ranges::count(stand_ins, weight.name, &StandIn::name) > 0) {
       fail("include: the name \"{}\" is taken", weight.name);
     }

@@ -85,7 +85,7 @@ class LayerNorm(Module):
 
 
 class Embedding(Module):
-    """`embedding` with a normally distributed weight [rows, width]. `linear(x, its.weight)` is a tied head."""
+    """`embedding` with a normally distributed weight [rows, width], which a `linear` may share."""
 
     def __init__(self, rows: int, width: int, *, deviation: float = 1) -> None:
         _require_positive("Embedding", (rows, width))

@@ -17,7 +17,7 @@ from gradwire._tensor import Tensor
 
 @dataclass(frozen=True)
 class PictureSettings:
-    """How a picture becomes float32 [3, size, size], as in timm's `pretrained_cfg`. By default, ImageNet's."""
+    """How a picture becomes float32 [3, size, size], as in timm's `pretrained_cfg`."""
 
     size: int = 224
     crop_pct: float = 0.875

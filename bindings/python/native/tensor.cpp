@@ -130,7 +130,9 @@ void bind_context(py::module_& module) {
   module.def("set_threads", set_threads);
   module.def("set_tf32", set_tf32);
   module.def("set_precision", [](bool bf16) { set_precision(bf16 ? Precision::bf16 : Precision::fp32); });
-  module.def("has_bf16", [](py::handle device) { return has_bf16(device_from(device, "has_bf16")); });
+  module.def("has_bf16", [](py::handle device) {
+    return device.is_none() ? has_bf16() : has_bf16(device_from(device, "has_bf16"));
+  });
   module.def("synchronize", [] { without_gil([] { synchronize(); }); });
 }
 

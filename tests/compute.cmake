@@ -56,6 +56,7 @@ gradwire_add_test(data LINK ${compute_layers} SOURCES
   data/batch_test.cpp
   data/click_log_test.cpp
   data/loader_test.cpp
+  data/reading_test.cpp
   data/safetensors_test.cpp
   data/storage_test.cpp
 )

@@ -31,6 +31,21 @@ TEST_CASE("an assembly shares its parts, and counts each once") {
   CHECK(error_of([&] { model.include("twice", gain * 2); }).find("detach()") != std::string::npos);
 }
 
+TEST_CASE("an assembly carries buffers") {
+  const auto norm = std::make_shared<BatchNorm>(2);
+  Assembly model;
+  model.include("norm", norm);
+  model.include_buffer("again", norm->running().mean);
+  model.include_buffer("count", Tensor::zeros({}, DType::int64));
+
+  std::string names;
+  for (const NamedTensor& buffer : model.buffers()) names += buffer.name + " ";
+  CHECK(names == "norm.running_mean norm.running_var norm.num_batches_tracked count ");
+  CHECK(error_of([&] { model.include("count", Tensor::zeros({1})); }) ==
+        "include: the name \"count\" is taken");
+  CHECK(error_of([&] { model.include_buffer("w", norm->weight()); }).ends_with("make it a parameter"));
+}
+
 TEST_CASE("stored elements have the strides of their order") {
   CHECK(stored_elements(Tensor::zeros({2, 1, 3, 1})).strides == Strides{3, 3, 1, 1});
   const Tensor picture = conv2d(Tensor::zeros({2, 3, 4, 5}), Tensor::zeros({6, 3, 1, 1}));

@@ -40,6 +40,24 @@ OPS = {
     "leaky_relu": (SQUARE, gw.leaky_relu, F.leaky_relu),
     "sigmoid": (SQUARE, gw.Sigmoid(), torch.sigmoid),
     "tanh": (SQUARE, gw.Tanh(), torch.tanh),
+    "gelu": (SQUARE, gw.gelu, F.gelu),
+    "gelu_tanh": (SQUARE, gw.GELU("tanh"), torch.nn.GELU("tanh")),
+    "embedding": (SQUARE, lambda a: gw.embedding(PLACES, a), lambda a: F.embedding(torch.tensor(PLACES), a)),
+    "layer_norm": (
+        [*PAIR, (4,)],
+        lambda x, w, b: gw.layer_norm(x, w, b, 0.1) + gw.layer_norm(x),
+        lambda x, w, b: F.layer_norm(x, [4], w, b, 0.1) + F.layer_norm(x, [4]),
+    ),
+    "batch_norm": (
+        [*IMAGES, (3,), (3,)],
+        lambda x, w, b: gw.batch_norm(x, None, None, w, b, eps=0.1),
+        lambda x, w, b: F.batch_norm(x, None, None, w, b, training=True, eps=0.1),
+    ),
+    "causal_attention": (
+        [(2, 5, 12)],
+        lambda qkv: gw.causal_attention(qkv, 1),
+        lambda qkv: F.scaled_dot_product_attention(*qkv.chunk(3, -1), is_causal=True),
+    ),
     "softmax": (SQUARE, gw.softmax, lambda a: a.softmax(-1)),
     "log_softmax": (SQUARE, lambda a: gw.log_softmax(a, 0), lambda a: a.log_softmax(0)),
     "cat": ([(2, 3), (2, 1)], lambda *parts: gw.cat(parts, 1), lambda *parts: torch.cat(parts, 1)),
@@ -57,6 +75,11 @@ OPS = {
         SQUARE,
         lambda a: gw.cross_entropy(a, LABELS, reduction="none"),
         lambda a: F.cross_entropy(a, torch.tensor(LABELS), reduction="none"),
+    ),
+    "ignore_index": (
+        SQUARE,
+        lambda a: gw.cross_entropy(a, LABELS, ignore_index=1),
+        lambda a: F.cross_entropy(a, torch.tensor(LABELS), ignore_index=1),
     ),
     "binary": (
         [(4,)],

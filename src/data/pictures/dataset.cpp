@@ -47,12 +47,10 @@ void Preparer::prepare(const std::string& file, std::uint64_t key, float* planes
   const Picture picture = decode(file);
   const View upright = picture.upright();
   const Framing framing = frame(upright.width, upright.height, settings_, augmentation_, key);
-  const Raster resized = resize(upright, framing.across, framing.down, settings_.interpolation);
+  const Resized resized = resize(upright, framing.across, framing.down, settings_.interpolation);
 
   const std::int64_t size = settings_.size;
-  View square = resized.view();
-  square.width = size;
-  if (framing.mirrored) square = square.mirrored();
+  const View square = framing.mirrored ? resized.view.mirrored() : resized.view;
   for (std::int64_t y = 0; y < size; ++y) {
     float* const row = planes + y * size;
     for (std::int64_t x = 0; x < size; ++x) {

@@ -1,11 +1,12 @@
 // Published models were evaluated on Pillow's pixels, so the arithmetic is the same: a filter that widens as
-// the picture shrinks, weights in fixed point, and a pass across and then one down, each rounded to 8 bits.
+// the picture shrinks, weights in fixed point, and a pass along each axis, each rounded to 8 bits.
 
 #include "data/pictures/resize.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "data/pictures/weighted_sum.hpp"
@@ -89,15 +90,28 @@ Raster resize_across(const View& picture, Range rows, const Taps& taps, std::int
   return result;
 }
 
+Resized resize_across_first(const View& picture, const Stretch& first, const Stretch& second,
+                            Interpolation interpolation) {
+  const Taps taps(second, interpolation);
+  const Raster halfway = resize_across(picture, taps.used(), Taps(first, interpolation), first.kept.size());
+  const View rows = halfway.view();
+  Raster result(rows.width, second.kept.size());
+  for (std::int64_t y = 0; y < second.kept.size(); ++y)
+    taps.apply(y, rows.corner, rows.width, result.row(y).data());
+  View kept = result.view();
+  kept.width = first.kept.size();
+  return {std::move(result), kept};
+}
+
 }  // namespace
 
-Raster resize(const View& picture, const Stretch& across, const Stretch& down, Interpolation interpolation) {
-  const Taps taps(down, interpolation);
-  const Raster halfway = resize_across(picture, taps.used(), Taps(across, interpolation), across.kept.size());
-  const View rows = halfway.view();
-  Raster result(rows.width, down.kept.size());
-  for (std::int64_t y = 0; y < down.kept.size(); ++y)
-    taps.apply(y, rows.corner, rows.width, result.row(y).data());
+Resized resize(const View& picture, const Stretch& across, const Stretch& down, Interpolation interpolation) {
+  // The order changes the rounding. This rule is that of Pillow 13; older releases go across first.
+  const auto lost = [](const Stretch& axis) { return axis.source.size() - axis.stretched; };
+  if (lost(down) <= std::max<std::int64_t>(2 * lost(across), 0))
+    return resize_across_first(picture, across, down, interpolation);
+  Resized result = resize_across_first(picture.transposed(), down, across, interpolation);
+  result.view = result.view.transposed();
   return result;
 }
 

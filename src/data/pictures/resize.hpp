@@ -16,7 +16,12 @@ struct Stretch {
   Range kept;
 };
 
-/// Computes only the pixels that are kept. They are the corner of the result, whose rows may be longer.
-Raster resize(const View& picture, const Stretch& across, const Stretch& down, Interpolation interpolation);
+struct Resized {
+  Raster memory;
+  View view;
+};
+
+/// Computes only the pixels that are kept.
+Resized resize(const View& picture, const Stretch& across, const Stretch& down, Interpolation interpolation);
 
 }  // namespace gradwire::pictures

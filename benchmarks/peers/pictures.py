@@ -29,7 +29,10 @@ def milliseconds(read: Callable[[], object], repeats: int) -> float:
 def compare(file: Path, training: bool, repeats: int) -> tuple[float, float]:
     settings, bicubic = gw.PictureSettings(), transforms.InterpolationMode.BICUBIC
     if training:
-        framing = [transforms.RandomResizedCrop(224, interpolation=bicubic), transforms.RandomHorizontalFlip()]
+        framing = [
+            transforms.RandomResizedCrop(224, interpolation=bicubic),
+            transforms.RandomHorizontalFlip(),
+        ]
     else:
         framing = [transforms.Resize(256, bicubic), transforms.CenterCrop(224)]
     normalize = transforms.Normalize(settings.mean, settings.deviation)
@@ -47,7 +50,7 @@ def main() -> None:
             Image.open(str(PHOTOGRAPH)).resize((width, height)).save(file, quality=90)
             for use in ("evaluation", "training"):
                 ours, theirs = compare(file, use == "training", repeats)
-                print(f"{file.name:14} {use:10}  gradwire {ours:6.2f} ms  Pillow and torchvision {theirs:6.2f} ms")
+                print(f"{file.name:14} {use:10}  gradwire {ours:6.2f} ms  torchvision {theirs:6.2f} ms")
 
 
 if __name__ == "__main__":

@@ -128,7 +128,16 @@ def test_preprocessing_has_timms_bits(tmp_path, interpolation):
     from timm.data import create_transform
 
     random = np.random.default_rng(0)
-    sizes = [(1, 1), (2, 90), (900, 7), (7, 900), (32, 32), (35, 32), (32, 37), *random.integers(8, 300, (25, 2))]
+    sizes = [
+        (1, 1),
+        (2, 90),
+        (900, 7),
+        (7, 900),
+        (32, 32),
+        (35, 32),
+        (32, 37),
+        *random.integers(8, 300, (25, 2)),
+    ]
     drawn = [write(tmp_path / f"{n}.png", encoded(noise(*size), "PNG")) for n, size in enumerate(sizes)]
     for size, crop_pct, files in [
         (224, 0.95, PHOTOGRAPHS),

@@ -7,16 +7,21 @@ target_link_libraries(gradwire_train_fixtures PRIVATE gradwire_internal)
 
 gradwire_add_test(train LINK gradwire gradwire_train_fixtures SOURCES
   bag_test.cpp
+  buffers_test.cpp
   click_models_test.cpp
   compression_test.cpp
   failure_test.cpp
   fit_test.cpp
+  language_test.cpp
   parts_test.cpp
+  predictor_test.cpp
   resume_test.cpp
   servers_test.cpp
+  sharded_test.cpp
   staleness_test.cpp
   step_test.cpp
   stream_test.cpp
+  sync_norm_test.cpp
   # The hidden parts that parts_test.cpp reaches.
   "$<FILTER:$<TARGET_OBJECTS:gradwire_train>,INCLUDE,/(buckets|core_share|schedule)[.]cpp>"
   $<TARGET_OBJECTS:gradwire_accord>

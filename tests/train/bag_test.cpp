@@ -332,3 +332,10 @@ TEST_CASE("a checkpoint and a model must have the same tables") {
   fs::remove_all(scratch / "with/tables-0");
   CHECK_THAT(open(with, "with"), has_text("tables-0/bag.weight"));
 }
+
+TEST_CASE("the strategy sharded trains a model with tables as one worker does") {
+  const auto results = results_of_workers(
+      {}, [](gw::Communicator& world) { return train(world, {.strategy = gw::Strategy::sharded}); });
+  const Floats expected = train_alone();
+  for (const Floats& result : results) CHECK(distance(result, expected) < 1e-5);
+}

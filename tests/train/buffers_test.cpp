@@ -29,7 +29,7 @@ struct Watcher : Pair {
 Floats train_normed(gw::Communicator& world, const gw::TrainerOptions& options, std::int64_t steps) {
   Normed model;
   gw::Trainer trainer(world, model, loss_of(model), gw::SGD{.lr = 0.1, .momentum = 0.5}, options);
-  trainer.fit(gw::MemoryDataset(samples(50)), {.batch = 16, .steps = steps});
+  trainer.fit(gw::MemoryDataset(samples(54)), {.batch = 16, .steps = steps});
   return state_of(model);
 }
 

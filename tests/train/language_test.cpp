@@ -60,10 +60,11 @@ TEST_CASE("masked tokens, tied weights and recomputation give the model of one w
   const std::int64_t micro_batch = recompute ? 1 : 2;
   const gw::Strategy strategy = GENERATE(gw::Strategy::allreduce, gw::Strategy::sharded);
   const auto results = results_of_ranks(3, [&](gw::Communicator& world) {
-    return train(world, recompute, {.micro_batch = micro_batch, .bucket_bytes = 1, .strategy = strategy});
+    return train(world, recompute,
+                 {.micro_batch = micro_batch, .threads = 1, .bucket_bytes = 1, .strategy = strategy});
   });
   gw::Communicator world = alone();
-  const Outcome expected = train(world, false, {});
+  const Outcome expected = train(world, false, {.threads = 1});
   for (const auto& [weights, evaluation] : results) {
     CHECK(distance(weights, expected.weights) < 1e-5);
     CHECK(evaluation.loss == Approx(expected.evaluation.loss));

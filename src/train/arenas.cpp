@@ -32,13 +32,13 @@ Arenas::Arenas(Communicator& world, std::vector<NamedTensor> parameters, Device 
     elements = static_cast<std::int64_t>(padded(extents_[index]).end());
   }
   gradients_ = registered_floats(world, elements, device);
-  weights_ = Tensor::zeros({elements}, DType::float32, device);
   squares_ = Tensor::zeros({std::ssize(parameters_)}, DType::float64, device);
-  attach();
 }
 
-void Arenas::register_weights(Communicator& world) {
-  weights_ = registered_floats(world, weights_.shape().elements(), device());
+void Arenas::move_weights_in(Communicator& world, bool registered) {
+  const std::int64_t elements = gradients_.shape().elements();
+  weights_ = registered ? registered_floats(world, elements, device())
+                        : Tensor::zeros({elements}, DType::float32, device());
   attach();
 }
 
@@ -63,7 +63,7 @@ Tensor Arenas::part_of(const Tensor& arena, std::size_t parameter) const {
 }
 
 bool Arenas::holds(std::size_t parameter) const {
-  return tensors_[parameter].data() == extents_[parameter].of(weights_).data();
+  return weights_.defined() && tensors_[parameter].data() == extents_[parameter].of(weights_).data();
 }
 
 bool Arenas::is_attached() const {

@@ -37,11 +37,11 @@ struct Extent {
 /// Parameters are numbered in the model's own order.
 class Arenas {
  public:
-  /// Moves the parameters' values in. All ranks call it together.
+  /// All ranks call it together, and then `move_weights_in`. Either may fail on one rank alone.
   Arenas(Communicator& world, std::vector<NamedTensor> parameters, Device device, int parts);
 
-  /// Moves the weights into registered memory, where the gradients are anyway. All ranks call it together.
-  void register_weights(Communicator& world);
+  /// Weights that other ranks or servers send and read go into registered memory, where gradients always are.
+  void move_weights_in(Communicator& world, bool registered);
 
   /// The parameters keep the weights' arena alive, and let go of the gradients'.
   ~Arenas();
@@ -58,7 +58,7 @@ class Arenas {
   [[nodiscard]] std::span<const Tensor> tensors() const { return tensors_; }
   [[nodiscard]] std::span<const Extent> extents() const { return extents_; }
 
-  [[nodiscard]] Device device() const { return weights_.device(); }
+  [[nodiscard]] Device device() const { return gradients_.device(); }
   [[nodiscard]] const Tensor& weights() const { return weights_; }
   [[nodiscard]] const Tensor& gradients() const { return gradients_; }
 

@@ -59,7 +59,7 @@ void Replica::set_up(Trainable model, const Optimizer& optimizer) {
   // No two parameters share a group, and with it a scale.
   if (compression != Compression::none) parts = kernels::group_size;
   by_all([&] { arenas_.emplace(world_, std::move(model.parameters), *options_.device, parts); });
-  if (on_servers || is_sharded) by_all([&] { arenas_->register_weights(world_); });
+  by_all([&] { arenas_->move_weights_in(world_, on_servers || is_sharded); });
   by_all([&] {
     tables_.emplace(world_, std::move(model.bags), arenas_->size(), client_);
     buffers_.emplace(std::move(model.buffers), device());

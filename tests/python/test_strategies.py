@@ -32,7 +32,12 @@ def test_sharding_divides_the_optimizers_memory(ranks, tmp_path):
             before = resident("RssAnon")
             out = tmp_path / str(len(kept))
             trainer = gw.Trainer(
-                world, model, lambda batch, model=model: model(batch["x"]).mean(), optimizer, strategy="sharded", out=out
+                world,
+                model,
+                lambda batch, model=model: model(batch["x"]).mean(),
+                optimizer,
+                strategy="sharded",
+                out=out,
             )
             trainer.step({"x": np.ones((1, width), np.float32)})
             peak = resident("VmHWM")

@@ -48,7 +48,9 @@ class Predictor:
     @overload
     def predict(self, inputs: TensorLike, /) -> Tensor: ...
     @overload
-    def predict(self, inputs: "Fields", function: Callable[[Batch], Mapping[str, TensorLike]], /) -> Batch: ...
+    def predict(
+        self, inputs: "Fields", function: Callable[[Batch], Mapping[str, TensorLike]], /
+    ) -> Batch: ...
     def predict(
         self, inputs: "Fields", function: Callable[[Batch], Mapping[str, TensorLike]] | None = None, /
     ) -> Tensor | Batch:
@@ -86,7 +88,7 @@ class Predictor:
         result = self._model(Tensor._of(fields["x"]))
         if not isinstance(result, Tensor):
             raise InvalidArgument(
-                f"predict: the model returned {type(result).__name__}. Pass a function that makes a dict of it"
+                f"predict: the model returned {type(result).__name__}. Pass a function that returns a dict"
             )
         return {"result": result._handle}
 

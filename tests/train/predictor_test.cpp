@@ -3,6 +3,7 @@
 #include <future>
 #include <thread>
 
+#include "base/gpu.hpp"
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
 #include "train/jobs.hpp"
@@ -162,6 +163,10 @@ TEST_CASE("threads that predict and update beside a Trainer see whole steps, in 
     std::vector<std::jthread> threads(world.rank() == 0 ? 3 : 0);
     for (std::jthread& thread : threads) {
       thread = std::jthread([&](const std::stop_token& stop) {
+        const gw::Device device = predictor.device();
+        const auto stream =
+            device.is_cpu() ? std::make_shared<const gw::Stream>() : gw::gpu_of(device).make_stream();
+        const gw::DeviceScope own_stream(device, *stream);
         while (!stop.stop_requested()) {
           const std::int64_t taken = predictor.update_from(trainer);
           if (step_of(predictor.predict(Counter::input(3))) < taken) ++wrong;
@@ -205,4 +210,35 @@ TEST_CASE("an update waits neither for a prediction nor for a step, and changes 
   CHECK(step_of(results["own"]) == 0);
   CHECK(step_of(results["nested"]) == 0);
   CHECK(step_of(predictor.predict(Counter::input())) == 2);
+}
+
+TEST_CASE("weights cannot be taken from inside an update, nor after one that failed") {
+  // A loss without parameters earns a warning, which reaches the sink in the middle of the update.
+  static thread_local std::function<void()> in_update;
+  gw::set_log_sink([](gw::LogLevel, std::string_view) {
+    if (in_update) std::exchange(in_update, {})();
+  });
+  gw::Communicator world = alone();
+  Pair model;
+  Pair served;
+  gw::Predictor predictor(served);
+  const auto loss = [&](const gw::Batch&) { return model.a.detach(); };
+  gw::Trainer trainer(world, model, loss, gw::SGD{});
+  std::string inside;
+  in_update = [&] { inside = outcome_of([&] { predictor.update_from(trainer); }); };
+  trainer.step(numbers({1}));
+  CHECK_THAT(inside, has_text("in the middle of changing"));
+  CHECK(predictor.update_from(trainer) == 1);
+
+  const auto results = results_of_ranks(2, [](gw::Communicator& both) {
+    Pair own;
+    Pair copy;
+    const auto constant = [&](const gw::Batch&) { return own.a.detach(); };
+    gw::Trainer doomed(both, own, constant, gw::SGD{}, {.clip_norm = 1, .strategy = gw::Strategy::sharded});
+    if (both.rank() == 0) in_update = [&] { both.abort("enough"); };
+    outcome_of([&] { doomed.step(numbers({1})); });
+    return outcome_of([&] { gw::Predictor(copy).update_from(doomed); });
+  });
+  gw::set_log_sink({});
+  CHECK_THAT(results[0], has_text("failed in the middle of an update"));
 }

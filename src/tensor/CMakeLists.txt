@@ -18,6 +18,7 @@ gradwire_add_layer(gradwire_tensor INTO gradwire SOURCES
   ops/recompute.cpp
   ops/reduce.cpp
   ops/unary.cpp
+  outline.cpp
   shape.cpp
   stored_elements.cpp
   tape.cpp

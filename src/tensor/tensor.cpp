@@ -9,6 +9,7 @@
 #include "base/gpu.hpp"
 #include "tensor/backward.hpp"
 #include "tensor/checks.hpp"
+#include "tensor/outline.hpp"
 #include "tensor/random.hpp"
 #include "tensor/tape.hpp"
 
@@ -19,18 +20,21 @@ Tensor Tensor::empty(const Shape& shape, DType dtype, Device device) {
 }
 
 Tensor Tensor::zeros(const Shape& shape, DType dtype, Device device) {
+  if (Outlining::is_on()) return outline(shape, dtype);
   Tensor tensor = empty(shape, dtype, device);
   fill(tensor);
   return tensor;
 }
 
 Tensor Tensor::full(const Shape& shape, float value, Device device) {
+  if (Outlining::is_on()) return outline(shape);
   Tensor tensor = make_tensor(device, shape);
   fill(tensor, std::bit_cast<std::uint64_t>(std::array{value, value}));
   return tensor;
 }
 
 Tensor Tensor::uniform(const Shape& shape, float low, float high, Device device) {
+  if (Outlining::is_on()) return outline(shape);
   if (!(low <= high) || !std::isfinite(high - low))
     fail("uniform: {} to {} is not a finite range", low, high);
   const Tensor tensor = make_tensor(Device::cpu(), shape);
@@ -41,6 +45,7 @@ Tensor Tensor::uniform(const Shape& shape, float low, float high, Device device)
 }
 
 Tensor Tensor::normal(const Shape& shape, float mean, float deviation, Device device) {
+  if (Outlining::is_on()) return outline(shape);
   if (!(deviation >= 0)) fail("normal: the deviation {} is negative", deviation);
   const Tensor tensor = make_tensor(Device::cpu(), shape);
   auto [key, counter] = next_random_range(shape.elements());
@@ -100,6 +105,7 @@ double Tensor::item() const {
 Tensor Tensor::contiguous() const { return in_layout(*this, Layout::row_major); }
 
 Tensor Tensor::clone() const {
+  if (Outlining::is_on()) return outline(shape(), dtype());
   const Tensor copy = empty(shape(), dtype(), device());
   copy_into(copy, *this);
   return record(copy, {*this}, [](const Tensor& dy, Gradients& inputs) { inputs.add(0, dy); });

@@ -31,7 +31,7 @@ LAYERS = (
     Layer("src/launch", 10),
     Layer("src/diagnose", 10, "network"),
     Layer("src/train", 9, public_headers="gradwire trainer"),
-    Layer("src/models", 8, public_headers="models"),
+    Layer("src/models", 8, public_headers="models pretrained"),
     Layer("src/ps", 7, public_headers="embedding_bag parameter_server sparse"),
     Layer("src/nn", 6, "compute", "assembly layers module optimizer"),
     Layer("src/data", 6, "compute", "data data_wait pictures splits text"),

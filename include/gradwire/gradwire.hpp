@@ -16,6 +16,7 @@
 #include <gradwire/parameter_server.hpp>
 #include <gradwire/pictures.hpp>
 #include <gradwire/predictor.hpp>
+#include <gradwire/pretrained.hpp>
 #include <gradwire/sparse.hpp>
 #include <gradwire/splits.hpp>
 #include <gradwire/tensor.hpp>

@@ -1,8 +1,8 @@
+#include "nn/weights.hpp"
+
 #include <algorithm>
 #include <string>
 #include <vector>
-
-#include <gradwire/module.hpp>
 
 #include "base/fail.hpp"
 #include "nn/module_access.hpp"
@@ -14,7 +14,7 @@ namespace {
 
 /// Every way in which the stored tensors differ from the parameters.
 std::vector<std::string> differences(const std::vector<NamedTensor>& parameters,
-                                     std::map<std::string, Tensor> stored) {
+                                     TensorsByName stored) {
   std::vector<std::string> found;
   for (const auto& [name, parameter] : parameters) {
     const auto entry = stored.extract(name);
@@ -41,6 +41,12 @@ std::string summary(const std::vector<std::string>& differences) {
 
 }  // namespace
 
+std::optional<std::string> misfit(const std::vector<NamedTensor>& state, const TensorsByName& stored) {
+  const std::vector<std::string> found = differences(state, stored);
+  if (found.empty()) return std::nullopt;
+  return summary(found);
+}
+
 void save_weights(const Module& model, const std::filesystem::path& file) {
   // Hugging Face's loaders look for this entry, which says that the layouts are PyTorch's.
   Safetensors content{.metadata = {{"format", "pt"}}};
@@ -51,9 +57,8 @@ void save_weights(const Module& model, const std::filesystem::path& file) {
 void load_weights(Module& model, const std::filesystem::path& file) {
   const Safetensors content = read_safetensors(file);
   const std::vector<NamedTensor> parameters = ModuleAccess::state(model);
-  if (const auto found = differences(parameters, content.tensors); !found.empty()) {
-    fail("load_weights: {} does not fit the model: {}", file.string(), summary(found));
-  }
+  if (const auto why = misfit(parameters, content.tensors))
+    fail("load_weights: {} does not fit the model: {}", file.string(), *why);
   for (const auto& [name, parameter] : parameters) overwrite(parameter, content.tensors.at(name));
 }
 

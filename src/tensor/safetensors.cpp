@@ -10,8 +10,10 @@
 #include <utility>
 #include <vector>
 
+#include "base/dtype.hpp"
 #include "base/fail.hpp"
 #include "base/storage.hpp"
+#include "tensor/outline.hpp"
 
 namespace gradwire {
 namespace {
@@ -32,13 +34,14 @@ struct TypeName {
   std::string_view name;
 };
 
-constexpr std::array<TypeName, 8> type_names{{{DType::int8, "I8"},
+constexpr std::array<TypeName, 11> type_names{{{DType::int8, "I8"},
                                               {DType::uint8, "U8"},
+{DType::uint8, "BOOL"},
                                               {DType::int32, "I32"},
                                               {DType::uint32, "U32"},
                                               {DType::int64, "I64"},
                                               {DType::uint64, "U64"},
-                                              {DType::float32, "F32"},
+                                              {DType::float16, "F16"},{DType::bfloat16, "BF16"},{DType::float32, "F32"},
                                               {DType::float64, "F64"}}};
 
 std::string_view name_of(DType dtype) { return std::ranges::find(type_names, dtype, &TypeName::dtype)->name; }
@@ -191,24 +194,56 @@ void require_tiling(std::vector<Entry>& entries, std::uint64_t available) {
   if (end < available) fail("{} bytes follow the last tensor", available - end);
 }
 
-Safetensors read_content(const storage::InputFile& input) {
-  const std::string text = read_header_text(input);
-  const Json header = parse_header(text);
-  Safetensors content;
+struct Header {
   std::vector<Entry> entries;
-  for (const auto& [name, description] : header.items()) {
+  std::map<std::string, std::string> metadata;
+  /// Where it ends in the file.
+  std::uint64_t end;
+};
+
+Header read_header(const storage::InputFile& input) {
+  const std::string text = read_header_text(input);
+  const Json fields = parse_header(text);
+  Header header{.end = sizeof(HeaderLength) + text.size()};
+  for (const auto& [name, description] : fields.items()) {
     if (name == metadata_key) {
-      content.metadata = parse_metadata(description);
+      header.metadata = parse_metadata(description);
     } else {
-      entries.push_back(parse_entry(name, description));
+      header.entries.push_back(parse_entry(name, description));
     }
   }
-  const std::uint64_t start = sizeof(HeaderLength) + text.size();
-  require_tiling(entries, input.size() - start);
-  for (const Entry& entry : entries) {
+  require_tiling(header.entries, input.size() - header.end);
+  return header;
+}
+
+DType widened(DType dtype) { return is_half(dtype) ? DType::float32 : dtype; }
+
+template <Half Narrow>
+void read_widening(const storage::InputFile& input, std::uint64_t offset, std::span<float> into) {
+  std::vector<Narrow> buffer(std::min<std::size_t>(into.size(), 1 << 18));
+  while (!into.empty()) {
+    const std::span<Narrow> piece = std::span{buffer}.first(std::min(buffer.size(), into.size()));
+    input.read(offset, std::as_writable_bytes(piece));
+    std::ranges::transform(piece, into.begin(), [](Narrow value) { return static_cast<float>(value); });
+    offset += piece.size_bytes();
+    into = into.subspan(piece.size());
+  }
+}
+
+Safetensors read_content(const storage::InputFile& input) {
+  const Header header = read_header(input);
+  Safetensors content{.metadata = header.metadata};
+  for (const Entry& entry : header.entries) {
     const Tensor& tensor = content.tensors[entry.name] =
-        Tensor::empty(entry.shape, entry.dtype, Device::cpu());
-    input.read(start + entry.begin, tensor.bytes());
+        Tensor::empty(entry.shape, widened(entry.dtype), Device::cpu());
+    const std::uint64_t offset = header.end + entry.begin;
+    if (entry.dtype == DType::float16) {
+      read_widening<Float16>(input, offset, tensor.values());
+    } else if (entry.dtype == DType::bfloat16) {
+      read_widening<BFloat16>(input, offset, tensor.values());
+    } else {
+      input.read(offset, tensor.bytes());
+    }
   }
   return content;
 }
@@ -245,6 +280,15 @@ Safetensors read_safetensors(const std::filesystem::path& file, Checksum require
     }
     if (recorded) content.checksum = recorded.mapped();
     return content;
+  });
+}
+
+std::map<std::string, Tensor> outline_safetensors(const std::filesystem::path& file) {
+  return storage::blaming(file, [&] {
+    std::map<std::string, Tensor> outlines;
+    for (const Entry& entry : read_header(*storage::open_file(file)).entries)
+      outlines.emplace(entry.name, outline(entry.shape, widened(entry.dtype)));
+    return outlines;
   });
 }
 

@@ -31,7 +31,11 @@ std::string write_safetensors(const std::filesystem::path& file, const Safetenso
                               Checksum checksum = Checksum::no);
 
 /// Checks the whole header against the file's size before it allocates a tensor, and then the checksum, which
-/// it leaves out of the metadata. With `Checksum::yes` a file that has none is damaged. Throws IoError.
+/// it leaves out of the metadata. With `Checksum::yes` a file that has none is damaged. Tensors of
+/// 16-bit floats become float32, and Booleans uint8. Throws IoError.
 Safetensors read_safetensors(const std::filesystem::path& file, Checksum required = Checksum::no);
+
+/// The tensors that `read_safetensors` would give, as outlines. It reads only the header.
+std::map<std::string, Tensor> outline_safetensors(const std::filesystem::path& file);
 
 }  // namespace gradwire

@@ -82,7 +82,7 @@ TEST_CASE("a header is checked before anything is allocated") {
       {file_with(std::string(200'000, '[') + std::string(200'000, ']'), 0), "not a JSON object"},
       {file_with(R"({"__metadata__":{"step":1}})", 0), "not a map of strings"},
       {file_with(R"({"w":3})", 0), "tensor \"w\": it has no \"dtype\""},
-      {file_with("{" + one("\"BF16\"", "[2]", "[0,4]") + "}", 4), "BF16 is not supported"},
+      {file_with("{" + one("\"F8_E5M2\"", "[4]", "[0,4]") + "}", 4), "F8_E5M2 is not supported"},
       {floats("[-2]", "[0,8]", 8), "\"shape\" is not a list of counts"},
       {floats("[2.5]", "[0,8]", 8), "\"shape\" is not a list of counts"},
       {floats("[1,1,1,1,1,1,1,1,2]", "[0,8]", 8), "axes"},

@@ -1,0 +1,114 @@
+#include "models/folders/config.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/fail.hpp"
+#include "base/storage.hpp"
+#include "models/folders/dialects.hpp"
+
+namespace gradwire::folders {
+namespace {
+
+constexpr std::uint64_t max_companion_bytes = 128 << 20;
+
+constexpr std::array<std::string_view, 9> companion_names{
+    "added_tokens.json", "chat_template.jinja", "generation_config.json", "merges.txt", "special_tokens_map.json",
+    "tokenizer.json", "tokenizer.model", "tokenizer_config.json", "vocab.json"};
+
+ModelConfig read_dialect(const Fields& fields) {
+  if (fields.has("architecture")) return read_timm_config(fields);
+  if (fields.has("model_type")) return read_gpt2_config(fields);
+  if (!fields.has("model")) {
+    fail(R"(it names no model: expected timm's "architecture", Transformers' "model_type" or gradwire's "model")");
+  }
+  const bool is_language_model = fields.choice("model", {"mlp", "cnn", "gpt"}) == "gpt";
+  return is_language_model ? read_gpt_config(fields) : read_classifier_config(fields);
+}
+
+void write_dialect(const ModelConfig& config, Json& json) {
+  if (config.name == "gpt2") return write_gpt2_config(config, json);
+  if (config.name == "gpt") return write_gpt_config(config, json);
+  return is_resnet(config.name) ? write_timm_config(config, json) : write_classifier_config(config, json);
+}
+
+void require_utf8(const std::string& label) {
+  try {
+    static_cast<void>(Json(label).dump());
+  } catch (const Json::type_error&) {
+    fail("the label {} is not UTF-8", Json(label).dump(-1, ' ', false, Json::error_handler_t::replace));
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> numbered_labels(std::int64_t classes) {
+  std::vector<std::string> labels;
+  labels.reserve(classes);
+  for (std::int64_t index = 0; index < classes; ++index) labels.push_back(std::to_string(index));
+  return labels;
+}
+
+bool same_classes(const ModelConfig& a, const ModelConfig& b) {
+  const std::vector<std::string> numbers = numbered_labels(std::ssize(a.labels));
+  return a.labels.size() == b.labels.size() && (a.labels == b.labels || a.labels == numbers || b.labels == numbers);
+}
+
+bool reads_bytes(const ModelConfig& config) {
+  const auto has = [&](const char* name) { return config.companions.contains(name); };
+  return config.gpt.vocabulary == 256 && !has("tokenizer.json") && !has("tokenizer.model") && !has("vocab.json");
+}
+
+ModelConfig read_config_file(const std::filesystem::path& folder) {
+  if (!storage::is_folder(folder)) {
+    fail<IoError>("{} is not a folder. A model is a folder with {} and {}; gradwire does not download any",
+                  folder.string(), config_name, weights_name);
+  }
+  std::string text = storage::read_file(folder / config_name, max_json_bytes);
+  ModelConfig config =
+      storage::blaming(folder / config_name, [&] { return read_dialect(Fields(parse_object(text))); });
+  config.source = std::move(text);
+  return config;
+}
+
+void write_companions(const ModelConfig& config, const std::filesystem::path& folder) {
+  for (const auto& [name, content] : config.companions) {
+    if (std::ranges::count(companion_names, name) == 0)
+      fail("\"{}\" is no companion of a model; those are {}", name, fmt::join(companion_names, ", "));
+  }
+  storage::make_folder(folder);
+  for (const auto& [name, content] : config.companions) storage::write_file(folder / name, content);
+}
+
+}  // namespace gradwire::folders
+
+namespace gradwire {
+
+using namespace folders;
+
+ModelConfig read_model_config(const std::filesystem::path& folder) {
+  ModelConfig config = read_config_file(folder);
+  for (const std::string_view name : companion_names) {
+    if (storage::exists(folder / name))
+      config.companions.emplace(name, storage::read_file(folder / name, max_companion_bytes));
+  }
+  return config;
+}
+
+std::string to_json(const ModelConfig& config) try {
+  std::ranges::for_each(config.labels, require_utf8);
+  Json json = Json::object();
+  if (!config.source.empty()) {
+    json = parse_object(config.source);
+    if (read_dialect(Fields(json)).name != config.name) json = Json::object();
+  }
+  write_dialect(config, json);
+  read_dialect(Fields(json));  // what could not be read back is not written
+  return json.dump(2) + '\n';
+} catch (const InvalidArgument& error) {
+  fail("the model's configuration cannot be saved: {}", error.what());
+}
+
+}  // namespace gradwire

@@ -107,6 +107,30 @@ std::string temporary_name() {
   return fmt::format("{}{:08x}{:08x}", temporary_prefix, random(), random());
 }
 
+class NewFile final : public OutputFile {
+ public:
+  explicit NewFile(const Path& path)
+      : action_{"write", path},
+        temporary_(folder_of(path) / temporary_name()),
+        file_(action_, temporary_, O_WRONLY | O_CREAT | O_EXCL) {}
+  ~NewFile() override { ::unlink(temporary_.c_str()); }
+
+  void append(Bytes bytes) override { write_all(action_, file_, bytes); }
+
+  void finish() override {
+    action_.call([&] { return ::fsync(file_.get()); });
+    action_.call([&] { return ::rename(temporary_.c_str(), action_.path.c_str()); });
+    sync_folder(action_, folder_of(action_.path));
+  }
+
+  [[nodiscard]] const Path& temporary() const override { return temporary_; }
+
+ private:
+  Action action_;
+  Path temporary_;
+  Descriptor file_;
+};
+
 bool is_temporary(const std::string& name) { return name.starts_with(temporary_prefix); }
 
 std::vector<std::string> all_names(const Path& folder) {
@@ -134,22 +158,16 @@ std::string read_file(const Path& file, std::uint64_t max_bytes) {
   return text;
 }
 
-void write_file(const Path& file, std::span<const Bytes> pieces) {
-  const Action action{"write", file};
+std::unique_ptr<OutputFile> create_file(const Path& file) {
   // Renaming would replace a device such as /dev/null.
-  if (struct stat status{}; ::stat(file.c_str(), &status) == 0) action.require_regular(status);
+  if (struct stat status{}; ::stat(file.c_str(), &status) == 0) Action{"write", file}.require_regular(status);
+  return std::make_unique<NewFile>(file);
+}
 
-  const Path temporary = folder_of(file) / temporary_name();
-  const Descriptor output(action, temporary, O_WRONLY | O_CREAT | O_EXCL);
-  try {
-    for (const Bytes piece : pieces) write_all(action, output, piece);
-    action.call([&] { return ::fsync(output.get()); });
-    action.call([&] { return ::rename(temporary.c_str(), file.c_str()); });
-  } catch (...) {
-    ::unlink(temporary.c_str());
-    throw;
-  }
-  sync_folder(action, folder_of(file));
+void write_file(const Path& file, std::span<const Bytes> pieces) {
+  const std::unique_ptr<OutputFile> output = create_file(file);
+  for (const Bytes piece : pieces) output->append(piece);
+  output->finish();
 }
 
 void write_file(const Path& file, std::string_view text) {

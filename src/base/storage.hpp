@@ -42,6 +42,20 @@ std::string read_file(const Path& file, std::uint64_t max_bytes);
 void write_file(const Path& file, std::span<const Bytes> pieces);
 void write_file(const Path& file, std::string_view text);
 
+/// The same for content that comes bit by bit. Until `finish`, it goes to a temporary, which the destructor
+/// removes.
+class OutputFile {
+ public:
+  virtual ~OutputFile() = default;
+
+  virtual void append(Bytes bytes) = 0;
+  virtual void finish() = 0;
+
+  [[nodiscard]] virtual const Path& temporary() const = 0;
+};
+
+std::unique_ptr<OutputFile> create_file(const Path& file);
+
 /// Adds to the end of a file, which it makes if need be. Neither atomic nor durable: for logs.
 void append_file(const Path& file, std::string_view text);
 

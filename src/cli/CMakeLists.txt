@@ -7,14 +7,27 @@ target_link_libraries(gradwire_command PUBLIC gradwire_internal CLI11::CLI11)
 add_executable(gradwire_cli
   doctor_command.cpp
   doctor_text.cpp
+  labels_file.cpp
   main.cpp
+  predict_command.cpp
+  predict_inputs.cpp
+  predict_job.cpp
+  predict_lines.cpp
+  predict_output.cpp
+  predict_queue.cpp
   run_command.cpp
   train_classifier.cpp
   train_clicks.cpp
   train_command.cpp
+  train_dense.cpp
+  train_flags.cpp
   train_job.cpp
   train_progress.cpp
   train_signals.cpp
+  train_text.cpp
 )
 set_target_properties(gradwire_cli PROPERTIES OUTPUT_NAME gradwire)
-target_link_libraries(gradwire_cli PRIVATE gradwire_command gradwire_diagnose gradwire_launch gradwire)
+target_link_libraries(gradwire_cli PRIVATE gradwire_command gradwire_diagnose gradwire_launch gradwire
+  gradwire_accord gradwire_storage nlohmann_json::nlohmann_json)
+# These run for every input.
+set_source_files_properties(predict_inputs.cpp predict_lines.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)

@@ -4,6 +4,7 @@ namespace gradwire::cli {
 
 // Each is defined in NAME_command.cpp.
 Command add_doctor_command(CLI::App& app);
+Command add_predict_command(CLI::App& app);
 Command add_run_command(CLI::App& app);
 Command add_train_command(CLI::App& app);
 
@@ -15,6 +16,7 @@ int main(int argc, char** argv) {
   std::vector<Command> commands;
   commands.push_back(add_run_command(app));
   commands.push_back(add_train_command(app));
+  commands.push_back(add_predict_command(app));
   commands.push_back(add_doctor_command(app));
   return dispatch(app, commands, argc, argv);
 }

@@ -2,17 +2,24 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include <gradwire/splits.hpp>
 #include <gradwire/trainer.hpp>
 
 namespace gradwire::cli {
 
 /// The flags of `gradwire train`. What is unset has a default that depends on the others.
 struct TrainArguments {
+  /// The flags on the command line, such as "--lr".
+  std::set<std::string> given;
+
   std::string model;
+  std::string init;
   std::string data;
+  Validation validation;
   std::string out;
   bool resume = false;
   std::int64_t checkpoint_every = 0;
@@ -20,9 +27,13 @@ struct TrainArguments {
   std::int64_t epochs = 1;
   std::optional<std::int64_t> steps;
   std::optional<std::int64_t> batch;
-  std::int64_t micro_batch = 0;
+  std::optional<std::int64_t> micro_batch;
   std::uint64_t seed = 0;
   std::vector<std::string> freeze;
+
+  std::optional<std::int64_t> width;
+  bool recompute = false;
+  bool sync_batch_norm = false;
 
   std::optional<std::string> optimizer;
   std::optional<double> lr;
@@ -30,16 +41,31 @@ struct TrainArguments {
   std::optional<double> weight_decay;
   std::optional<std::string> schedule;
   std::optional<std::int64_t> warmup;
-  double clip = 0;
+  std::optional<double> clip;
 
   int threads = 0;
   std::string device = "auto";
   std::optional<bool> tf32;
+  Precision precision = Precision::fp32;
 
   Compression compression = Compression::none;
   std::optional<std::string> strategy;
   std::optional<std::int64_t> staleness;
   std::optional<int> replicas;
+
+  struct Pictures {
+    std::optional<std::int64_t> size;
+    std::string augment = "crop+flip";
+    bool skip_unreadable = false;
+  } pictures;
+
+  struct Gpt {
+    std::optional<std::int64_t> length;
+    std::optional<int> layers;
+    std::optional<int> heads;
+    std::optional<std::int64_t> vocabulary;
+    std::optional<double> dropout;
+  } gpt;
 
   /// For the models of click logs alone.
   struct Clicks {
@@ -49,7 +75,6 @@ struct TrainArguments {
     std::optional<double> table_lr;
     std::optional<double> l1;
     std::optional<double> l2;
-    std::optional<std::int64_t> width;
     std::int64_t admit_at = 1;
     std::int64_t max_age = 0;
     std::uint64_t max_shard_bytes = 0;

@@ -1,85 +1,103 @@
-// `mlp` and `cnn`, on a folder of arrays.
-
-#include <fmt/format.h>
+// `mlp`, `cnn` and the ResNets, on pictures or arrays.
 
 #include <algorithm>
-#include <limits>
-#include <numeric>
+#include <utility>
 
-#include <gradwire/models.hpp>
 #include <gradwire/ops.hpp>
 
 #include "base/fail.hpp"
+#include "cli/train_dense.hpp"
+#include "cli/train_flags.hpp"
 #include "cli/train_progress.hpp"
-#include "cli/train_task.hpp"
-#include "data/order.hpp"
+#include "models/folders/config.hpp"
 
 namespace gradwire::cli {
 namespace {
 
-Optimizer optimizer_of(const TrainArguments& arguments) {
-  const std::string rule = arguments.optimizer.value_or("adamw");
-  if (rule == "sgd") {
-    return SGD{.lr = arguments.lr.value_or(0.05),
-               .momentum = arguments.momentum.value_or(0.9),
-               .weight_decay = arguments.weight_decay.value_or(0)};
+Defaults defaults_for(const TrainArguments& arguments, const ModelConfig& config) {
+  const bool is_fresh = arguments.init.empty();
+  if (!folders::is_resnet(config.name)) {
+    if (!is_fresh) return {.adamw_lr = 5e-4, .sgd_lr = 0.005, .weight_decay = 0.05, .batch = 128};
+    return {.adamw_lr = 5e-3, .sgd_lr = 0.05, .weight_decay = 0.05, .batch = 128, .warmup_share = 0.3};
   }
-  if (rule != "adamw")
-    fail("--optimizer {} is for lr and dlrm; {} takes adamw or sgd", rule, arguments.model);
-  return AdamW{.lr = arguments.lr.value_or(5e-3), .weight_decay = arguments.weight_decay.value_or(0.05)};
+  // As many values as in 32 pictures of ImageNet's size, but enough samples for batch norm.
+  const std::int64_t fitting = std::max<std::int64_t>(32 * 3 * 224 * 224 / folders::input_of(config).elements(), 16);
+  const std::int64_t micro_batch = arguments.sync_batch_norm ? 0 : fitting;
+  if (is_fresh) return {.adamw_lr = 2e-3, .sgd_lr = 0.05, .weight_decay = 0.05, .batch = 64, .micro_batch = micro_batch};
+  return {.adamw_lr = 5e-4, .sgd_lr = 0.01, .weight_decay = 0.01, .batch = 32, .micro_batch = micro_batch};
 }
 
-Schedule schedule_of(const TrainArguments& arguments, std::int64_t epoch_steps) {
-  const std::int64_t epochs =
-      std::min(arguments.epochs, std::numeric_limits<std::int64_t>::max() / epoch_steps);
-  const std::int64_t steps = arguments.steps.value_or(epochs * epoch_steps);
-  constexpr double warmup_share = 0.3;
-  const bool cosine = arguments.schedule != "constant";
-  return {.warmup_steps = arguments.warmup.value_or(
-              cosine ? static_cast<std::int64_t>(warmup_share * static_cast<double>(steps)) : 0),
-          .decay = cosine ? Schedule::Decay::cosine : Schedule::Decay::none};
-}
+/// Arrays that were standardised by their own statistics, as a trained model expects them instead.
+class Restandardized final : public Dataset {
+ public:
+  Restandardized(std::shared_ptr<const Dataset> samples, const Preprocessing& from, const Preprocessing& to)
+      : samples_(std::move(samples)),
+        factor_(from.deviation / from.scale * to.scale / to.deviation),
+        offset_((from.mean / from.scale * to.scale - to.mean) / to.deviation) {}
 
-/// These data sets have no names for their labels, only numbers.
-std::string config_of(const TrainArguments& arguments, const DataSplits& data) {
-  std::vector<std::int64_t> labels(data.classes);
-  std::iota(labels.begin(), labels.end(), 0);
-  const auto [scale, mean, deviation] = data.preprocessing;
-  return fmt::format(R"({{"model": "{}", "input": {}, "labels": ["{}"], )"
-                     R"("preprocessing": {{"scale": {}, "mean": {}, "deviation": {}}}}})",
-                     arguments.model, to_string(data.input), fmt::join(labels, R"(", ")"), scale, mean,
-                     deviation);
-}
+  [[nodiscard]] std::int64_t size() const override { return samples_->size(); }
 
-Loss loss_of(const Module& model, const Batch& batch) {
-  const Tensor logits = model(batch["x"]);
-  Loss loss = cross_entropy(logits, batch["y"]);
-  loss.metrics["accuracy"] = accuracy(logits, batch["y"]);
-  return loss;
-}
-
-Task load(const TrainArguments& arguments, const Optimizer& optimizer) {
-  const DataSplits data = open_dataset(arguments.data);
-  if (data.classes == 0) {
-    fail("{} is a classifier, and the targets in {} are not integer labels", arguments.model, arguments.data);
+  [[nodiscard]] Batch get(std::span<const std::int64_t> indices) const override {
+    const Batch batch = samples_->get(indices);
+    return {{"x", batch["x"] * factor_ + offset_}, {"y", batch["y"]}};
   }
-  std::unique_ptr<Module> model = make_model(arguments.model, {.input = data.input, .classes = data.classes});
-  const Module* const classifier = model.get();
-  const std::int64_t batch_size = arguments.batch.value_or(128);
-  return {.model = std::move(model),
-          .loss = [classifier](const Batch& batch) { return loss_of(*classifier, batch); },
-          .optimizer = optimizer,
-          .schedule = schedule_of(arguments, steps_per_epoch(data.train->size(), batch_size)),
-          .batch = batch_size,
-          .config = config_of(arguments, data),
-          .data_text = counted(data.train->size(), "sample"),
-          .fit = [data](Trainer& trainer, const FitOptions& options) { return trainer.fit(data, options); }};
+
+ private:
+  std::shared_ptr<const Dataset> samples_;
+  double factor_;
+  double offset_;
+};
+
+Problem on_arrays(const TrainArguments& arguments, ModelConfig config) {
+  refuse_flags(arguments, picture_flags, "applies to pictures alone, and --data holds arrays");
+  DataSplits data = open_dataset(arguments.data, arguments.validation);
+  if (data.classes == 0)
+    fail("{} is a classifier, and the targets in {} are not integer labels", config.name, arguments.data);
+  if (arguments.init.empty()) {
+    config.input = data.input;
+    config.preprocessing = data.preprocessing;
+  } else {
+    if (data.input != config.input) {
+      fail("the samples in {} are {}, and the model in {} takes {}", arguments.data, to_string(data.input),
+           arguments.init, to_string(config.input));
+    }
+    for (std::shared_ptr<const Dataset>* split : {&data.train, &data.test}) {
+      if (*split) *split = std::make_shared<Restandardized>(*split, data.preprocessing, config.preprocessing);
+    }
+  }
+  if (std::ssize(config.labels) != data.classes) config.labels = folders::numbered_labels(data.classes);
+  return {config, data, counted(data.train->size(), "sample"), defaults_for(arguments, config)};
+}
+
+Problem on_pictures(Communicator& world, const TrainArguments& arguments, ModelConfig config) {
+  const TrainArguments::Pictures& flags = arguments.pictures;
+  if (!config.pictures) config.pictures = {.size = folders::is_resnet(config.name) ? 224 : 64};
+  if (flags.size) config.pictures->size = *flags.size;
+  Augmentation augmentation{.crop = flags.augment.starts_with("crop"), .flip = flags.augment.ends_with("flip")};
+  // ImageNet's small crops pay off only over many epochs.
+  if (!arguments.init.empty()) augmentation.min_area = 0.5;
+  const PictureSplits data = open_pictures(world, arguments.data,
+                                           {.settings = *config.pictures,
+                                            .augmentation = augmentation,
+                                            .validation = arguments.validation,
+                                            .skip_unreadable = flags.skip_unreadable});
+  config.labels = data.class_names;
+  return {config, static_cast<const DataSplits&>(data),
+          fmt::format("{} of {} classes", counted(data.train->size(), "picture"), data.classes),
+          defaults_for(arguments, config)};
 }
 
 }  // namespace
 
-TaskLoader plan_classifier(const TrainArguments& arguments) {
-  return [arguments, optimizer = optimizer_of(arguments)] { return load(arguments, optimizer); };
+Problem pose_classification(Communicator& world, const TrainArguments& arguments, ModelConfig config) {
+  const DataKind kind = kind_of_data(arguments.data);
+  // What is neither goes to the likelier reader, which says what it looked for.
+  const bool has_pictures = kind == DataKind::pictures || (kind != DataKind::arrays && folders::is_resnet(config.name));
+  if (!arguments.init.empty() && has_pictures != config.pictures.has_value()) {
+    fail("the model in {} takes {}, and {} holds none", arguments.init,
+         config.pictures ? "JPEG or PNG pictures" : "arrays", arguments.data);
+  }
+  return has_pictures ? on_pictures(world, arguments, std::move(config)) : on_arrays(arguments, std::move(config));
 }
 
 }  // namespace gradwire::cli

@@ -100,8 +100,8 @@ struct Recipe {
 
 Recipe recipe_of(const TrainArguments& arguments) {
   const TrainArguments::Clicks& flags = arguments.clicks;
-  if (arguments.model == "lr" && flags.width)
-    fail("--width applies to dlrm alone: lr has one weight for each key");
+  if (arguments.model == "lr" && arguments.width)
+    fail("--width does not apply to lr, which has one weight for each key");
   const Rules rules = rules_of(arguments);
   const std::int64_t batch = arguments.batch.value_or(256);
   // Apart, since GCC 12 destroys the members of a nested initializer twice if a later one throws.
@@ -110,7 +110,7 @@ Recipe recipe_of(const TrainArguments& arguments) {
   const Schedule schedule = schedule_of(arguments);
   return {.dense = dense,
           .table_rule = rules.table.name,
-          .model = {.table = {.width = flags.width.value_or(16),
+          .model = {.table = {.width = arguments.width.value_or(16),
                               .optimizer = sparse,
                               .initial_range = 0.05,
                               .seed = arguments.seed,
@@ -164,11 +164,14 @@ Task load(const TrainArguments& arguments, const Recipe& recipe) {
       arguments.data, {.test = arguments.clicks.test, .numeric_columns = arguments.clicks.numeric_columns});
   std::unique_ptr<ClickModel> model = make_click_model(arguments.model, log, recipe.model);
   ClickModel* const predictor = model.get();
-  return {.model = std::move(model),
+  return {.name = arguments.model,
+.model = std::move(model),
           .loss = [predictor](const Batch& batch) { return loss_of(*predictor, batch); },
           .optimizer = recipe.dense,
           .schedule = recipe.schedule,
           .batch = recipe.batch,
+.micro_batch = arguments.micro_batch.value_or(0),
+.clip = arguments.clip.value_or(0),
           .config = config_of(arguments, recipe, log, predictor->embedding().options()),
           .data_text = text_of(log),
           .fit = [log](Trainer& trainer, const FitOptions& options) { return trainer.fit(log, options); },
@@ -178,7 +181,7 @@ Task load(const TrainArguments& arguments, const Recipe& recipe) {
 }  // namespace
 
 TaskLoader plan_click_model(const TrainArguments& arguments) {
-  return [arguments, recipe = recipe_of(arguments)] { return load(arguments, recipe); };
+  return [arguments, recipe = recipe_of(arguments)](Communicator&) { return load(arguments, recipe); };
 }
 
 }  // namespace gradwire::cli

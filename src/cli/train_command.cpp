@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <charconv>
 #include <iterator>
-#include <limits>
 #include <memory>
 #include <string>
 #include <vector>
@@ -13,54 +12,46 @@
 #include "base/fail.hpp"
 #include "cli/command.hpp"
 #include "cli/compress_flag.hpp"
+#include "cli/flags.hpp"
+#include "cli/train_flags.hpp"
 #include "cli/train_job.hpp"
 
 namespace gradwire::cli {
 namespace {
 
-CLI::Validator one_of(const std::vector<std::string>& names) {
-  const auto check = [names](const std::string& value) -> std::string {
-    if (std::ranges::count(names, value) > 0) return {};
-    return fmt::format("'{}' is not available; this gradwire has: {}", value, fmt::join(names, ", "));
-  };
-  return {check, fmt::format("{{{}}}", fmt::join(names, "|"))};
-}
-
-/// CLI11's own conversion would take 010 for 8, and wrap a negative or oversized value around.
-template <class Number>
-CLI::Validator at_least(Number least) {
-  const auto check = [least](std::string& text) -> std::string {
-    Number value{};
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    const bool in_range = value >= least && value <= std::numeric_limits<Number>::max();
-    if (error != std::errc{} || end != text.data() + text.size() || !in_range) {
-      return fmt::format("'{}' is not a {}number of at least {}", text, std::integral<Number> ? "whole " : "",
-                         least);
-    }
-    text = fmt::to_string(value);
-    return {};
-  };
-  return {check, ""};
-}
-
-const CLI::Validator& path() {
-  static const CLI::Validator check{
-      [](const std::string& text) { return text.empty() ? "the path is empty" : ""; }, ""};
-  return check;
-}
-
 constexpr const char* click_group = "For lr and dlrm";
+
+/// A number is a fraction, and anything else a path.
+Validation validation_of(const std::string& text) {
+  double fraction = 0;
+  const char* const end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, fraction).ptr != end) return {.path = text};
+  if (!(fraction > 0 && fraction < 1)) {
+    throw CLI::ValidationError("--val", fmt::format("a fraction lies between 0 and 1; a path is spelt ./{}", text));
+  }
+  return {.fraction = fraction};
+}
 
 void add_file_flags(CLI::App& parser, TrainArguments& to) {
   std::vector<std::string> models = model_names();
+  models.insert(models.end(), {"gpt", "gpt2"});
   std::ranges::copy(click_model_names(), std::back_inserter(models));
-  parser.add_option("--model", to.model, "A built-in model")->required()->check(one_of(models));
+  parser.add_option("--model", to.model, "A built-in model, with fresh weights")->check(one_of(models));
+  parser.add_option("--init", to.init, "Fine-tune this folder's model: timm's, Transformers' or gradwire's")
+      ->type_name("DIR")
+      ->check(path());
   parser
       .add_option("--data", to.data,
-                  "A folder of IDX or .npy files; for lr and dlrm, a libsvm or tab-separated file, or a "
-                  "folder of such")
+                  "A folder of pictures by class, or of IDX or .npy files; for a GPT, text or token files; for lr "
+                  "and dlrm, libsvm or tab-separated files")
       ->required()
       ->type_name("PATH")
+      ->check(path());
+  parser
+      .add_option_function<std::string>(
+          "--val", [&to](const std::string& text) { to.validation = validation_of(text); },
+          "Data to validate on, or the share of --data to hold out [the val or test set in --data]")
+      ->type_name("PATH|FRACTION")
       ->check(path());
   parser.add_option("--out", to.out, "The folder for weights, metrics and the checkpoint")
       ->required()
@@ -79,9 +70,9 @@ void add_step_flags(CLI::App& parser, TrainArguments& to) {
   parser.add_option("--steps", to.steps, "End at this step instead")
       ->transform(at_least<std::int64_t>(0))
       ->excludes(epochs);
-  parser.add_option("--batch", to.batch, "Samples in a step, over all workers [128; lr, dlrm: 256]")
+  parser.add_option("--batch", to.batch, "Samples in a step, over all workers [8 to 256, by model]")
       ->transform(at_least<std::int64_t>(1));
-  parser.add_option("--micro-batch", to.micro_batch, "The most samples that a worker runs at once")
+  parser.add_option("--micro-batch", to.micro_batch, "The most samples that a worker runs at once; 0 for all [by model]")
       ->transform(at_least<std::int64_t>(0));
   parser.add_option("--seed", to.seed, "Decides the first weights and the order of the data")
       ->capture_default_str()
@@ -91,49 +82,60 @@ void add_step_flags(CLI::App& parser, TrainArguments& to) {
       ->type_name("GLOB");
 }
 
+void add_model_flags(CLI::App& parser, TrainArguments& to) {
+  parser.add_option("--width", to.width, "Of a GPT [gpt: 256; gpt2: 768], or of a row of dlrm's table [16]")
+      ->transform(at_least<std::int64_t>(1));
+  parser.add_flag("--recompute", to.recompute, "Save memory by computing each block of a ResNet or GPT twice");
+  parser.add_flag("--sync-batch-norm", to.sync_batch_norm, "Take a ResNet's statistics over all workers");
+}
+
 void add_optimizer_flags(CLI::App& parser, TrainArguments& to) {
   parser
       .add_option("--optimizer", to.optimizer,
                   "The update rule [adamw]. The last three are for lr and dlrm [adagrad for the table, adam "
                   "for the rest]")
       ->check(one_of({"adamw", "sgd", "adam", "adagrad", "ftrl"}));
-  parser.add_option("--lr", to.lr, "The peak learning rate [mlp, cnn: 0.005 for adamw, 0.05 for sgd]")
+  parser.add_option("--lr", to.lr, "The peak learning rate [by model, and lower with --init]")
       ->transform(at_least(0.0));
   parser.add_option("--momentum", to.momentum, "For sgd [0.9; lr, dlrm: 0]")->transform(at_least(0.0));
-  parser.add_option("--weight-decay", to.weight_decay, "For adamw [0.05; lr, dlrm: 0.01] and sgd [0]")
+  parser.add_option("--weight-decay", to.weight_decay, "For adamw [0.01 to 0.1, by model] and sgd [0]")
       ->transform(at_least(0.0));
   parser
       .add_option("--warmup", to.warmup,
-                  "Steps in which the rate rises to its peak [mlp, cnn: 30% of all if cosine; else 0]")
+                  "Steps in which the rate rises to its peak [if cosine, 10% of all; fresh mlp, cnn: 30%; lr, dlrm: 0]")
       ->type_name("STEPS")
       ->transform(at_least<std::int64_t>(0));
   parser.add_option("--schedule", to.schedule, "The rate after the warm-up [cosine; lr, dlrm: constant]")
       ->check(one_of({"cosine", "constant"}));
-  parser.add_option("--clip", to.clip, "Scale a longer gradient down to this norm")
+  parser.add_option("--clip", to.clip, "Scale a longer gradient down to this norm; 0 for never [GPTs: 1]")
       ->type_name("NORM")
       ->transform(at_least(0.0));
 }
 
-void add_machine_flags(CLI::App& parser, TrainArguments& to) {
-  parser.add_option("--threads", to.threads, "For each worker [the host's cores, shared fairly]")
-      ->transform(at_least(0));
-  parser.add_option("--device", to.device, "Where to compute: auto, cpu, cuda or cuda:N")
-      ->capture_default_str();
-  parser.add_flag_callback(
-      "--tf32", [&to] { to.tf32 = true; }, "Let a GPU's products and convolutions use TF32");
-  // Every value that these accept means the same.
-  parser.add_option("--precision", "The type of the arithmetic")
-      ->type_name("TEXT")
-      ->default_str("fp32")
-      ->check(one_of({"fp32"}));
-  add_compress_flag(parser, to.compression);
+void add_picture_flags(CLI::App& parser, TrainArguments::Pictures& to) {
+  parser.add_option("--picture-size", to.size, "Pixels a side [that of --init; ResNets: 224; mlp, cnn: 64]")
+      ->transform(at_least<std::int64_t>(1));
+  parser.add_option("--augment", to.augment, "What varies at random in a training picture")
+      ->capture_default_str()
+      ->check(one_of({"crop+flip", "crop", "flip", "none"}));
+  parser.add_flag("--skip-unreadable", to.skip_unreadable, "Leave out, and name, pictures that cannot be read");
+}
+
+void add_gpt_flags(CLI::App& parser, TrainArguments::Gpt& to) {
+  parser.add_option("--length", to.length, "Tokens in a sample [gpt: 128; gpt2: 1024; --init: at most 256]")
+      ->transform(at_least<std::int64_t>(1));
+  parser.add_option("--layers", to.layers, "Blocks [gpt: 4; gpt2: 12]")->transform(at_least(1));
+  parser.add_option("--heads", to.heads, "Of attention [gpt: 4; gpt2: 12]")->transform(at_least(1));
+  parser.add_option("--vocabulary", to.vocabulary, "Distinct tokens [text: 256; gpt: as the data needs; gpt2: 50257]")
+      ->transform(at_least<std::int64_t>(1));
+  parser.add_option("--dropout", to.dropout, "A probability [that of --init, else 0]")->transform(at_least(0.0));
 }
 
 void add_server_flags(CLI::App& parser, TrainArguments& to) {
   parser
       .add_option("--strategy", to.strategy,
                   "Who updates the dense weights [ps if the job has servers and no --compress]")
-      ->check(one_of({"allreduce", "ps"}));
+      ->check(one_of({"allreduce", "sharded", "ps"}));
   CLI::Option* staleness =
       parser.add_option("--staleness", to.staleness, "How far a worker may run ahead of the slowest [0]")
           ->type_name("STEPS")
@@ -160,8 +162,6 @@ void add_click_flags(CLI::App& parser, TrainArguments::Clicks& to) {
       ->transform(at_least(0.0));
   parser.add_option("--l1", to.l1, "For ftrl: makes weak weights zero [0]")->transform(at_least(0.0));
   parser.add_option("--l2", to.l2, "For ftrl: shrinks all weights [0]")->transform(at_least(0.0));
-  parser.add_option("--width", to.width, "Floats in a row of dlrm's table [16]")
-      ->transform(at_least<std::int64_t>(1));
   parser.add_option("--admit-at", to.admit_at, "A key gets a row once it has been in this many steps")
       ->capture_default_str()
       ->transform(at_least<std::int64_t>(1));
@@ -177,37 +177,50 @@ void add_click_flags(CLI::App& parser, TrainArguments::Clicks& to) {
 }
 
 /// Refuses the flags that would have no effect.
-TaskLoader plan(const CLI::App& parser, const TrainArguments& arguments) {
+TaskLoader plan(const CLI::App& parser, TrainArguments& arguments) {
+  if (arguments.model.empty() && arguments.init.empty()) throw CLI::RequiredError("--model or --init");
   if (arguments.momentum && arguments.optimizer != "sgd") fail("--momentum applies to --optimizer sgd alone");
-  if (arguments.staleness && arguments.strategy == "allreduce")
+  if (arguments.staleness && arguments.strategy.value_or("ps") != "ps")
     fail("--staleness and --async apply to --strategy ps alone");
-  if (arguments.compression != Compression::none && (arguments.staleness || arguments.strategy == "ps"))
+  if (arguments.compression != Compression::none &&
+      (arguments.staleness || arguments.strategy.value_or("allreduce") != "allreduce"))
     fail("--compress applies to --strategy allreduce alone");
-  if (std::ranges::count(click_model_names(), arguments.model) > 0) return plan_click_model(arguments);
+
+  const bool takes_clicks = std::ranges::count(click_model_names(), arguments.model) > 0;
   for (const CLI::Option* flag : parser.get_options()) {
-    if (flag->get_group() == click_group && flag->count() > 0)
-      fail("{} applies to lr and dlrm alone", flag->get_name());
+    if (flag->count() == 0) continue;
+    if (flag->get_group() == click_group && !takes_clicks) fail("{} applies to lr and dlrm alone", flag->get_name());
+    arguments.given.insert(flag->get_name());
   }
-  return plan_classifier(arguments);
+  arguments.validation.seed = arguments.seed;
+  if (!arguments.model.empty()) check_flags_for(arguments.model, arguments);
+  return takes_clicks ? plan_click_model(arguments) : plan_dense_model(arguments);
 }
 
 }  // namespace
 
 Command add_train_command(CLI::App& app) {
   auto arguments = std::make_shared<TrainArguments>();
-  CLI::App* parser = app.add_subcommand("train", "Train a built-in model, alone or as one process of a job");
+  CLI::App* parser = app.add_subcommand("train", "Train or fine-tune a model, alone or as one process of a job");
   // As in most programs, a flag that is given again overrides itself.
   parser->option_defaults()->take_last();
   add_file_flags(*parser, *arguments);
   add_step_flags(*parser, *arguments);
+  add_model_flags(*parser, *arguments);
   add_optimizer_flags(*parser, *arguments);
   add_machine_flags(*parser, *arguments);
+  add_compress_flag(*parser, arguments->compression);
   add_server_flags(*parser, *arguments);
+  parser->option_defaults()->group("For pictures");
+  add_picture_flags(*parser, arguments->pictures);
+  parser->option_defaults()->group("For gpt and gpt2");
+  add_gpt_flags(*parser, arguments->gpt);
   parser->option_defaults()->group(click_group);
   add_click_flags(*parser, arguments->clicks);
   parser->get_option("--freeze")->take_all();
   parser->footer(
       "On two workers: gradwire run -n 2 -- gradwire train --model cnn --data DATA --out run\n"
+      "Fine-tuning:    gradwire train --init resnet18.a1_in1k --data flowers --val 0.1 --out run\n"
       "With servers:   gradwire run -n 2 --servers 2 -- gradwire train --model dlrm --data LOG --out run");
   return {parser, [parser, arguments] { return run_training(*arguments, plan(*parser, *arguments)); }};
 }

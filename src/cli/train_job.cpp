@@ -10,10 +10,12 @@
 
 #include <gradwire/gradwire.hpp>
 
+#include "accord/failure_relay.hpp"
 #include "base/fail.hpp"
 #include "base/gpu.hpp"
 #include "cli/train_progress.hpp"
 #include "cli/train_signals.hpp"
+#include "models/folders/config.hpp"
 
 namespace gradwire::cli {
 namespace {
@@ -33,9 +35,11 @@ void freeze(const Task& task, const std::vector<std::string>& patterns) {
 Task load_task(Communicator& world, const TrainArguments& arguments, const TaskLoader& load) {
   try {
     set_seed(arguments.seed);
-    Task task = load();
+    Task task = load(world);
     freeze(task, arguments.freeze);
     return task;
+  } catch (const PeerError&) {
+    throw;
   } catch (const std::exception& error) {
     if (world.size() + world.servers() == 1) throw;
     world.abort(error.what());
@@ -44,6 +48,7 @@ Task load_task(Communicator& world, const TrainArguments& arguments, const TaskL
 }
 
 Strategy strategy_of(const TrainArguments& arguments, const Communicator& world) {
+  if (arguments.strategy == "sharded") return Strategy::sharded;
   if (arguments.strategy) return arguments.strategy == "ps" ? Strategy::ps : Strategy::allreduce;
   if (arguments.compression != Compression::none) return Strategy::allreduce;
   return world.servers() > 0 || arguments.staleness ? Strategy::ps : Strategy::allreduce;
@@ -54,8 +59,8 @@ TrainerOptions options_of(const TrainArguments& arguments, const Communicator& w
   return {.out = arguments.out,
           .resume = arguments.resume,
           .schedule = task.schedule,
-          .clip_norm = arguments.clip,
-          .micro_batch = arguments.micro_batch,
+          .clip_norm = task.clip,
+          .micro_batch = task.micro_batch,
           .seed = arguments.seed,
           .threads = arguments.threads,
           .checkpoint_every = arguments.checkpoint_every,
@@ -64,7 +69,17 @@ TrainerOptions options_of(const TrainArguments& arguments, const Communicator& w
           .tf32 = arguments.tf32,
           .strategy = strategy_of(arguments, world),
           .staleness = arguments.staleness.value_or(0),
-          .compression = arguments.compression};
+          .compression = arguments.compression,
+.precision = arguments.precision,
+.sync_batch_norm = arguments.sync_batch_norm};
+}
+
+/// Once the Trainer has accepted the folder, and before its first checkpoint, which is of no use without them.
+void save_companions(Communicator& world, const TrainArguments& arguments, const Task& task) {
+  FailureRelay failures(world);
+  if (world.rank() == 0)
+    failures.guard("saving", [&] { folders::write_companions(task.description, arguments.out); });
+  failures.settle();
 }
 
 std::string means_of(const Communicator& world, const Trainer& trainer) {
@@ -76,49 +91,72 @@ std::string means_of(const Communicator& world, const Trainer& trainer) {
   return fmt::format("{} of {}{}", counted(world.size(), "worker"), each, servers);
 }
 
-FitResult fit(Communicator& world, Trainer& trainer, const TrainArguments& arguments, const Task& task,
+struct Outcome {
+  /// Of the weights that fine-tuning starts from.
+  std::optional<Evaluation> before;
+  FitResult result;
+};
+
+std::optional<Evaluation> validate_first(Trainer& trainer, const TrainArguments& arguments, const Task& task) {
+  if (arguments.init.empty() || !task.validation || trainer.steps() > 0) return std::nullopt;
+  return trainer.evaluate(*task.validation, {.batch = task.batch});
+}
+
+Outcome fit(Communicator& world, Trainer& trainer, const TrainArguments& arguments, const Task& task,
               const std::string& why_cpu) {
   const StopOnSignal signals(trainer);
   FitOptions options{.epochs = arguments.epochs, .batch = task.batch, .steps = arguments.steps};
-  if (world.rank() != 0) return task.fit(trainer, options);
+  if (world.rank() != 0) return {validate_first(trainer, arguments, task), task.fit(trainer, options)};
 
   ProgressDisplay display(arguments.staleness > 0 ? world.size() : 1);
   display.print(
-      fmt::format("training {} on {} with {}", arguments.model, task.data_text, means_of(world, trainer)));
+      fmt::format("training {} on {} with {}", task.name, task.data_text, means_of(world, trainer)));
   if (!why_cpu.empty()) display.print(fmt::format("using the CPU: {}", why_cpu));
+  if (arguments.precision == Precision::bf16 && !has_bf16(trainer.device()))
+    display.print("this device has no instructions for bf16, so it computes in fp32");
+  for (const std::string& note : task.notes) display.print(note);
   if (trainer.steps() > 0) display.print(fmt::format("resuming after step {}", trainer.steps()));
   if (trainer.steps() == 0 && arguments.resume)
     display.print("no step to resume from: starting at the first");
+  const std::optional<Evaluation> before = validate_first(trainer, arguments, task);
+  if (before) display.print("before fine-tuning: validation " + summary(*before));
   options.on_step = [&](const StepResult& step) { display.on_step(step); };
   options.on_epoch = [&](const EpochResult& epoch) {
-    display.on_epoch(epoch);
+    display.on_epoch(epoch, task.validation ? "validation" : "test");
     if (task.table != nullptr) display.on_table(task.table->counts());
   };
-  FitResult result = task.fit(trainer, options);
+  const FitResult result = task.fit(trainer, options);
+  if (arguments.steps && task.validation && result.test)
+    display.print(fmt::format("after step {}: validation {}", result.steps, summary(*result.test)));
   display.print(result.stopped
                     ? fmt::format("stopped after step {} and saved to {}; --resume goes on from there",
                                   result.steps, arguments.out)
                     : fmt::format("saved to {}", arguments.out));
-  return result;
+  return {before, result};
 }
 
 std::string json_number(double value) { return std::isfinite(value) ? fmt::to_string(value) : "null"; }
 
-std::string test_scores(const Task& task, const std::optional<Evaluation>& test) {
+std::string test_scores(const Task& task, const Outcome& outcome) {
+  const std::optional<Evaluation>& test = outcome.result.test;
   const auto metric = [&](const std::string& name) {
     return test && test->metrics.contains(name) ? json_number(test->metrics.at(name)) : "null";
   };
-  if (task.table == nullptr) return fmt::format(R"("test_accuracy": {})", metric("accuracy"));
+  const auto loss = [](const std::optional<Evaluation>& means) { return means ? json_number(means->loss) : "null"; };
+  if (task.table == nullptr) {
+    return fmt::format(R"("test_accuracy": {}, "val_loss": {}, "initial_val_loss": {})", metric("accuracy"), loss(test), loss(outcome.before));
+  }
   return fmt::format(R"("test_accuracy": {}, "test_auc": {}, "test_log_loss": {})", metric("accuracy"),
-                     metric("auc"), test ? json_number(test->loss) : "null");
+                     metric("auc"), loss(test));
 }
 
 void print_summary(const Communicator& world, const Trainer& trainer, const Task& task,
-                   const FitResult& result) {
+                   const Outcome& outcome) {
+  const FitResult& result = outcome.result;
   fmt::print(R"({{"steps": {}, "loss": {}, {}, "samples_per_s": {:.1f}, "workers": {}, "servers": {}, )"
              R"("pushed_bytes": {}, "transport": "{}", "device": "{}", "stopped": {}}})"
              "\n",
-             result.steps, json_number(result.loss), test_scores(task, result.test), result.samples_per_s,
+             result.steps, json_number(result.loss), test_scores(task, outcome), result.samples_per_s,
              world.size(), world.servers(), trainer.pushed_bytes(), trainer.transport(),
              trainer.device().is_cpu() ? "cpu" : "cuda", result.stopped);
   if (std::fflush(stdout) != 0)
@@ -137,10 +175,11 @@ int run_training(const TrainArguments& arguments, const TaskLoader& load) {
   const auto [device, why_cpu] = choose_device(world, arguments.device);
   const Task task = load_task(world, arguments, load);
   Trainer trainer(world, *task.model, task.loss, task.optimizer, options_of(arguments, world, task, device));
+  save_companions(world, arguments, task);
 
-  const FitResult result = fit(world, trainer, arguments, task, why_cpu);
-  if (world.rank() == 0) print_summary(world, trainer, task, result);
-  return result.stopped ? stopped_status() : EXIT_SUCCESS;
+  const Outcome outcome = fit(world, trainer, arguments, task, why_cpu);
+  if (world.rank() == 0) print_summary(world, trainer, task, outcome);
+  return outcome.result.stopped ? stopped_status() : EXIT_SUCCESS;
 }
 
 }  // namespace gradwire::cli

@@ -38,6 +38,8 @@ std::string minutes_and_seconds(double seconds) {
   return fmt::format("{}:{:02}", whole / 60, whole % 60);
 }
 
+}  // namespace
+
 std::string summary(const Evaluation& means) {
   std::string text = fmt::format("loss {:.4f}", means.loss);
   if (means.metrics.contains("accuracy"))
@@ -45,8 +47,6 @@ std::string summary(const Evaluation& means) {
   if (means.metrics.contains("auc")) text += fmt::format(", AUC {:.4f}", means.metrics.at("auc"));
   return text;
 }
-
-}  // namespace
 
 std::string counted(std::int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
@@ -87,8 +87,9 @@ void ProgressDisplay::show(const StepResult& step, double seconds) {
   const auto samples = static_cast<double>(window_.samples);
   std::string line = fmt::format("step {}{}  loss {:.4f}", step.step, last ? fmt::format("/{}", *last) : "",
                                  window_.loss_sum / samples);
+  const double rate = shares_ * samples / seconds;
   // The first step's time says nothing: it prepares the kernels.
-  if (shown_) line += fmt::format("  {:.0f} samples/s", shares_ * samples / seconds);
+  if (shown_) line += fmt::format("  {:.{}f} samples/s", rate, rate < 10 ? 2 : 0);
   if (shown_ && last) {
     const double left = seconds * static_cast<double>(*last - step.step) / static_cast<double>(window_.steps);
     line += fmt::format("  {} left", minutes_and_seconds(left));
@@ -99,9 +100,9 @@ void ProgressDisplay::show(const StepResult& step, double seconds) {
   write(fmt::format("\r{}\x1b[K", line.substr(0, usable_columns())));
 }
 
-void ProgressDisplay::on_epoch(const EpochResult& epoch) {
+void ProgressDisplay::on_epoch(const EpochResult& epoch, std::string_view held_out) {
   print(fmt::format("epoch {}: train {}{}", epoch.epoch, summary(epoch.train),
-                    epoch.test ? "; test " + summary(*epoch.test) : ""));
+                    epoch.test ? fmt::format("; {} {}", held_out, summary(*epoch.test)) : ""));
   window_ = {};
 }
 

@@ -14,6 +14,9 @@ namespace gradwire::cli {
 /// Such as "1 worker" or "2 workers".
 std::string counted(std::int64_t count, std::string_view noun);
 
+/// Such as "loss 0.3120, accuracy 88.75%".
+std::string summary(const Evaluation& means);
+
 /// Shows a run on standard error: one line that is redrawn on a terminal, and a line now and then elsewhere.
 /// The library's messages pass through it, so that they do not land in the middle of the bar.
 class ProgressDisplay {
@@ -25,7 +28,8 @@ class ProgressDisplay {
   ProgressDisplay& operator=(const ProgressDisplay&) = delete;
 
   void on_step(const StepResult& step);
-  void on_epoch(const EpochResult& epoch);
+  /// `held_out` is what the run calls its test set.
+  void on_epoch(const EpochResult& epoch, std::string_view held_out);
   void on_table(const SparseCounts& counts) const;
 
   /// A line that stays.

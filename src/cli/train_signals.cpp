@@ -19,17 +19,6 @@ std::atomic<Trainer*> current_trainer = nullptr;
 std::atomic<int> running_handlers = 0;
 std::atomic<bool> interrupted = false;
 
-/// Checkpoints are atomic, so this is safe at any moment.
-[[noreturn]] void die_of(int number) {
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, number);
-  std::signal(number, SIG_DFL);
-  pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
-  std::raise(number);
-  _exit(signal_status_base + number);  // a container's first process is immune to its own signals
-}
-
 void on_stop_signal(int number) {
   if (!training_has_begun) die_of(number);
   const int saved_errno = errno;
@@ -51,6 +40,16 @@ void handle(int number, void (*handler)(int)) {
 }
 
 }  // namespace
+
+void die_of(int number) {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, number);
+  std::signal(number, SIG_DFL);
+  pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
+  std::raise(number);
+  _exit(signal_status_base + number);  // a container's first process is immune to its own signals
+}
 
 void catch_stop_signals() {
   handle(SIGTERM, on_stop_signal);

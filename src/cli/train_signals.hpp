@@ -4,6 +4,9 @@
 
 namespace gradwire::cli {
 
+/// Ends the process as that signal would. Files are written atomically, so this is safe at any moment.
+[[noreturn]] void die_of(int number);
+
 /// From now on SIGTERM and SIGINT end the process, unless a `StopOnSignal` lives.
 void catch_stop_signals();
 

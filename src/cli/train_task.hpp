@@ -4,8 +4,10 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include <gradwire/embedding_bag.hpp>
+#include <gradwire/pretrained.hpp>
 #include <gradwire/trainer.hpp>
 
 #include "cli/train_arguments.hpp"
@@ -14,11 +16,14 @@ namespace gradwire::cli {
 
 /// A model, its data, and what suits them.
 struct Task {
+  std::string name;
   std::unique_ptr<Module> model;
   LossFunction loss;
   Optimizer optimizer;
   Schedule schedule;
   std::int64_t batch = 0;
+  std::int64_t micro_batch = 0;
+  double clip = 0;
   /// All that is needed to use the result, as JSON.
   std::string config;
   /// Such as "60000 samples".
@@ -26,14 +31,19 @@ struct Task {
   std::function<FitResult(Trainer&, const FitOptions&)> fit;
   /// Null unless the model has a sparse table.
   const EmbeddingBag* table = nullptr;
+  /// Null if there is none, and for click logs.
+  std::shared_ptr<const Dataset> validation;
+  /// Its companions go beside the weights.
+  ModelConfig description;
+  /// Lines for the user, about what was decided.
+  std::vector<std::string> notes;
 };
 
-/// Opens the data and makes the model. Servers never call it.
-using TaskLoader = std::function<Task()>;
+/// Opens the data and makes the model. All workers call it together, and servers never.
+using TaskLoader = std::function<Task(Communicator& world)>;
 
-// One for each family of models. They refuse flags that contradict each other at once, before a job is
-// joined.
-TaskLoader plan_classifier(const TrainArguments& arguments);
+// These refuse flags that contradict each other at once, before a job is joined.
+TaskLoader plan_dense_model(const TrainArguments& arguments);
 TaskLoader plan_click_model(const TrainArguments& arguments);
 
 }  // namespace gradwire::cli

@@ -9,8 +9,6 @@
 
 #include "base/fail.hpp"
 #include "base/storage.hpp"
-#include "data/gzip_reader.hpp"
-#include "data/stored_array.hpp"
 
 namespace gradwire {
 namespace {
@@ -48,16 +46,21 @@ StoredArray read_header(GzipReader& input) {
 
 }  // namespace
 
-Tensor load_idx(const std::filesystem::path& file) {
-  return storage::blaming(file, [&] {
-    GzipReader input(file);
-    const StoredArray array = read_header(input);
+StoredArray read_idx_header(GzipReader& input) {
+const StoredArray array = read_header(input);
     if (!input.compressed()) {
       array.require_bytes(input.stored_bytes_left());
     } else if (array.bytes() / max_compression_ratio > input.stored_bytes()) {
       fail("the file is cut short: {} gzipped bytes cannot hold the shape {}", input.stored_bytes(),
            to_string(array.shape));
     }
+return array;
+}
+
+Tensor load_idx(const std::filesystem::path& file) {
+  return storage::blaming(file, [&] {
+    GzipReader input(file);
+    const StoredArray array = read_idx_header(input);
     Tensor tensor = array.read([&](std::span<std::byte> into) { array.require_bytes(input.read(into)); });
     // Reading on to the end also makes zlib verify the checksum.
     if (std::byte extra{}; input.read({&extra, 1}) > 0) {

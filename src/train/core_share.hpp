@@ -26,6 +26,6 @@ int fair_threads(const CoreClaim& own, std::span<const CoreClaim> all,
                  std::span<const CoreClaim> servers = {});
 
 /// This rank's fair number of threads among all of the job's processes. All ranks call it together.
-int share_cores(Communicator& world);
+GRADWIRE_API int share_cores(Communicator& world);
 
 }  // namespace gradwire::train

@@ -255,7 +255,7 @@ def test_the_manuals_python_scores_lines(run, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--width 8", "--width applies to dlrm alone"),
+        ("--width 8", "--width does not apply to lr"),
         ("--l1 1", "need --optimizer ftrl"),
         ("--weight-decay 0.1", "needs --optimizer adamw or sgd"),
         ("--momentum 0.9", "applies to --optimizer sgd alone"),

@@ -56,9 +56,11 @@ bool same_classes(const ModelConfig& a, const ModelConfig& b) {
   return a.labels.size() == b.labels.size() && (a.labels == b.labels || a.labels == numbers || b.labels == numbers);
 }
 
-bool reads_bytes(const ModelConfig& config) {
+void require_bytes(const ModelConfig& config, const std::filesystem::path& text) {
   const auto has = [&](const char* name) { return config.companions.contains(name); };
-  return config.gpt.vocabulary == 256 && !has("tokenizer.json") && !has("tokenizer.model") && !has("vocab.json");
+  if (config.gpt.vocabulary == 256 && !has("tokenizer.json") && !has("tokenizer.model") && !has("vocab.json")) return;
+  fail("{} is text, and this model's tokens are not bytes. Make a token file of it with the model's tokenizer, as "
+       "examples/python/tokenize_text.py does", text.string());
 }
 
 ModelConfig read_config_file(const std::filesystem::path& folder) {

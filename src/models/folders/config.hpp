@@ -32,8 +32,8 @@ GRADWIRE_API std::vector<std::string> numbered_labels(std::int64_t classes);
 /// Classes without names are the same as any others of their number.
 GRADWIRE_API bool same_classes(const ModelConfig& a, const ModelConfig& b);
 
-/// Whether a GPT's tokens are bytes, so that it needs no tokenizer.
-GRADWIRE_API bool reads_bytes(const ModelConfig& config);
+/// Refuses `text` unless the GPT's tokens are bytes.
+GRADWIRE_API void require_bytes(const ModelConfig& config, const std::filesystem::path& text);
 
 /// config.json alone, without the companions.
 ModelConfig read_config_file(const std::filesystem::path& folder);

@@ -1,0 +1,111 @@
+#include "cli/train_dense.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <system_error>
+#include <utility>
+
+#include <gradwire/ops.hpp>
+
+#include "base/fail.hpp"
+#include "cli/train_flags.hpp"
+#include "models/folders/config.hpp"
+
+namespace gradwire::cli {
+namespace {
+
+std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a - 1) / b + 1; }
+
+Optimizer optimizer_of(const TrainArguments& arguments, const Defaults& defaults) {
+  if (arguments.optimizer == "sgd") {
+    return SGD{.lr = arguments.lr.value_or(defaults.sgd_lr),
+               .momentum = arguments.momentum.value_or(0.9),
+               .weight_decay = arguments.weight_decay.value_or(0)};
+  }
+  return AdamW{.lr = arguments.lr.value_or(defaults.adamw_lr),
+               .weight_decay = arguments.weight_decay.value_or(defaults.weight_decay)};
+}
+
+Schedule schedule_of(const TrainArguments& arguments, const Defaults& defaults, std::int64_t epoch_steps) {
+  const std::int64_t epochs =
+      std::min(arguments.epochs, std::numeric_limits<std::int64_t>::max() / epoch_steps);
+  const auto steps = static_cast<double>(arguments.steps.value_or(epochs * epoch_steps));
+  const bool cosine = arguments.schedule != "constant";
+  return {.warmup_steps = arguments.warmup.value_or(cosine ? static_cast<std::int64_t>(defaults.warmup_share * steps) : 0),
+          .decay = cosine ? Schedule::Decay::cosine : Schedule::Decay::none};
+}
+
+/// Divides a worker's share evenly, so that batch norm gets no last part of a sample or two.
+std::int64_t even_parts(std::int64_t share, std::int64_t most) {
+  return most == 0 ? 0 : divide_up(share, divide_up(share, most));
+}
+
+/// A GPT classifies each position, and all its samples are equally long.
+Loss loss_of(const Module& model, const Batch& batch) {
+  Tensor logits = model(batch["x"]);
+  Tensor labels = batch["y"];
+  if (logits.shape().axes() == 3) {
+    logits = reshape(logits, {-1, logits.shape()[-1]});
+    labels = reshape(labels, {-1});
+  }
+  Loss loss = cross_entropy(logits, labels);
+  loss.metrics["accuracy"] = accuracy(logits, labels);
+  return loss;
+}
+
+ModelConfig starting_point(const TrainArguments& arguments) {
+  if (arguments.init.empty()) return {.name = arguments.model};
+  ModelConfig config = read_model_config(arguments.init);
+  if (!arguments.model.empty() && arguments.model != config.name)
+    fail("--model is {}, but {} holds {}. --init needs no --model", arguments.model, arguments.init, config.name);
+  check_flags_for(config.name, arguments);
+  return config;
+}
+
+std::vector<std::string> notes_on_fine_tuning(const TrainArguments& arguments, const ModelConfig& start,
+                                              const Problem& problem) {
+  if (arguments.init.empty()) return {};
+  std::vector<std::string> notes{fmt::format("starting from the weights in {}", arguments.init)};
+  if (!folders::same_classes(start, problem.config)) {
+    notes.push_back(fmt::format("new head: the data's {} classes are not the model's {}",
+                                problem.config.labels.size(), start.labels.size()));
+  }
+  if (!problem.data.test) notes.emplace_back("there is no validation set; --val names one, or a fraction");
+  return notes;
+}
+
+Task load(Communicator& world, const TrainArguments& arguments) {
+  const ModelConfig start = starting_point(arguments);
+  Problem problem = folders::is_gpt(start.name) ? pose_next_token(arguments, start)
+                                                : pose_classification(world, arguments, start);
+  problem.config.recompute = arguments.recompute;
+  const auto& [config, data, data_text, defaults] = problem;
+
+  Task task{.name = config.name};
+  task.model = arguments.init.empty() ? make_model(config) : load_model(arguments.init, config);
+  task.loss = [model = task.model.get()](const Batch& batch) { return loss_of(*model, batch); };
+  task.optimizer = optimizer_of(arguments, defaults);
+  task.batch = arguments.batch.value_or(defaults.batch);
+  task.schedule = schedule_of(arguments, defaults, divide_up(data.train->size(), task.batch));
+  task.micro_batch = arguments.micro_batch.value_or(even_parts(divide_up(task.batch, world.size()), defaults.micro_batch));
+  task.clip = arguments.clip.value_or(defaults.clip);
+  task.config = to_json(config);
+  task.data_text = data_text;
+  task.fit = [splits = data](Trainer& trainer, const FitOptions& options) { return trainer.fit(splits, options); };
+  task.validation = data.test;
+  task.description = config;
+  task.notes = notes_on_fine_tuning(arguments, start, problem);
+  return task;
+}
+
+}  // namespace
+
+TaskLoader plan_dense_model(const TrainArguments& arguments) {
+  if (std::error_code absent; std::filesystem::equivalent(arguments.init, arguments.out, absent)) {
+    fail("--init and --out are the same folder, and the run would replace the model that it starts from. Choose "
+         "another --out");
+  }
+  return [arguments](Communicator& world) { return load(world, arguments); };
+}
+
+}  // namespace gradwire::cli

@@ -1,0 +1,39 @@
+#pragma once
+
+// The models that have a model folder: classifiers and GPTs, fresh or from --init.
+
+#include <cstdint>
+#include <string>
+
+#include <gradwire/pretrained.hpp>
+
+#include "cli/train_task.hpp"
+
+namespace gradwire::cli {
+
+/// What suits a model where no flag says otherwise.
+struct Defaults {
+  double adamw_lr;
+  double sgd_lr;
+  /// For AdamW.
+  double weight_decay;
+  std::int64_t batch;
+  std::int64_t micro_batch = 0;
+  double warmup_share = 0.1;
+  double clip = 0;
+};
+
+/// What a family of models makes of the flags and the data.
+struct Problem {
+  ModelConfig config;
+  DataSplits data;
+  /// Such as "60000 samples".
+  std::string data_text;
+  Defaults defaults;
+};
+
+// One for each family. `config` is that of --init, or else has only a name.
+Problem pose_classification(Communicator& world, const TrainArguments& arguments, ModelConfig config);
+Problem pose_next_token(const TrainArguments& arguments, ModelConfig config);
+
+}  // namespace gradwire::cli

@@ -1,0 +1,38 @@
+#include "cli/train_flags.hpp"
+
+#include <algorithm>
+
+#include "base/fail.hpp"
+#include "models/folders/config.hpp"
+
+namespace gradwire::cli {
+
+void refuse_flags(const TrainArguments& arguments, std::initializer_list<const char*> flags, std::string_view why) {
+  for (const char* flag : flags) {
+    if (arguments.given.contains(flag)) fail("{} {}", flag, why);
+  }
+}
+
+void check_flags_for(std::string_view model, const TrainArguments& arguments) {
+  const bool is_gpt = folders::is_gpt(model);
+  const bool is_resnet = folders::is_resnet(model);
+  const bool takes_clicks = std::ranges::count(click_model_names(), model) > 0;
+  const auto only_if = [&](bool suits, std::initializer_list<const char*> flags, std::string_view why) {
+    if (!suits) refuse_flags(arguments, flags, why);
+  };
+  only_if(is_gpt, {"--length", "--layers", "--heads", "--vocabulary", "--dropout"}, "applies to gpt and gpt2 alone");
+  only_if(is_gpt || takes_clicks, {"--width"}, "applies to gpt, gpt2 and dlrm alone");
+  only_if(is_gpt || is_resnet, {"--recompute"}, "applies to the ResNets and GPTs alone");
+  only_if(is_resnet, {"--sync-batch-norm"}, "applies to the ResNets alone");
+  only_if(!is_gpt && !takes_clicks, picture_flags, "applies to pictures alone");
+  only_if(!takes_clicks, {"--init"}, "does not apply to lr and dlrm, which go on with --resume");
+  only_if(!takes_clicks, {"--val"}, "does not apply to lr and dlrm, which take --test");
+  only_if(arguments.init.empty(), {"--width", "--layers", "--heads", "--vocabulary"},
+          "does not apply with --init, whose model has its size already");
+
+  const std::string rule = arguments.optimizer.value_or("adamw");
+  if (!takes_clicks && rule != "adamw" && rule != "sgd")
+    fail("--optimizer {} is for lr and dlrm; {} takes adamw or sgd", rule, model);
+}
+
+}  // namespace gradwire::cli

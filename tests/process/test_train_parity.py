@@ -1,6 +1,7 @@
 """`gradwire train` against PyTorch."""
 
 import gzip
+import itertools
 import json
 import math
 from pathlib import Path
@@ -26,7 +27,7 @@ def random_word(key, counter):
     return word ^ word >> 31
 
 
-def batches(samples):
+def batches(samples, batch=BATCH):
     """The order of the data is part of the checkpoint format, so it is spelled out here."""
     for epoch in range(STEPS):
         key = random_word(random_word(SEED, int.from_bytes(b"order", "big")), epoch)
@@ -34,7 +35,7 @@ def batches(samples):
         for left in range(samples, 1, -1):
             other = random_word(key, left) % left
             order[left - 1], order[other] = order[other], order[left - 1]
-        yield from torch.tensor(order).split(BATCH)
+        yield from torch.tensor(order).split(batch)
 
 
 def rate_share(step):
@@ -102,6 +103,54 @@ def test_twenty_steps_agree_with_pytorch(build, processes, tmp_path, model_name,
     assert not clip or max(row["gradient_norm"] for row in rows) > 2 * clip
     # Rounding can tip a ReLU or a maximum the other way, so single weights may differ by more than it.
     assert (flat(load_model(out)) - flat(model)).norm() < 0.01 * (flat(model) - start).norm()
+
+
+def resnet18_case(folder):
+    """The data, the flags, and PyTorch's model, optimizer, inputs and targets."""
+    random = np.random.default_rng(0)
+    y = np.arange(48) % 10
+    x = (random.standard_normal((48, 3, 64, 64)) + random.standard_normal((10, 3, 1, 1))[y]).astype(np.float32)
+    np.save(folder / "x_train.npy", x)
+    np.save(folder / "y_train.npy", y)
+    model = torch_train.resnet18()
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9)
+    return ["--optimizer", "sgd", "--lr", 1e-3, "--sync-batch-norm"], model, optimizer, torch.tensor(x), torch.tensor(y)
+
+
+def gpt_case(folder):
+    text = Path(torch_train.__file__).read_bytes()[: 32 * 128 + 1]
+    (folder / "text.txt").write_bytes(text)
+    tokens, model = torch.tensor(list(text)), torch_train.Gpt()
+    optimizer = torch.optim.AdamW(model.parameters(), lr=5e-4, weight_decay=0.01)
+    flags = ["--lr", 5e-4, "--weight-decay", 0.01, "--clip", 0]
+    return flags, model, optimizer, tokens[:-1].view(-1, 128), tokens[1:].view(-1, 128)
+
+
+@pytest.mark.parametrize(("name", "case", "batch", "tolerance"), [("resnet18", resnet18_case, 8, 0.02), ("gpt", gpt_case, 2, 1e-3)])
+def test_twenty_steps_of_a_deep_yardstick_follow_pytorch(build, sanitizer, processes, tmp_path, name, case, batch, tolerance):
+    if sanitizer:
+        pytest.skip("too slow under a sanitizer")
+    data, start, out = (tmp_path / part for part in ("data", "start", "run"))
+    data.mkdir()
+    flags, model, optimizer, x, y = case(data)
+    flags += ["--batch", batch, "--warmup", WARMUP, "--seed", SEED]
+    summary_of([processes.run(train(build, data, start, *flags, "--steps", 0, model=name))])
+    summary_of(processes.run_ranks(train(build, data, out, *flags, "--steps", STEPS, model=name), 2))
+
+    model.load_state_dict(load_file(start / "model.safetensors"), strict=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, rate_share)
+    ours, theirs = [row["loss"] for row in rows_of(out) if "loss" in row], []
+    for indices in itertools.islice(batches(len(y), batch), STEPS):
+        optimizer.zero_grad()
+        loss = F.cross_entropy(model(x[indices]), y[indices].flatten())
+        loss.backward()
+        optimizer.step()
+        schedule.step()
+        theirs.append(loss.item())
+    print(f"{name}: from {theirs[0]:.3f} to {theirs[-1]:.3f}, within {np.abs(np.subtract(ours, theirs)).max():.1e}")
+    assert ours[:2] == pytest.approx(theirs[:2], abs=1e-3)
+    assert ours == pytest.approx(theirs, abs=tolerance)
+    assert theirs[-1] < 0.8 * theirs[0]
 
 
 def read_idx(name, header_bytes):

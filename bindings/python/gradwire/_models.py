@@ -1,38 +1,82 @@
-"""The classifiers of `gradwire train`."""
+"""The models of `gradwire train`, and their folders."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from gradwire import _native
-from gradwire._module import Module
+from gradwire._errors import InvalidArgument
+from gradwire._model_config import GptOptions, ModelConfig, read_model_config
+from gradwire._module import Module, Path, assemble
+from gradwire._native import ModuleHandle
 from gradwire._tensor import Parameter, Tensor, TensorLike, handle_of
 
 
-class _Classifier(Module):
-    def __init__(self, name: str, shape: Sequence[int], classes: int) -> None:
-        self._recipe = name, shape, classes
-        self._handle = _native.make_model(name, shape, classes)
+class _BuiltIn(Module):
+    def __init__(self, config: ModelConfig, handle: ModuleHandle | None = None) -> None:
+        self._config = config
+        self._handle = _native.make_model(config) if handle is None else handle
 
     def forward(self, x: TensorLike) -> Tensor:
         return Tensor._of(self._handle.forward(handle_of(x)))
 
-    def __getstate__(self) -> tuple[Any, dict[str, Parameter]]:
-        return self._recipe, self.parameters()
+    def _tensors(self) -> Mapping[str, Tensor]:
+        return {**self.parameters(), **self.buffers()}
 
-    def __setstate__(self, state: tuple[Any, dict[str, Parameter]]) -> None:
-        self._recipe, saved = state
-        self._handle = _native.make_model(*self._recipe)
+    def __getstate__(self) -> tuple[ModelConfig, Mapping[str, Tensor]]:
+        return self._config, self._tensors()
+
+    def __setstate__(self, state: tuple[ModelConfig, Mapping[str, Tensor]]) -> None:
+        self._config, saved = state
+        self._handle = _native.make_model(self._config)
         self.move_to("cpu")
-        for name, parameter in self.parameters().items():
-            parameter.detach().numpy()[...] = saved[name].detach().to("cpu")
-            parameter.requires_grad = saved[name].requires_grad
+        for name, tensor in self._tensors().items():
+            tensor.detach().numpy()[...] = saved[name].detach().to("cpu")
+            if isinstance(tensor, Parameter):
+                tensor.requires_grad = saved[name].requires_grad
         self.move_to(next(iter(saved.values())).device)
 
 
 def make_model(
-    name: Literal["mlp", "cnn"],
+    name: Literal["mlp", "cnn", "resnet18", "resnet34", "resnet50", "resnet101", "resnet152"] | ModelConfig,
     input: Sequence[int] = (1, 28, 28),  # noqa: A002 (as in DataSplits)
     classes: int = 10,
+    *,
+    recompute: bool = False,
 ) -> Module:
-    """A built-in classifier with fresh weights, for samples of the shape `input`. It runs wholly in C++."""
-    return _Classifier(name, tuple(input), classes)
+    """A built-in classifier with fresh weights, for samples of the shape `input`. It runs wholly in C++.
+
+    The ResNets have the tensor names of torchvision and timm, and with `recompute` trade time for memory. A
+    ModelConfig describes any built-in model in full, so that the other arguments do not count.
+    """
+    if isinstance(name, ModelConfig):
+        return _BuiltIn(name)
+    if name in ("gpt", "gpt2"):
+        raise InvalidArgument(f"make_model: {name} is no classifier; see make_gpt")
+    labels = tuple(map(str, range(classes)))
+    return _BuiltIn(ModelConfig(name, labels, input=tuple(input), recompute=recompute))
+
+
+def make_gpt(
+    options: GptOptions | None = None, *, names: Literal["plain", "transformers"] = "plain", recompute: bool = False
+) -> Module:
+    """From tokens [batch, length] to the next token's logits [batch, length, vocabulary], with fresh weights.
+
+    With the names "transformers", the tensors are those of GPT2LMHeadModel, whose projections are [in, out].
+    """
+    if names not in ("plain", "transformers"):
+        raise InvalidArgument(f"make_gpt: names is {names!r}, and must be 'plain' or 'transformers'")
+    return _BuiltIn(ModelConfig("gpt" if names == "plain" else "gpt2", gpt=options or GptOptions(), recompute=recompute))
+
+
+def load_model(folder: Path, config: ModelConfig | None = None) -> Module:
+    """A folder's model with its weights. A missing, surplus or misshapen tensor raises IoError.
+
+    `config` is the folder's, changed as you like. With other labels, the last layer gets fresh weights.
+    """
+    config = config or read_model_config(folder)
+    return _BuiltIn(config, _native.load_model(folder, config))
+
+
+def save_model(model: Module, config: ModelConfig, folder: Path) -> None:
+    """Writes a model folder: for a ResNet one that timm loads, and for "gpt2" one that Transformers does."""
+    _native.save_model(assemble(model), config, folder)

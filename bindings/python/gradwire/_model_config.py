@@ -1,0 +1,77 @@
+"""What describes a built-in model. docs/model-folders.md has the files that it is read from."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from gradwire import _native
+from gradwire._data import Preprocessing
+from gradwire._module import Path
+from gradwire._pictures import PictureSettings
+
+_UNCHANGED = Preprocessing(scale=1, mean=0, deviation=1)
+
+
+@dataclass(frozen=True)
+class GptOptions:
+    """The size of a transformer of GPT-2's shape. The default is one that a few cores can train, on bytes."""
+
+    vocabulary: int = 256
+    length: int = 128
+    """The most tokens in a sample."""
+    width: int = 256
+    heads: int = 4
+    layers: int = 4
+    hidden: int = 0
+    """The width inside a block's MLP. Zero means four times `width`."""
+    gelu: Literal["exact", "tanh"] = "tanh"
+    eps: float = 1e-5
+    embedding_dropout: float = 0
+    attention_dropout: float = 0
+    residual_dropout: float = 0
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """A built-in model, and all but its weights that is needed to use it. See `dataclasses.replace`."""
+
+    name: str
+    """One that `make_model` knows, or "gpt", or "gpt2", which is the same with Transformers' tensor names."""
+    labels: Sequence[str] = ()
+    """A classifier's classes, in the order of its logits. Those without names are "0", "1" and so on."""
+    pictures: PictureSettings | None = None
+    """Set for a classifier of pictures."""
+    input: Sequence[int] = ()
+    """For a classifier of arrays: the shape of a sample, to whose stored values `preprocessing` is done."""
+    preprocessing: Preprocessing = _UNCHANGED
+    gpt: GptOptions = field(default_factory=GptOptions)
+    recompute: bool = False
+    """A ResNet or GPT runs each block through `recompute`. It is not saved."""
+    source: str = field(default="", repr=False)
+    """The config.json that this was read from. What gradwire has no field for is saved again from here."""
+    companions: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """The tokenizer's files, and the others that belong beside the weights."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """What config.json holds, as a Trainer's `config` takes it."""
+        content: dict[str, Any] = json.loads(_native.config_json(self))
+        return content
+
+
+def read_model_config(folder: Path) -> ModelConfig:
+    """Reads a folder of timm's ResNets, of Transformers' GPT-2 or of gradwire's, without its weights.
+
+    Raises IoError, also for any setting with which its own library would compute something else.
+    """
+    name, labels, pictures, shape, preprocessing, gpt, source, companions = _native.read_model_config(folder)
+    return ModelConfig(
+        name,
+        tuple(labels),
+        None if pictures is None else PictureSettings(*pictures),
+        shape,
+        Preprocessing(*preprocessing),
+        GptOptions(*gpt),
+        source=source,
+        companions=companions,
+    )

@@ -36,7 +36,8 @@ std::vector<std::string> read_labels(const std::filesystem::path& file, std::siz
     if (const std::string_view label = trimmed(line); !label.empty()) labels.emplace_back(label);
   }
   if (labels.size() != classes) {
-    fail<IoError>("{} must have a line for each of the model's {} classes, and has {}", file.string(), classes, labels.size());
+    fail<IoError>("{} must have a line for each of the model's {} classes, and has {}", file.string(),
+                  classes, labels.size());
   }
   return labels;
 }

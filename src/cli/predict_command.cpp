@@ -9,18 +9,24 @@ namespace gradwire::cli {
 Command add_predict_command(CLI::App& app) {
   auto arguments = std::make_shared<PredictArguments>();
   PredictArguments& to = *arguments;
-  CLI::App* parser = app.add_subcommand("predict", "Print a model's likeliest classes, a JSON line for each input");
+  CLI::App* parser =
+      app.add_subcommand("predict", "Print a model's likeliest classes, a JSON line for each input");
   parser->option_defaults()->take_last();
   parser->add_option("--model", to.model, "A model folder: timm's, Transformers' or gradwire's")
       ->required()
       ->type_name("DIR")
       ->check(path());
-  parser->add_option("--top-k", to.top_k, "Classes in a line")->capture_default_str()->transform(at_least<std::int64_t>(1));
-  parser->add_option("--out", to.out, "It appears whole or not at all [standard output]")->type_name("FILE")->check(path());
+  parser->add_option("--top-k", to.top_k, "Classes in a line")
+      ->capture_default_str()
+      ->transform(at_least<std::int64_t>(1));
+  parser->add_option("--out", to.out, "It appears whole or not at all [standard output]")
+      ->type_name("FILE")
+      ->check(path());
   parser->add_option("--labels", to.labels, "The classes' names, one a line [the model's, else the indices]")
       ->type_name("FILE")
       ->check(path());
-  parser->add_flag("--skip-unreadable", to.skip_unreadable, "Give such an input a line with the error, and go on");
+  parser->add_flag("--skip-unreadable", to.skip_unreadable,
+                   "Give such an input a line with the error, and go on");
   parser->add_option("--micro-batch", to.micro_batch, "The most inputs that a worker runs at once [by model]")
       ->transform(at_least<std::int64_t>(1))
       ->check(CLI::Range(1, 1 << 16).description(""));

@@ -45,7 +45,8 @@ class ArrayReader final : public InputReader {
     const Shape& shape = open(path).shape();
     if (shape.axes() > 0 && fits(Shape(std::span{shape.begin() + 1, shape.end()}))) return {{path, shape[0]}};
     if (fits(shape)) return {{path}};
-    fail<IoError>("{} has the shape {}, and the model takes samples of {}", path.string(), to_string(shape), to_string(input_));
+    fail<IoError>("{} has the shape {}, and the model takes samples of {}", path.string(), to_string(shape),
+                  to_string(input_));
   }
 
   Tensor read(const Input& input) override {
@@ -60,7 +61,8 @@ class ArrayReader final : public InputReader {
     const auto offset = static_cast<float>(-steps_.mean / steps_.deviation);
     for (float& value : x.values()) {
       if (!std::isfinite(value))
-        fail<IoError>("{}: sample {} has a value that is not finite in float32: {}", input.file, input.row.value_or(0), value);
+        fail<IoError>("{}: sample {} has a value that is not finite in float32: {}", input.file,
+                      input.row.value_or(0), value);
       value = value * factor + offset;
     }
     std::vector<std::int64_t> extents{1};
@@ -77,7 +79,8 @@ class ArrayReader final : public InputReader {
   [[nodiscard]] bool fits(const Shape& sample) const {
     if (sample == input_) return true;
     if (input_.axes() != 3) return false;
-    return sample == Shape{input_[1], input_[2], input_[0]} || (input_[0] == 1 && sample == Shape{input_[1], input_[2]});
+    return sample == Shape{input_[1], input_[2], input_[0]} ||
+           (input_[0] == 1 && sample == Shape{input_[1], input_[2]});
   }
 
   ArrayFile& open(const std::string& file) {
@@ -104,7 +107,8 @@ class PromptReader final : public InputReader {
     if (path.extension() == ".npy") {
       const Shape shape = open_array(path)->shape();
       if (shape.axes() > 1 && shape[-1] != shape.elements())
-        fail<IoError>("{} has the shape {}, and a prompt is one row of tokens", path.string(), to_string(shape));
+        fail<IoError>("{} has the shape {}, and a prompt is one row of tokens", path.string(),
+                      to_string(shape));
     }
     return {{path}};
   }
@@ -117,7 +121,8 @@ class PromptReader final : public InputReader {
     file.read(file.size() - length, tokens.values<std::int64_t>());
     for (const std::int64_t token : tokens.values<std::int64_t>()) {
       if (token < 0 || token >= config_.gpt.vocabulary) {
-        fail<IoError>("{} has the token {}, and the model's are from 0 to {}", input.file, token, config_.gpt.vocabulary - 1);
+        fail<IoError>("{} has the token {}, and the model's are from 0 to {}", input.file, token,
+                      config_.gpt.vocabulary - 1);
       }
     }
     return tokens;

@@ -28,13 +28,16 @@ namespace {
 
 std::vector<std::string> labels_for(const PredictArguments& arguments, const ModelConfig& config) {
   if (arguments.labels.empty()) return config.labels;
-  return read_labels(arguments.labels, folders::is_gpt(config.name) ? config.gpt.vocabulary : config.labels.size());
+  return read_labels(arguments.labels,
+                     folders::is_gpt(config.name) ? config.gpt.vocabulary : config.labels.size());
 }
 
 /// Enough to tell that two hosts have different folders under one name.
 std::size_t digest_of(const Module& model, const ModelConfig& config, std::span<const std::string> labels) {
   std::size_t digest = 0;
-  const auto add = [&](std::string_view bytes) { digest = digest * 31 + std::hash<std::string_view>{}(bytes); };
+  const auto add = [&](std::string_view bytes) {
+    digest = digest * 31 + std::hash<std::string_view>{}(bytes);
+  };
   add(config.source);
   std::ranges::for_each(labels, add);
   for (const auto& [name, tensor] : model.parameters())
@@ -53,10 +56,16 @@ class Worker {
         reader_(reader_for(config_)),
         model_(load_model(arguments.model, config_)),
         digest_(digest_of(*model_, config_, labels_)),
-        predictor_(*model_, {.device = device, .precision = arguments.precision, .micro_batch = micro_batch(), .threads = threads, .tf32 = arguments.tf32}) {}
+        predictor_(*model_, {.device = device,
+                             .precision = arguments.precision,
+                             .micro_batch = micro_batch(),
+                             .threads = threads,
+                             .tf32 = arguments.tf32}) {}
 
   [[nodiscard]] InputReader& reader() const { return *reader_; }
-  [[nodiscard]] std::int64_t micro_batch() const { return arguments_.micro_batch.value_or(reader_->micro_batch()); }
+  [[nodiscard]] std::int64_t micro_batch() const {
+    return arguments_.micro_batch.value_or(reader_->micro_batch());
+  }
 
   [[nodiscard]] Facts facts() const {
     return {fmt::format("a model and labels with the digest {:016x}", digest_),
@@ -72,7 +81,9 @@ class Worker {
       const Ticket& first = tickets.front();
       std::size_t count = 1;
       if (first.error.empty()) {
-        const auto differs = [&](const Ticket& other) { return !other.error.empty() || other.sample.shape() != first.sample.shape(); };
+        const auto differs = [&](const Ticket& other) {
+          return !other.error.empty() || other.sample.shape() != first.sample.shape();
+        };
         count = std::ranges::find_if(tickets, differs) - tickets.begin();
         lines += predict(tickets.first(count));
       } else {
@@ -99,7 +110,8 @@ class Worker {
         }
       }
     };
-    const std::int64_t threads = reader_->wants_threads() ? std::min<std::int64_t>(threads_, std::ssize(tickets)) : 1;
+    const std::int64_t threads =
+        reader_->wants_threads() ? std::min<std::int64_t>(threads_, std::ssize(tickets)) : 1;
     std::vector<std::future<void>> helpers;
     while (std::ssize(helpers) + 1 < threads) helpers.push_back(std::async(std::launch::async, work));
     work();
@@ -119,7 +131,8 @@ class Worker {
     const std::size_t classes = logits.size() / tickets.size();
     std::string lines;
     for (std::size_t at = 0; at < tickets.size(); ++at)
-      lines += prediction_line(tickets[at].input, logits.subspan(at * classes, classes), arguments_.top_k, labels_);
+      lines += prediction_line(tickets[at].input, logits.subspan(at * classes, classes), arguments_.top_k,
+                               labels_);
     return lines;
   }
 
@@ -152,7 +165,8 @@ std::span<Ticket> own_share(std::span<Ticket> round, const Communicator& world) 
 
 void report(std::int64_t inputs, std::int64_t skipped, const Communicator& world) {
   const std::string rest = skipped > 0 ? fmt::format(", and skipped {} that cannot be read", skipped) : "";
-  const std::string line = fmt::format("predicted {} with {}{}\n", counted(inputs - skipped, "input"), counted(world.size(), "worker"), rest);
+  const std::string line = fmt::format("predicted {} with {}{}\n", counted(inputs - skipped, "input"),
+                                       counted(world.size(), "worker"), rest);
   std::fputs(line.c_str(), stderr);
 }
 

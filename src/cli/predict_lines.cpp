@@ -13,10 +13,13 @@ namespace {
 
 using Json = nlohmann::json;
 
-std::string as_json(const std::string& text) { return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string as_json(const std::string& text) {
+  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
 std::string place_of(const Input& input) {
-  return fmt::format(R"("input": {}{})", as_json(input.file), input.row ? fmt::format(R"(, "row": {})", *input.row) : "");
+  return fmt::format(R"("input": {}{})", as_json(input.file),
+                     input.row ? fmt::format(R"(, "row": {})", *input.row) : "");
 }
 
 }  // namespace
@@ -37,8 +40,9 @@ std::string prediction_line(const Input& input, std::span<const float> logits, s
 
   std::string classes;
   for (const std::size_t index : std::span{order.begin(), last}) {
-    classes += fmt::format(R"({}{{"index": {}, "label": {}, "probability": {:.6g}}})", classes.empty() ? "" : ", ", index,
-                           as_json(labels.empty() ? std::to_string(index) : labels[index]), odds(logits[index]) / total);
+    classes += fmt::format(
+        R"({}{{"index": {}, "label": {}, "probability": {:.6g}}})", classes.empty() ? "" : ", ", index,
+        as_json(labels.empty() ? std::to_string(index) : labels[index]), odds(logits[index]) / total);
   }
   return fmt::format("{{{}, \"top\": [{}]}}\n", place_of(input), classes);
 }

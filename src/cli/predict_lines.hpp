@@ -10,8 +10,8 @@
 
 namespace gradwire::cli {
 
-/// The likeliest classes, and of equal ones the first. Without `labels`, a class is named by its index. Throws
-/// if a logit is not finite.
+/// The likeliest classes, and of equal ones the first. Without `labels`, a class is named by its index.
+/// Throws if a logit is not finite.
 std::string prediction_line(const Input& input, std::span<const float> logits, std::int64_t top_k,
                             std::span<const std::string> labels);
 

@@ -21,9 +21,11 @@ Defaults defaults_for(const TrainArguments& arguments, const ModelConfig& config
     return {.adamw_lr = 5e-3, .sgd_lr = 0.05, .weight_decay = 0.05, .batch = 128, .warmup_share = 0.3};
   }
   // As many values as in 32 pictures of ImageNet's size, but enough samples for batch norm.
-  const std::int64_t fitting = std::max<std::int64_t>(32 * 3 * 224 * 224 / folders::input_of(config).elements(), 16);
+  const std::int64_t fitting =
+      std::max<std::int64_t>(32 * 3 * 224 * 224 / folders::input_of(config).elements(), 16);
   const std::int64_t micro_batch = arguments.sync_batch_norm ? 0 : fitting;
-  if (is_fresh) return {.adamw_lr = 2e-3, .sgd_lr = 0.05, .weight_decay = 0.05, .batch = 64, .micro_batch = micro_batch};
+  if (is_fresh)
+    return {.adamw_lr = 2e-3, .sgd_lr = 0.05, .weight_decay = 0.05, .batch = 64, .micro_batch = micro_batch};
   return {.adamw_lr = 5e-4, .sgd_lr = 0.01, .weight_decay = 0.01, .batch = 32, .micro_batch = micro_batch};
 }
 
@@ -73,7 +75,8 @@ Problem on_pictures(Communicator& world, const TrainArguments& arguments, ModelC
   const TrainArguments::Pictures& flags = arguments.pictures;
   if (!config.pictures) config.pictures = {.size = folders::is_resnet(config.name) ? 224 : 64};
   if (flags.size) config.pictures->size = *flags.size;
-  Augmentation augmentation{.crop = flags.augment.starts_with("crop"), .flip = flags.augment.ends_with("flip")};
+  Augmentation augmentation{.crop = flags.augment.starts_with("crop"),
+                            .flip = flags.augment.ends_with("flip")};
   // ImageNet's small crops pay off only over many epochs.
   if (!arguments.init.empty()) augmentation.min_area = 0.5;
   const PictureSplits data = open_pictures(world, arguments.data,
@@ -92,12 +95,14 @@ Problem on_pictures(Communicator& world, const TrainArguments& arguments, ModelC
 Problem pose_classification(Communicator& world, const TrainArguments& arguments, ModelConfig config) {
   const DataKind kind = kind_of_data(arguments.data);
   // What is neither goes to the likelier reader, which says what it looked for.
-  const bool has_pictures = kind == DataKind::pictures || (kind != DataKind::arrays && folders::is_resnet(config.name));
+  const bool has_pictures =
+      kind == DataKind::pictures || (kind != DataKind::arrays && folders::is_resnet(config.name));
   if (!arguments.init.empty() && has_pictures != config.pictures.has_value()) {
     fail("the model in {} takes {}, and {} holds none", arguments.init,
          config.pictures ? "JPEG or PNG pictures" : "arrays", arguments.data);
   }
-  return has_pictures ? on_pictures(world, arguments, std::move(config)) : on_arrays(arguments, std::move(config));
+  return has_pictures ? on_pictures(world, arguments, std::move(config))
+                      : on_arrays(arguments, std::move(config));
 }
 
 }  // namespace gradwire::cli

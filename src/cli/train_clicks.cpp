@@ -165,13 +165,13 @@ Task load(const TrainArguments& arguments, const Recipe& recipe) {
   std::unique_ptr<ClickModel> model = make_click_model(arguments.model, log, recipe.model);
   ClickModel* const predictor = model.get();
   return {.name = arguments.model,
-.model = std::move(model),
+          .model = std::move(model),
           .loss = [predictor](const Batch& batch) { return loss_of(*predictor, batch); },
           .optimizer = recipe.dense,
           .schedule = recipe.schedule,
           .batch = recipe.batch,
-.micro_batch = arguments.micro_batch.value_or(0),
-.clip = arguments.clip.value_or(0),
+          .micro_batch = arguments.micro_batch.value_or(0),
+          .clip = arguments.clip.value_or(0),
           .config = config_of(arguments, recipe, log, predictor->embedding().options()),
           .data_text = text_of(log),
           .fit = [log](Trainer& trainer, const FitOptions& options) { return trainer.fit(log, options); },

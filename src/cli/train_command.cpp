@@ -27,7 +27,8 @@ Validation validation_of(const std::string& text) {
   const char* const end = text.data() + text.size();
   if (std::from_chars(text.data(), end, fraction).ptr != end) return {.path = text};
   if (!(fraction > 0 && fraction < 1)) {
-    throw CLI::ValidationError("--val", fmt::format("a fraction lies between 0 and 1; a path is spelt ./{}", text));
+    throw CLI::ValidationError("--val",
+                               fmt::format("a fraction lies between 0 and 1; a path is spelt ./{}", text));
   }
   return {.fraction = fraction};
 }
@@ -41,9 +42,10 @@ void add_file_flags(CLI::App& parser, TrainArguments& to) {
       ->type_name("DIR")
       ->check(path());
   parser
-      .add_option("--data", to.data,
-                  "A folder of pictures by class, or of IDX or .npy files; for a GPT, text or token files; for lr "
-                  "and dlrm, libsvm or tab-separated files")
+      .add_option(
+          "--data", to.data,
+          "A folder of pictures by class, or of IDX or .npy files; for a GPT, text or token files; for lr "
+          "and dlrm, libsvm or tab-separated files")
       ->required()
       ->type_name("PATH")
       ->check(path());
@@ -72,7 +74,9 @@ void add_step_flags(CLI::App& parser, TrainArguments& to) {
       ->excludes(epochs);
   parser.add_option("--batch", to.batch, "Samples in a step, over all workers [8 to 256, by model]")
       ->transform(at_least<std::int64_t>(1));
-  parser.add_option("--micro-batch", to.micro_batch, "The most samples that a worker runs at once; 0 for all [by model]")
+  parser
+      .add_option("--micro-batch", to.micro_batch,
+                  "The most samples that a worker runs at once; 0 for all [by model]")
       ->transform(at_least<std::int64_t>(0));
   parser.add_option("--seed", to.seed, "Decides the first weights and the order of the data")
       ->capture_default_str()
@@ -85,7 +89,8 @@ void add_step_flags(CLI::App& parser, TrainArguments& to) {
 void add_model_flags(CLI::App& parser, TrainArguments& to) {
   parser.add_option("--width", to.width, "Of a GPT [gpt: 256; gpt2: 768], or of a row of dlrm's table [16]")
       ->transform(at_least<std::int64_t>(1));
-  parser.add_flag("--recompute", to.recompute, "Save memory by computing each block of a ResNet or GPT twice");
+  parser.add_flag("--recompute", to.recompute,
+                  "Save memory by computing each block of a ResNet or GPT twice");
   parser.add_flag("--sync-batch-norm", to.sync_batch_norm, "Take a ResNet's statistics over all workers");
 }
 
@@ -102,7 +107,8 @@ void add_optimizer_flags(CLI::App& parser, TrainArguments& to) {
       ->transform(at_least(0.0));
   parser
       .add_option("--warmup", to.warmup,
-                  "Steps in which the rate rises to its peak [if cosine, 10% of all; fresh mlp, cnn: 30%; lr, dlrm: 0]")
+                  "Steps in which the rate rises to its peak [if cosine, 10% of all; fresh mlp, cnn: 30%; "
+                  "lr, dlrm: 0]")
       ->type_name("STEPS")
       ->transform(at_least<std::int64_t>(0));
   parser.add_option("--schedule", to.schedule, "The rate after the warm-up [cosine; lr, dlrm: constant]")
@@ -118,7 +124,8 @@ void add_picture_flags(CLI::App& parser, TrainArguments::Pictures& to) {
   parser.add_option("--augment", to.augment, "What varies at random in a training picture")
       ->capture_default_str()
       ->check(one_of({"crop+flip", "crop", "flip", "none"}));
-  parser.add_flag("--skip-unreadable", to.skip_unreadable, "Leave out, and name, pictures that cannot be read");
+  parser.add_flag("--skip-unreadable", to.skip_unreadable,
+                  "Leave out, and name, pictures that cannot be read");
 }
 
 void add_gpt_flags(CLI::App& parser, TrainArguments::Gpt& to) {
@@ -126,9 +133,12 @@ void add_gpt_flags(CLI::App& parser, TrainArguments::Gpt& to) {
       ->transform(at_least<std::int64_t>(1));
   parser.add_option("--layers", to.layers, "Blocks [gpt: 4; gpt2: 12]")->transform(at_least(1));
   parser.add_option("--heads", to.heads, "Of attention [gpt: 4; gpt2: 12]")->transform(at_least(1));
-  parser.add_option("--vocabulary", to.vocabulary, "Distinct tokens [text: 256; gpt: as the data needs; gpt2: 50257]")
+  parser
+      .add_option("--vocabulary", to.vocabulary,
+                  "Distinct tokens [text: 256; gpt: as the data needs; gpt2: 50257]")
       ->transform(at_least<std::int64_t>(1));
-  parser.add_option("--dropout", to.dropout, "A probability [that of --init, else 0]")->transform(at_least(0.0));
+  parser.add_option("--dropout", to.dropout, "A probability [that of --init, else 0]")
+      ->transform(at_least(0.0));
 }
 
 void add_server_flags(CLI::App& parser, TrainArguments& to) {
@@ -189,7 +199,8 @@ TaskLoader plan(const CLI::App& parser, TrainArguments& arguments) {
   const bool takes_clicks = std::ranges::count(click_model_names(), arguments.model) > 0;
   for (const CLI::Option* flag : parser.get_options()) {
     if (flag->count() == 0) continue;
-    if (flag->get_group() == click_group && !takes_clicks) fail("{} applies to lr and dlrm alone", flag->get_name());
+    if (flag->get_group() == click_group && !takes_clicks)
+      fail("{} applies to lr and dlrm alone", flag->get_name());
     arguments.given.insert(flag->get_name());
   }
   arguments.validation.seed = arguments.seed;
@@ -201,7 +212,8 @@ TaskLoader plan(const CLI::App& parser, TrainArguments& arguments) {
 
 Command add_train_command(CLI::App& app) {
   auto arguments = std::make_shared<TrainArguments>();
-  CLI::App* parser = app.add_subcommand("train", "Train or fine-tune a model, alone or as one process of a job");
+  CLI::App* parser =
+      app.add_subcommand("train", "Train or fine-tune a model, alone or as one process of a job");
   // As in most programs, a flag that is given again overrides itself.
   parser->option_defaults()->take_last();
   add_file_flags(*parser, *arguments);

@@ -31,7 +31,8 @@ Schedule schedule_of(const TrainArguments& arguments, const Defaults& defaults, 
       std::min(arguments.epochs, std::numeric_limits<std::int64_t>::max() / epoch_steps);
   const auto steps = static_cast<double>(arguments.steps.value_or(epochs * epoch_steps));
   const bool cosine = arguments.schedule != "constant";
-  return {.warmup_steps = arguments.warmup.value_or(cosine ? static_cast<std::int64_t>(defaults.warmup_share * steps) : 0),
+  return {.warmup_steps = arguments.warmup.value_or(
+              cosine ? static_cast<std::int64_t>(defaults.warmup_share * steps) : 0),
           .decay = cosine ? Schedule::Decay::cosine : Schedule::Decay::none};
 }
 
@@ -57,7 +58,8 @@ ModelConfig starting_point(const TrainArguments& arguments) {
   if (arguments.init.empty()) return {.name = arguments.model};
   ModelConfig config = read_model_config(arguments.init);
   if (!arguments.model.empty() && arguments.model != config.name)
-    fail("--model is {}, but {} holds {}. --init needs no --model", arguments.model, arguments.init, config.name);
+    fail("--model is {}, but {} holds {}. --init needs no --model", arguments.model, arguments.init,
+         config.name);
   check_flags_for(config.name, arguments);
   return config;
 }
@@ -81,17 +83,19 @@ Task load(Communicator& world, const TrainArguments& arguments) {
   problem.config.recompute = arguments.recompute;
   const auto& [config, data, data_text, defaults] = problem;
 
-  Task task{.name = config.name};
+  Task task{.name = config.name, .optimizer = optimizer_of(arguments, defaults)};
   task.model = arguments.init.empty() ? make_model(config) : load_model(arguments.init, config);
   task.loss = [model = task.model.get()](const Batch& batch) { return loss_of(*model, batch); };
-  task.optimizer = optimizer_of(arguments, defaults);
   task.batch = arguments.batch.value_or(defaults.batch);
   task.schedule = schedule_of(arguments, defaults, divide_up(data.train->size(), task.batch));
-  task.micro_batch = arguments.micro_batch.value_or(even_parts(divide_up(task.batch, world.size()), defaults.micro_batch));
+  task.micro_batch =
+      arguments.micro_batch.value_or(even_parts(divide_up(task.batch, world.size()), defaults.micro_batch));
   task.clip = arguments.clip.value_or(defaults.clip);
   task.config = to_json(config);
   task.data_text = data_text;
-  task.fit = [splits = data](Trainer& trainer, const FitOptions& options) { return trainer.fit(splits, options); };
+  task.fit = [splits = data](Trainer& trainer, const FitOptions& options) {
+    return trainer.fit(splits, options);
+  };
   task.validation = data.test;
   task.description = config;
   task.notes = notes_on_fine_tuning(arguments, start, problem);
@@ -102,8 +106,10 @@ Task load(Communicator& world, const TrainArguments& arguments) {
 
 TaskLoader plan_dense_model(const TrainArguments& arguments) {
   if (std::error_code absent; std::filesystem::equivalent(arguments.init, arguments.out, absent)) {
-    fail("--init and --out are the same folder, and the run would replace the model that it starts from. Choose "
-         "another --out");
+    fail(
+        "--init and --out are the same folder, and the run would replace the model that it starts from. "
+        "Choose "
+        "another --out");
   }
   return [arguments](Communicator& world) { return load(world, arguments); };
 }

@@ -7,7 +7,8 @@
 
 namespace gradwire::cli {
 
-void refuse_flags(const TrainArguments& arguments, std::initializer_list<const char*> flags, std::string_view why) {
+void refuse_flags(const TrainArguments& arguments, std::initializer_list<const char*> flags,
+                  std::string_view why) {
   for (const char* flag : flags) {
     if (arguments.given.contains(flag)) fail("{} {}", flag, why);
   }
@@ -20,7 +21,8 @@ void check_flags_for(std::string_view model, const TrainArguments& arguments) {
   const auto only_if = [&](bool suits, std::initializer_list<const char*> flags, std::string_view why) {
     if (!suits) refuse_flags(arguments, flags, why);
   };
-  only_if(is_gpt, {"--length", "--layers", "--heads", "--vocabulary", "--dropout"}, "applies to gpt and gpt2 alone");
+  only_if(is_gpt, {"--length", "--layers", "--heads", "--vocabulary", "--dropout"},
+          "applies to gpt and gpt2 alone");
   only_if(is_gpt || takes_clicks, {"--width"}, "applies to gpt, gpt2 and dlrm alone");
   only_if(is_gpt || is_resnet, {"--recompute"}, "applies to the ResNets and GPTs alone");
   only_if(is_resnet, {"--sync-batch-norm"}, "applies to the ResNets alone");

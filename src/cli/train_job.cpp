@@ -70,11 +70,12 @@ TrainerOptions options_of(const TrainArguments& arguments, const Communicator& w
           .strategy = strategy_of(arguments, world),
           .staleness = arguments.staleness.value_or(0),
           .compression = arguments.compression,
-.precision = arguments.precision,
-.sync_batch_norm = arguments.sync_batch_norm};
+          .precision = arguments.precision,
+          .sync_batch_norm = arguments.sync_batch_norm};
 }
 
-/// Once the Trainer has accepted the folder, and before its first checkpoint, which is of no use without them.
+/// Once the Trainer has accepted the folder, and before its first checkpoint, which is of no use without
+/// them.
 void save_companions(Communicator& world, const TrainArguments& arguments, const Task& task) {
   FailureRelay failures(world);
   if (world.rank() == 0)
@@ -97,13 +98,14 @@ struct Outcome {
   FitResult result;
 };
 
-std::optional<Evaluation> validate_first(Trainer& trainer, const TrainArguments& arguments, const Task& task) {
+std::optional<Evaluation> validate_first(Trainer& trainer, const TrainArguments& arguments,
+                                         const Task& task) {
   if (arguments.init.empty() || !task.validation || trainer.steps() > 0) return std::nullopt;
   return trainer.evaluate(*task.validation, {.batch = task.batch});
 }
 
 Outcome fit(Communicator& world, Trainer& trainer, const TrainArguments& arguments, const Task& task,
-              const std::string& why_cpu) {
+            const std::string& why_cpu) {
   const StopOnSignal signals(trainer);
   FitOptions options{.epochs = arguments.epochs, .batch = task.batch, .steps = arguments.steps};
   if (world.rank() != 0) return {validate_first(trainer, arguments, task), task.fit(trainer, options)};
@@ -142,9 +144,12 @@ std::string test_scores(const Task& task, const Outcome& outcome) {
   const auto metric = [&](const std::string& name) {
     return test && test->metrics.contains(name) ? json_number(test->metrics.at(name)) : "null";
   };
-  const auto loss = [](const std::optional<Evaluation>& means) { return means ? json_number(means->loss) : "null"; };
+  const auto loss = [](const std::optional<Evaluation>& means) {
+    return means ? json_number(means->loss) : "null";
+  };
   if (task.table == nullptr) {
-    return fmt::format(R"("test_accuracy": {}, "val_loss": {}, "initial_val_loss": {})", metric("accuracy"), loss(test), loss(outcome.before));
+    return fmt::format(R"("test_accuracy": {}, "val_loss": {}, "initial_val_loss": {})", metric("accuracy"),
+                       loss(test), loss(outcome.before));
   }
   return fmt::format(R"("test_accuracy": {}, "test_auc": {}, "test_log_loss": {})", metric("accuracy"),
                      metric("auc"), loss(test));

@@ -35,7 +35,8 @@ std::int64_t sample_length(const TrainArguments& arguments, const GptOptions& gp
 
 /// The samples whose activations and logits take about a gibibyte.
 std::int64_t fitting_samples(const GptOptions& gpt, std::int64_t length) {
-  const double floats_a_token = 16.0 * static_cast<double>(gpt.width) * gpt.layers + 3.0 * static_cast<double>(gpt.vocabulary);
+  const double floats_a_token =
+      16.0 * static_cast<double>(gpt.width) * gpt.layers + 3.0 * static_cast<double>(gpt.vocabulary);
   return static_cast<std::int64_t>(std::max(0x1p28 / floats_a_token / static_cast<double>(length), 1.0));
 }
 
@@ -66,17 +67,20 @@ Problem pose_next_token(const TrainArguments& arguments, ModelConfig config) {
   GptOptions& gpt = config.gpt;
   if (arguments.init.empty()) gpt = fresh_size(arguments, kind);
   if (arguments.gpt.dropout)
-    gpt.embedding_dropout = gpt.attention_dropout = gpt.residual_dropout = static_cast<float>(*arguments.gpt.dropout);
+    gpt.embedding_dropout = gpt.attention_dropout = gpt.residual_dropout =
+        static_cast<float>(*arguments.gpt.dropout);
   if (kind == DataKind::text) folders::require_bytes(config, arguments.data);
-  if (const auto& path = arguments.validation.path; !path.empty() && require_text_or_tokens(path, config) == DataKind::text)
+  if (const auto& path = arguments.validation.path;
+      !path.empty() && require_text_or_tokens(path, config) == DataKind::text)
     folders::require_bytes(config, path);
 
   const std::int64_t length = sample_length(arguments, gpt);
-  const DataSplits data =
-      open_text(arguments.data, {.length = length, .vocabulary = gpt.vocabulary, .validation = arguments.validation});
+  const DataSplits data = open_text(
+      arguments.data, {.length = length, .vocabulary = gpt.vocabulary, .validation = arguments.validation});
   gpt.vocabulary = data.classes;
   return {config, data,
-          fmt::format("{} of {}", counted(data.train->size(), "sample"), counted(length, kind == DataKind::text ? "byte" : "token")),
+          fmt::format("{} of {}", counted(data.train->size(), "sample"),
+                      counted(length, kind == DataKind::text ? "byte" : "token")),
           defaults_for(arguments, gpt, length)};
 }
 

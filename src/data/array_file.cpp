@@ -35,7 +35,9 @@ class NpyFile final : public ArrayFile {
       return slice(whole_, 0, begin, end).clone();
     }
     const std::uint64_t offset = layout_.offset + first_rows(layout_.array, begin).bytes();
-    return first_rows(layout_.array, end - begin).read([&](std::span<std::byte> into) { input_->read(offset, into); });
+    return first_rows(layout_.array, end - begin).read([&](std::span<std::byte> into) {
+      input_->read(offset, into);
+    });
   }
 
  private:
@@ -47,7 +49,8 @@ class NpyFile final : public ArrayFile {
 
 class IdxFile final : public ArrayFile {
  public:
-  explicit IdxFile(const std::filesystem::path& path) : path_(path), input_(path), array_(read_idx_header(*input_)) {}
+  explicit IdxFile(const std::filesystem::path& path)
+      : path_(path), input_(path), array_(read_idx_header(*input_)) {}
 
   [[nodiscard]] const Shape& shape() const override { return array_.shape; }
 

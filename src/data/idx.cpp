@@ -47,14 +47,14 @@ StoredArray read_header(GzipReader& input) {
 }  // namespace
 
 StoredArray read_idx_header(GzipReader& input) {
-const StoredArray array = read_header(input);
-    if (!input.compressed()) {
-      array.require_bytes(input.stored_bytes_left());
-    } else if (array.bytes() / max_compression_ratio > input.stored_bytes()) {
-      fail("the file is cut short: {} gzipped bytes cannot hold the shape {}", input.stored_bytes(),
-           to_string(array.shape));
-    }
-return array;
+  const StoredArray array = read_header(input);
+  if (!input.compressed()) {
+    array.require_bytes(input.stored_bytes_left());
+  } else if (array.bytes() / max_compression_ratio > input.stored_bytes()) {
+    fail("the file is cut short: {} gzipped bytes cannot hold the shape {}", input.stored_bytes(),
+         to_string(array.shape));
+  }
+  return array;
 }
 
 Tensor load_idx(const std::filesystem::path& file) {

@@ -13,8 +13,7 @@ namespace gradwire {
 namespace {
 
 /// Every way in which the stored tensors differ from the parameters.
-std::vector<std::string> differences(const std::vector<NamedTensor>& parameters,
-                                     TensorsByName stored) {
+std::vector<std::string> differences(const std::vector<NamedTensor>& parameters, TensorsByName stored) {
   std::vector<std::string> found;
   for (const auto& [name, parameter] : parameters) {
     const auto entry = stored.extract(name);

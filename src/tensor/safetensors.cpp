@@ -35,14 +35,16 @@ struct TypeName {
 };
 
 constexpr std::array<TypeName, 11> type_names{{{DType::int8, "I8"},
-                                              {DType::uint8, "U8"},
-{DType::uint8, "BOOL"},
-                                              {DType::int32, "I32"},
-                                              {DType::uint32, "U32"},
-                                              {DType::int64, "I64"},
-                                              {DType::uint64, "U64"},
-                                              {DType::float16, "F16"},{DType::bfloat16, "BF16"},{DType::float32, "F32"},
-                                              {DType::float64, "F64"}}};
+                                               {DType::uint8, "U8"},
+                                               {DType::uint8, "BOOL"},
+                                               {DType::int32, "I32"},
+                                               {DType::uint32, "U32"},
+                                               {DType::int64, "I64"},
+                                               {DType::uint64, "U64"},
+                                               {DType::float16, "F16"},
+                                               {DType::bfloat16, "BF16"},
+                                               {DType::float32, "F32"},
+                                               {DType::float64, "F64"}}};
 
 std::string_view name_of(DType dtype) { return std::ranges::find(type_names, dtype, &TypeName::dtype)->name; }
 

@@ -66,8 +66,9 @@ py::tuple arguments_of(const PictureSettings& settings) {
 py::tuple arguments_of(const GptOptions& gpt) {
   const auto shortest = [](float value) { return py::float_(py::str(fmt::to_string(value))); };
   return py::make_tuple(gpt.vocabulary, gpt.length, gpt.width, gpt.heads, gpt.layers, gpt.hidden,
-                        gpt.gelu == GeluForm::exact ? "exact" : "tanh", shortest(gpt.eps), shortest(gpt.embedding_dropout),
-                        shortest(gpt.attention_dropout), shortest(gpt.residual_dropout));
+                        gpt.gelu == GeluForm::exact ? "exact" : "tanh", shortest(gpt.eps),
+                        shortest(gpt.embedding_dropout), shortest(gpt.attention_dropout),
+                        shortest(gpt.residual_dropout));
 }
 
 py::tuple arguments_of(const ModelConfig& config) {
@@ -75,14 +76,17 @@ py::tuple arguments_of(const ModelConfig& config) {
   for (const auto& [name, content] : config.companions) companions[py::str(name)] = py::bytes(content);
   const auto [scale, mean, deviation] = config.preprocessing;
   return py::make_tuple(config.name, config.labels,
-                        config.pictures ? py::object(arguments_of(*config.pictures)) : py::none(), tuple_of(config.input),
-                        py::make_tuple(scale, mean, deviation), arguments_of(config.gpt), config.source, companions);
+                        config.pictures ? py::object(arguments_of(*config.pictures)) : py::none(),
+                        tuple_of(config.input), py::make_tuple(scale, mean, deviation),
+                        arguments_of(config.gpt), config.source, companions);
 }
 
 }  // namespace
 
 void bind_models(py::module_& module) {
-  module.def("read_model_config", [](Path folder) { return arguments_of(without_gil([&] { return read_model_config(folder); })); });
+  module.def("read_model_config", [](Path folder) {
+    return arguments_of(without_gil([&] { return read_model_config(folder); }));
+  });
   module.def("config_json", [](py::handle config) { return to_json(config_from(config)); });
   module.def("make_model", [](py::handle given) {
     return held(without_gil([config = config_from(given)] { return make_model(config); }));

@@ -36,7 +36,8 @@ Json to_object(const Preprocessing& steps) {
   return {{"scale", steps.scale}, {"mean", steps.mean}, {"deviation", steps.deviation}};
 }
 
-void read_colours(const Fields& fields, const std::string& key, Limits<double> limits, std::array<double, 3>& to) {
+void read_colours(const Fields& fields, const std::string& key, Limits<double> limits,
+                  std::array<double, 3>& to) {
   if (!fields.has(key)) return;
   std::vector<double> values = fields.numbers(key, limits);
   if (values.size() == 1) values.resize(to.size(), values[0]);
@@ -51,7 +52,8 @@ PictureSettings read_pictures(const Fields& fields) {
     const Shape shape = read_shape(fields, "input_size");
     settings.size = shape[-1];
     if (shape != Shape{3, settings.size, settings.size} || settings.size > max_picture_size)
-      fields.refuse("input_size", "gradwire has only square pictures of three colours and at most 4096 pixels a side");
+      fields.refuse("input_size",
+                    "gradwire has only square pictures of three colours and at most 4096 pixels a side");
   }
   fields.require("crop_mode", "center");
   settings.crop_pct = fields.number("crop_pct", {0.1, 1}, settings.crop_pct);
@@ -118,9 +120,13 @@ std::vector<std::string> read_timm_labels(const Fields& fields) {
 
 /// timm passes these to the model's constructor, so each could make it another model.
 void check_model_arguments(const Fields& arguments, const ModelConfig& config) {
-  const Json ours{{"num_classes", config.labels.size()}, {"in_chans", input_of(config)[0]},
-                  {"global_pool", "avg"}, {"output_stride", 32},
-                  {"drop_rate", 0}, {"drop_path_rate", 0}, {"drop_block_rate", 0}};
+  const Json ours{{"num_classes", config.labels.size()},
+                  {"in_chans", input_of(config)[0]},
+                  {"global_pool", "avg"},
+                  {"output_stride", 32},
+                  {"drop_rate", 0},
+                  {"drop_path_rate", 0},
+                  {"drop_block_rate", 0}};
   for (const auto& [key, value] : arguments.all().items()) {
     if (key != "zero_init_last") arguments.require(key, Fields(ours)[key]);  // only fresh weights show it
   }
@@ -165,7 +171,8 @@ void write_timm_config(const ModelConfig& config, Json& json) {
 
   Json& settings = json["pretrained_cfg"];
   if (settings["input_size"] != to_list(input_of(config))) {
-    for (const char* key : {"test_input_size", "test_crop_pct", "pool_size", "test_pool_size"}) settings.erase(key);
+    for (const char* key : {"test_input_size", "test_crop_pct", "pool_size", "test_pool_size"})
+      settings.erase(key);
   }
   settings.update(config.pictures ? to_object(*config.pictures) : timm_settings_for_arrays(config));
   settings.update({{"num_classes", config.labels.size()}, {"first_conv", "conv1"}, {"classifier", "fc"}});

@@ -15,14 +15,16 @@ namespace {
 constexpr std::uint64_t max_companion_bytes = 128 << 20;
 
 constexpr std::array<std::string_view, 9> companion_names{
-    "added_tokens.json", "chat_template.jinja", "generation_config.json", "merges.txt", "special_tokens_map.json",
-    "tokenizer.json", "tokenizer.model", "tokenizer_config.json", "vocab.json"};
+    "added_tokens.json", "chat_template.jinja",     "generation_config.json",
+    "merges.txt",        "special_tokens_map.json", "tokenizer.json",
+    "tokenizer.model",   "tokenizer_config.json",   "vocab.json"};
 
 ModelConfig read_dialect(const Fields& fields) {
   if (fields.has("architecture")) return read_timm_config(fields);
   if (fields.has("model_type")) return read_gpt2_config(fields);
   if (!fields.has("model")) {
-    fail(R"(it names no model: expected timm's "architecture", Transformers' "model_type" or gradwire's "model")");
+    fail(
+        R"(it names no model: expected timm's "architecture", Transformers' "model_type" or gradwire's "model")");
   }
   const bool is_language_model = fields.choice("model", {"mlp", "cnn", "gpt"}) == "gpt";
   return is_language_model ? read_gpt_config(fields) : read_classifier_config(fields);
@@ -53,14 +55,19 @@ std::vector<std::string> numbered_labels(std::int64_t classes) {
 
 bool same_classes(const ModelConfig& a, const ModelConfig& b) {
   const std::vector<std::string> numbers = numbered_labels(std::ssize(a.labels));
-  return a.labels.size() == b.labels.size() && (a.labels == b.labels || a.labels == numbers || b.labels == numbers);
+  return a.labels.size() == b.labels.size() &&
+         (a.labels == b.labels || a.labels == numbers || b.labels == numbers);
 }
 
 void require_bytes(const ModelConfig& config, const std::filesystem::path& text) {
   const auto has = [&](const char* name) { return config.companions.contains(name); };
-  if (config.gpt.vocabulary == 256 && !has("tokenizer.json") && !has("tokenizer.model") && !has("vocab.json")) return;
-  fail("{} is text, and this model's tokens are not bytes. Make a token file of it with the model's tokenizer, as "
-       "examples/python/tokenize_text.py does", text.string());
+  if (config.gpt.vocabulary == 256 && !has("tokenizer.json") && !has("tokenizer.model") && !has("vocab.json"))
+    return;
+  fail(
+      "{} is text, and this model's tokens are not bytes. Make a token file of it with the model's "
+      "tokenizer, as "
+      "examples/python/tokenize_text.py does",
+      text.string());
 }
 
 ModelConfig read_config_file(const std::filesystem::path& folder) {

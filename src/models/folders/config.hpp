@@ -16,7 +16,12 @@ inline constexpr const char* config_name = "config.json";
 inline constexpr const char* weights_name = "model.safetensors";
 
 /// The size of the published model "gpt2".
-inline constexpr GptOptions smallest_gpt2{.vocabulary = 50257, .length = 1024, .width = 768, .heads = 12, .layers = 12, .names = GptOptions::Names::transformers};
+inline constexpr GptOptions smallest_gpt2{.vocabulary = 50257,
+                                          .length = 1024,
+                                          .width = 768,
+                                          .heads = 12,
+                                          .layers = 12,
+                                          .names = GptOptions::Names::transformers};
 
 inline bool is_gpt(std::string_view name) { return name == "gpt" || name == "gpt2"; }
 inline bool is_resnet(std::string_view name) { return name.starts_with("resnet"); }

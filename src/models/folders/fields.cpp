@@ -29,7 +29,8 @@ template <class Number>
 constexpr std::string_view noun = std::integral<Number> ? "whole number" : "number";
 
 template <class Number>
-Number one(const Fields& fields, const std::string& key, Limits<Number> limits, std::optional<Number> fallback) {
+Number one(const Fields& fields, const std::string& key, Limits<Number> limits,
+           std::optional<Number> fallback) {
   if (fallback && !fields.has(key)) return *fallback;
   if (!is_within(fields[key], limits))
     fields.refuse(key, fmt::format("must be a {} from {} to {}", noun<Number>, limits.least, limits.most));
@@ -41,7 +42,8 @@ std::vector<Number> several(const Fields& fields, const std::string& key, Limits
   const Json& list = fields[key];
   const auto fits = [&](const Json& value) { return is_within(value, limits); };
   if (!list.is_array() || !std::all_of(list.begin(), list.end(), fits)) {
-    fields.refuse(key, fmt::format("must be a list of {}s from {} to {}", noun<Number>, limits.least, limits.most));
+    fields.refuse(
+        key, fmt::format("must be a list of {}s from {} to {}", noun<Number>, limits.least, limits.most));
   }
   return list.get<std::vector<Number>>();
 }

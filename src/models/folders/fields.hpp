@@ -29,7 +29,8 @@ struct Limits {
 /// A view of an object. A field that is null counts as absent, and one without a fallback must be there.
 class Fields {
  public:
-  explicit Fields(const Json& object, std::string prefix = {}) : object_(object), prefix_(std::move(prefix)) {}
+  explicit Fields(const Json& object, std::string prefix = {})
+      : object_(object), prefix_(std::move(prefix)) {}
 
   [[nodiscard]] bool has(const std::string& key) const { return !(*this)[key].is_null(); }
   [[nodiscard]] const Json& operator[](const std::string& key) const;

@@ -16,16 +16,16 @@ struct Keys {
   const char *eps, *embedding_dropout, *attention_dropout, *residual_dropout;
 };
 
-constexpr Keys own_keys{"vocabulary", "length", "width", "heads", "layers", "hidden",
-                        "eps", "embedding_dropout", "attention_dropout", "residual_dropout"};
-constexpr Keys gpt2_keys{"vocab_size", "n_positions", "n_embd", "n_head", "n_layer", "n_inner",
-                         "layer_norm_epsilon", "embd_pdrop", "attn_pdrop", "resid_pdrop"};
+constexpr Keys own_keys{
+    "vocabulary",        "length",          "width", "heads", "layers", "hidden", "eps", "embedding_dropout",
+    "attention_dropout", "residual_dropout"};
+constexpr Keys gpt2_keys{"vocab_size", "n_positions",        "n_embd",     "n_head",     "n_layer",
+                         "n_inner",    "layer_norm_epsilon", "embd_pdrop", "attn_pdrop", "resid_pdrop"};
 
 /// Transformers takes the first of each pair for the second.
-constexpr std::array gpt2_aliases{std::pair{"max_position_embeddings", gpt2_keys.length},
-                                  std::pair{"hidden_size", gpt2_keys.width},
-                                  std::pair{"num_attention_heads", gpt2_keys.heads},
-                                  std::pair{"num_hidden_layers", gpt2_keys.layers}};
+constexpr std::array gpt2_aliases{
+    std::pair{"max_position_embeddings", gpt2_keys.length}, std::pair{"hidden_size", gpt2_keys.width},
+    std::pair{"num_attention_heads", gpt2_keys.heads}, std::pair{"num_hidden_layers", gpt2_keys.layers}};
 
 /// The limits are those of `make_gpt`.
 GptOptions read_options(const Fields& fields, const Keys& keys, GptOptions options) {
@@ -74,8 +74,10 @@ void require_plain_gpt2(const Fields& fields) {
   // The bare transformer has all the weights, since the output layer is tied.
   if (fields["architectures"] != Json::array({"GPT2Model"}))
     fields.require("architectures", Json::array({"GPT2LMHeadModel"}));
-  for (const char* key : {"tie_word_embeddings", "scale_attn_weights", "is_causal"}) fields.require(key, true);
-  for (const char* key : {"scale_attn_by_inverse_layer_idx", "add_cross_attention"}) fields.require(key, false);
+  for (const char* key : {"tie_word_embeddings", "scale_attn_weights", "is_causal"})
+    fields.require(key, true);
+  for (const char* key : {"scale_attn_by_inverse_layer_idx", "add_cross_attention"})
+    fields.require(key, false);
   for (const char* key : {"auto_map", "quantization_config"}) fields.require(key, nullptr);
   fields.require("pruned_heads", Json::object());
 }

@@ -45,7 +45,9 @@ struct Head {
 std::vector<NamedTensor> with_head_of(std::int64_t classes, const Module& model) {
   const Head head(model);
   std::vector<NamedTensor> state = ModuleAccess::state(model);
-  std::erase_if(state, [&](const NamedTensor& one) { return one.name == head.weight.name || one.name == head.bias.name; });
+  std::erase_if(state, [&](const NamedTensor& one) {
+    return one.name == head.weight.name || one.name == head.bias.name;
+  });
   if (classes > 0) {
     state.push_back({head.weight.name, outline({classes, head.features()})});
     state.push_back({head.bias.name, outline({classes})});
@@ -99,7 +101,9 @@ TensorsByName fitted(TensorsByName stored, const std::vector<NamedTensor>& state
 
 std::unique_ptr<Module> make_model(const ModelConfig& config) {
   if (!is_gpt(config.name)) {
-    return make_model(config.name, {.input = input_of(config), .classes = std::ssize(config.labels), .recompute = config.recompute});
+    return make_model(
+        config.name,
+        {.input = input_of(config), .classes = std::ssize(config.labels), .recompute = config.recompute});
   }
   GptOptions options = config.gpt;
   options.names = config.name == "gpt2" ? GptOptions::Names::transformers : GptOptions::Names::plain;
@@ -109,7 +113,8 @@ std::unique_ptr<Module> make_model(const ModelConfig& config) {
 
 std::unique_ptr<Module> load_model(const std::filesystem::path& folder, const ModelConfig& config) {
   const ModelConfig own = read_config_file(folder);
-  if (own.name != config.name) fail("load_model: {} holds {}, not {}", folder.string(), own.name, config.name);
+  if (own.name != config.name)
+    fail("load_model: {} holds {}, not {}", folder.string(), own.name, config.name);
   if (!is_gpt(config.name) && config.labels.empty())
     fail("load_model: the model in {} has no classes; fine-tune it on some", folder.string());
   std::unique_ptr<Module> model = outline_of(config);

@@ -34,13 +34,15 @@ WeightFiles::WeightFiles(const std::filesystem::path& folder) : path_(folder / w
   const auto has = [&](std::string_view name) { return std::ranges::count(names, name) > 0; };
   if (has(weights_name)) return;
   if (!has(index_name)) {
-    fail<IoError>("{} has neither {} nor {}{}", folder.string(), weights_name, index_name,
-                  has("pytorch_model.bin") ? ". gradwire does not read pytorch_model.bin, which is a pickle" : "");
+    fail<IoError>(
+        "{} has neither {} nor {}{}", folder.string(), weights_name, index_name,
+        has("pytorch_model.bin") ? ". gradwire does not read pytorch_model.bin, which is a pickle" : "");
   }
   path_ = folder / index_name;
   const std::string text = storage::read_file(path_, max_json_bytes);
   shards_.clear();
-  for (const std::string& name : storage::blaming(path_, [&] { return shards_in(Fields(parse_object(text))); }))
+  for (const std::string& name :
+       storage::blaming(path_, [&] { return shards_in(Fields(parse_object(text))); }))
     shards_.push_back(folder / name);
 }
 
@@ -55,7 +57,8 @@ TensorsByName WeightFiles::merge(const std::function<TensorsByName(const std::fi
   for (const std::filesystem::path& shard : shards_) {
     TensorsByName some = of(shard);
     all.merge(some);
-    if (!some.empty()) fail<IoError>("{}: \"{}\" is in another shard too", shard.string(), some.begin()->first);
+    if (!some.empty())
+      fail<IoError>("{}: \"{}\" is in another shard too", shard.string(), some.begin()->first);
   }
   return all;
 }

@@ -22,7 +22,8 @@ class WeightFiles {
   [[nodiscard]] TensorsByName read() const;
 
  private:
-  [[nodiscard]] TensorsByName merge(const std::function<TensorsByName(const std::filesystem::path&)>& of) const;
+  [[nodiscard]] TensorsByName merge(
+      const std::function<TensorsByName(const std::filesystem::path&)>& of) const;
 
   std::filesystem::path path_;
   std::vector<std::filesystem::path> shards_;

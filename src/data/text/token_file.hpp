@@ -7,13 +7,15 @@
 #include <string>
 #include <string_view>
 
+#include <gradwire/export.hpp>
+
 #include "base/storage.hpp"
 
 namespace gradwire::text {
 
 /// Tokens on disk. The file is opened for each read, since a corpus may have more files than a process may
 /// have descriptors. It is not mapped, so one that shrinks gives an error and no SIGBUS.
-class TokenFile {
+class GRADWIRE_API TokenFile {
  public:
   /// Tells the format by the name, and reads no more than the start. Throws IoError, as all members do.
   explicit TokenFile(std::string path);

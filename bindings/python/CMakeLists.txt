@@ -17,6 +17,7 @@ pybind11_add_module(gradwire_python NO_EXTRAS
   native/lightgbm.cpp
   native/logs.cpp
   native/memory.cpp
+  native/models.cpp
   native/module.cpp
   native/modules.cpp
   native/ops.cpp

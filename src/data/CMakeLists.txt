@@ -1,4 +1,5 @@
 gradwire_add_layer(gradwire_data INTO gradwire LINK hwy::hwy JPEG::JPEG PNG::PNG ZLIB::ZLIB SOURCES
+  array_file.cpp
   batch.cpp
   clicks/criteo.cpp
   clicks/fields.cpp

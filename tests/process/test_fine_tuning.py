@@ -66,7 +66,10 @@ def test_a_resnet_learns_new_classes_and_goes_back_into_timm(build, processes, t
     assert f"; validation loss {summary['val_loss']:.4f}" in ranks[0].stderr
     assert summary["val_loss"] < summary["initial_val_loss"]
     before, after = (load_file(folder / "model.safetensors") for folder in (init, out))
-    assert {name for name in before if not np.array_equal(before[name], after[name])} == {"fc.weight", "fc.bias"}
+    assert {name for name in before if not np.array_equal(before[name], after[name])} == {
+        "fc.weight",
+        "fc.bias",
+    }
 
     model, transform = in_timm(out)
     assert model.pretrained_cfg["label_names"] == ["blue", "green", "red"]
@@ -89,14 +92,18 @@ def test_a_gpt2_learns_its_tokenizers_tokens_and_goes_back(build, processes, gpt
     flags = ["--val", tokens, "--steps", 6, "--lr", 0.003, "--strategy", "sharded", "--recompute"]
     summary = summary_of(processes.run_ranks(fine_tune(build, gpt2, tokens, out, *flags), 2))
     for key, folder in (("initial_val_loss", gpt2), ("val_loss", out)):
-        assert summary[key] == pytest.approx(window_loss(in_transformers(folder), np.load(tokens), 24), abs=1e-4)
+        assert summary[key] == pytest.approx(
+            window_loss(in_transformers(folder), np.load(tokens), 24), abs=1e-4
+        )
     assert summary["val_loss"] < summary["initial_val_loss"] - 0.3
     assert AutoTokenizer.from_pretrained(out).encode(TEXT) == once
 
     lines = lines_of([processes.run(predict(build, out, tokens))])
     assert_top(lines, in_transformers(out)(torch.tensor([once[-24:]])).logits[:, -1])
 
-    resumed = summary_of([processes.run(fine_tune(build, gpt2, tokens, out, *flags, "--resume", "--steps", 7))])
+    resumed = summary_of(
+        [processes.run(fine_tune(build, gpt2, tokens, out, *flags, "--resume", "--steps", 7))]
+    )
     assert (resumed["steps"], resumed["initial_val_loss"]) == (7, None)
 
 
@@ -121,7 +128,9 @@ def test_a_run_goes_on_from_anothers_result(build, processes, text, tmp_path, ou
     command = train(build, data, first, *flags, "--val", 0.25, "--steps", 3, model=family.split("-")[0])
     end = summary_of([processes.run(command)])
     process = processes.run(fine_tune(build, first, data, out, "--val", 0.25))
-    assert summary_of([process])["initial_val_loss"] == pytest.approx(end["val_loss"], rel=0.01 if family == "gpt" else 1e-5)
+    assert summary_of([process])["initial_val_loss"] == pytest.approx(
+        end["val_loss"], rel=0.01 if family == "gpt" else 1e-5
+    )
     assert "new head" not in process.stderr
     assert (out / "config.json").read_text() == (first / "config.json").read_text()
 

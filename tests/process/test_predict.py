@@ -37,8 +37,12 @@ class Cnn:
     def __init__(self, folder, seed=0):
         torch.manual_seed(seed)
         self.folder, nn = folder, torch.nn
-        stages = [(nn.Conv2d(*widths, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)) for widths in ((3, 32), (32, 64))]
-        model = nn.Sequential(*stages[0], *stages[1], nn.Flatten(), nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 3))
+        stages = [
+            (nn.Conv2d(*widths, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)) for widths in ((3, 32), (32, 64))
+        ]
+        model = nn.Sequential(
+            *stages[0], *stages[1], nn.Flatten(), nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 3)
+        )
         folder.mkdir()
         save_file(model.state_dict(), folder / "model.safetensors")
         steps = {"scale": 0.01, "mean": 1.0, "deviation": 0.25}
@@ -66,7 +70,9 @@ def test_pictures_come_in_order_with_timms_answers(build, processes, resnet, tmp
         file.write_bytes(source.read_bytes())
     files = [odd[0], *sorted(folder.glob("*/*")), odd[2], odd[1], odd[0]]
     out = tmp_path / "out.jsonl"
-    command = predict(build, resnet, odd[0], folder, "--top-k", 3, "--out", out, *files[-3:], "--micro-batch", 2)
+    command = predict(
+        build, resnet, odd[0], folder, "--top-k", 3, "--out", out, *files[-3:], "--micro-batch", 2
+    )
     assert lines_of(processes.run_ranks(command, workers)) == []
 
     lines = [json.loads(line) for line in out.read_text().splitlines()]
@@ -78,7 +84,9 @@ def test_pictures_come_in_order_with_timms_answers(build, processes, resnet, tmp
 
 @pytest.mark.parametrize("workers", [1, 3])
 def test_each_row_of_an_array_is_an_input(build, launch, cnn, array, tmp_path, workers):
-    idx, planes, one, none = (tmp_path / name for name in ("x-idx4-ubyte.gz", "planes.npy", "one.npy", "none.npy"))
+    idx, planes, one, none = (
+        tmp_path / name for name in ("x-idx4-ubyte.gz", "planes.npy", "one.npy", "none.npy")
+    )
     idx.write_bytes(gzip.compress(struct.pack(">5I", 0x804, *PIXELS.shape) + PIXELS.tobytes()))
     np.save(planes, np.asfortranarray(PIXELS.transpose(0, 3, 1, 2), np.float64))
     np.save(one, PIXELS[4])
@@ -93,16 +101,22 @@ def test_each_row_of_an_array_is_an_input(build, launch, cnn, array, tmp_path, w
 
 def test_prompts_give_the_next_token(build, processes, tmp_path):
     folder, prompts = write_gpt2_folder(tmp_path / "gpt2"), [[5], [1, 299, 3], [7, 8, 9], list(range(99))]
-    files = [tmp_path / name for name in ("a.npy", "b.bin", "c.npy", "d.npy", "beyond.npy", "rows.npy", "e.txt")]
+    files = [
+        tmp_path / name for name in ("a.npy", "b.bin", "c.npy", "d.npy", "beyond.npy", "rows.npy", "e.txt")
+    ]
     np.array(prompts[1], np.uint16).tofile(files[1])
     for index, tokens in {0: prompts[0], 2: [prompts[2]], 3: prompts[3], 4: [300], 5: [[1], [2]]}.items():
         np.save(files[index], tokens)
     files[6].write_text("some text")
     assert_all_fail([processes.run(predict(build, folder, files[6]))], "tokenize_text.py")
 
-    lines = lines_of(processes.run_ranks(predict(build, folder, *files[:6], "--skip-unreadable", "--micro-batch", 3), 2))
+    lines = lines_of(
+        processes.run_ranks(predict(build, folder, *files[:6], "--skip-unreadable", "--micro-batch", 3), 2)
+    )
     model = in_transformers(folder)
-    assert_top(lines[:4], torch.stack([model(torch.tensor([prompt[-24:]])).logits[0, -1] for prompt in prompts]))
+    assert_top(
+        lines[:4], torch.stack([model(torch.tensor([prompt[-24:]])).logits[0, -1] for prompt in prompts])
+    )
     assert "has the token 300" in lines[4]["error"]
     assert "one row of tokens" in lines[5]["error"]
 
@@ -131,7 +145,11 @@ def test_an_unreadable_input_stops_all_unless_it_is_skipped(build, processes, re
 def test_labels_as_people_save_them(build, processes, cnn, array, tmp_path, content):
     (tmp_path / "labels.txt").write_bytes(content.encode())
     lines = lines_of([processes.run(predict(build, cnn.folder, array, "--labels", tmp_path / "labels.txt"))])
-    assert {entry["index"]: entry["label"] for entry in lines[0]["top"]} == {0: "cat, tabby", 1: '"é"', 2: "2"}
+    assert {entry["index"]: entry["label"] for entry in lines[0]["top"]} == {
+        0: "cat, tabby",
+        1: '"é"',
+        2: "2",
+    }
 
 
 @pytest.mark.parametrize(
@@ -162,7 +180,9 @@ def test_bad_arguments(build, processes, cnn, array, tmp_path, words, message):
 
 def test_workers_with_other_weights_are_refused(build, processes, cnn, array, tmp_path):
     folders = cnn.folder, Cnn(tmp_path / "other", seed=1).folder
-    assert_all_fail(processes.run_ranks(lambda rank: predict(build, folders[rank], array), 2), "rank 1", "digest")
+    assert_all_fail(
+        processes.run_ranks(lambda rank: predict(build, folders[rank], array), 2), "rank 1", "digest"
+    )
 
 
 def test_a_huge_array_is_streamed_and_a_signal_leaves_no_file(build, processes, cnn, tmp_path):

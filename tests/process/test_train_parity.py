@@ -109,12 +109,20 @@ def resnet18_case(folder):
     """The data, the flags, and PyTorch's model, optimizer, inputs and targets."""
     random = np.random.default_rng(0)
     y = np.arange(48) % 10
-    x = (random.standard_normal((48, 3, 64, 64)) + random.standard_normal((10, 3, 1, 1))[y]).astype(np.float32)
+    x = (random.standard_normal((48, 3, 64, 64)) + random.standard_normal((10, 3, 1, 1))[y]).astype(
+        np.float32
+    )
     np.save(folder / "x_train.npy", x)
     np.save(folder / "y_train.npy", y)
     model = torch_train.resnet18()
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9)
-    return ["--optimizer", "sgd", "--lr", 1e-3, "--sync-batch-norm"], model, optimizer, torch.tensor(x), torch.tensor(y)
+    return (
+        ["--optimizer", "sgd", "--lr", 1e-3, "--sync-batch-norm"],
+        model,
+        optimizer,
+        torch.tensor(x),
+        torch.tensor(y),
+    )
 
 
 def gpt_case(folder):
@@ -126,8 +134,12 @@ def gpt_case(folder):
     return flags, model, optimizer, tokens[:-1].view(-1, 128), tokens[1:].view(-1, 128)
 
 
-@pytest.mark.parametrize(("name", "case", "batch", "tolerance"), [("resnet18", resnet18_case, 8, 0.02), ("gpt", gpt_case, 2, 1e-3)])
-def test_twenty_steps_of_a_deep_yardstick_follow_pytorch(build, sanitizer, processes, tmp_path, name, case, batch, tolerance):
+@pytest.mark.parametrize(
+    ("name", "case", "batch", "tolerance"), [("resnet18", resnet18_case, 8, 0.02), ("gpt", gpt_case, 2, 1e-3)]
+)
+def test_twenty_steps_of_a_deep_yardstick_follow_pytorch(
+    build, sanitizer, processes, tmp_path, name, case, batch, tolerance
+):
     if sanitizer:
         pytest.skip("too slow under a sanitizer")
     data, start, out = (tmp_path / part for part in ("data", "start", "run"))
@@ -147,7 +159,9 @@ def test_twenty_steps_of_a_deep_yardstick_follow_pytorch(build, sanitizer, proce
         optimizer.step()
         schedule.step()
         theirs.append(loss.item())
-    print(f"{name}: from {theirs[0]:.3f} to {theirs[-1]:.3f}, within {np.abs(np.subtract(ours, theirs)).max():.1e}")
+    print(
+        f"{name}: from {theirs[0]:.3f} to {theirs[-1]:.3f}, within {np.abs(np.subtract(ours, theirs)).max():.1e}"
+    )
     assert ours[:2] == pytest.approx(theirs[:2], abs=1e-3)
     assert ours == pytest.approx(theirs, abs=tolerance)
     assert theirs[-1] < 0.8 * theirs[0]

@@ -60,7 +60,9 @@ def test_a_resnet_is_timms(resnet, tmp_path):
     assert config.pictures == gw.PictureSettings(40, 0.8, "bilinear", (0.4, 0.5, 0.6), (0.3, 0.2, 0.25))
     model = gw.load_model(tmp_path / "cache")
     assert_same_resnet(model, resnet)
-    np.testing.assert_array_equal(logits_of(pickle.loads(pickle.dumps(model)), PIXELS), logits_of(model, PIXELS))
+    np.testing.assert_array_equal(
+        logits_of(pickle.loads(pickle.dumps(model)), PIXELS), logits_of(model, PIXELS)
+    )
 
 
 def test_a_resnet_of_bottlenecks_goes_into_timm(tmp_path):
@@ -113,7 +115,9 @@ def test_a_gpt2_is_transformers_and_goes_back(tmp_path, settings):
     gw.save_model(model, config, tmp_path / "ours")
     assert_same_gpt2(model, tmp_path / "ours")
     assert config.to_dict()["eos_token_id"] == 7
-    assert (tmp_path / "ours/generation_config.json").read_text() == (folder / "generation_config.json").read_text()
+    assert (tmp_path / "ours/generation_config.json").read_text() == (
+        folder / "generation_config.json"
+    ).read_text()
 
 
 def test_a_fresh_gpt2_goes_into_transformers(tmp_path):

@@ -23,7 +23,11 @@ PROSE = pydoc_data.topics.topics["specialnames"]
 
 
 def download(name):
-    return Path(snapshot_download(name, allow_patterns=["*.json", "merges.txt", "model.safetensors"], ignore_patterns=["*/*"]))
+    return Path(
+        snapshot_download(
+            name, allow_patterns=["*.json", "merges.txt", "model.safetensors"], ignore_patterns=["*/*"]
+        )
+    )
 
 
 def assert_close(what, ours, theirs):
@@ -77,7 +81,9 @@ def test_fine_tuning_resnet18(build, processes, tmp_path):
         for index in range(40):
             left, top = (int(random.integers(side - 200)) for side in picture.size)
             picture.crop((left, top, left + 200, top + 200)).save(data / file.stem / f"{index}.jpg")
-    assert_loss_falls(processes, fine_tune(build, download("timm/resnet18.a1_in1k"), data, out, "--val", 0.2, "--epochs", 4))
+    assert_loss_falls(
+        processes, fine_tune(build, download("timm/resnet18.a1_in1k"), data, out, "--val", 0.2, "--epochs", 4)
+    )
     model = check_resnet(build, processes, "fine-tuned", out, PHOTOGRAPHS)
     assert model.pretrained_cfg["label_names"] == ["china", "flower", "grace_hopper"]
     shutil.rmtree(out)
@@ -86,6 +92,11 @@ def test_fine_tuning_resnet18(build, processes, tmp_path):
 def test_fine_tuning_distilgpt2(build, processes, tmp_path):
     folder, data, out = download("distilbert/distilgpt2"), tmp_path / "tokens.npy", tmp_path / "run"
     np.save(data, AutoTokenizer.from_pretrained(folder).encode(PROSE[:30_000], verbose=False))
-    assert_loss_falls(processes, fine_tune(build, folder, data, out, "--val", 0.1, "--length", 64, "--steps", 6, "--strategy", "sharded"))
+    assert_loss_falls(
+        processes,
+        fine_tune(
+            build, folder, data, out, "--val", 0.1, "--length", 64, "--steps", 6, "--strategy", "sharded"
+        ),
+    )
     check_gpt2(build, processes, "fine-tuned", out, tmp_path)
     shutil.rmtree(out)

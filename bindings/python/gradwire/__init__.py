@@ -53,7 +53,8 @@ from gradwire._layers import (
     Sigmoid,
     Tanh,
 )
-from gradwire._models import make_model
+from gradwire._model_config import GptOptions, ModelConfig, read_model_config
+from gradwire._models import load_model, make_gpt, make_model, save_model
 from gradwire._module import Module, load_weights, save_weights
 from gradwire._native import Communicator, Memory, Work, __version__
 from gradwire._ops import (
@@ -135,6 +136,7 @@ __all__ = [
     "Evaluation",
     "FitResult",
     "Flatten",
+    "GptOptions",
     "GpuOptions",
     "InvalidArgument",
     "IoError",
@@ -144,6 +146,7 @@ __all__ = [
     "MaxPool2d",
     "Memory",
     "Mismatch",
+    "ModelConfig",
     "Module",
     "OutOfMemory",
     "Parameter",
@@ -196,10 +199,12 @@ __all__ = [
     "leaky_relu",
     "linear",
     "list_pictures",
+    "load_model",
     "load_picture",
     "load_weights",
     "log",
     "log_softmax",
+    "make_gpt",
     "make_model",
     "max_pool2d",
     "maximum",
@@ -212,9 +217,11 @@ __all__ = [
     "open_pictures",
     "open_text",
     "pairwise_dots",
+    "read_model_config",
     "readable_pictures",
     "recompute",
     "relu",
+    "save_model",
     "save_weights",
     "serve",
     "set_precision",

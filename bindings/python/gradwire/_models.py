@@ -57,7 +57,10 @@ def make_model(
 
 
 def make_gpt(
-    options: GptOptions | None = None, *, names: Literal["plain", "transformers"] = "plain", recompute: bool = False
+    options: GptOptions | None = None,
+    *,
+    names: Literal["plain", "transformers"] = "plain",
+    recompute: bool = False,
 ) -> Module:
     """From tokens [batch, length] to the next token's logits [batch, length, vocabulary], with fresh weights.
 
@@ -65,7 +68,9 @@ def make_gpt(
     """
     if names not in ("plain", "transformers"):
         raise InvalidArgument(f"make_gpt: names is {names!r}, and must be 'plain' or 'transformers'")
-    return _BuiltIn(ModelConfig("gpt" if names == "plain" else "gpt2", gpt=options or GptOptions(), recompute=recompute))
+    return _BuiltIn(
+        ModelConfig("gpt" if names == "plain" else "gpt2", gpt=options or GptOptions(), recompute=recompute)
+    )
 
 
 def load_model(folder: Path, config: ModelConfig | None = None) -> Module:

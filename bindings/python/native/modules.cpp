@@ -1,4 +1,6 @@
-// What gradwire/_module.py, _models.py and _bag.py are built on.
+// What gradwire/_module.py and _bag.py are built on.
+
+#include "modules.hpp"
 
 #include <pybind11/stl/filesystem.h>
 
@@ -9,7 +11,6 @@
 
 #include <gradwire/binding/assembly.hpp>
 #include <gradwire/embedding_bag.hpp>
-#include <gradwire/models.hpp>
 
 #include "arrays.hpp"
 #include "client.hpp"
@@ -42,13 +43,6 @@ py::list pairs_of(const std::vector<NamedTensor>& tensors) {
   return pairs;
 }
 
-/// A module's tables may have threads to join, so it is destroyed without the GIL.
-std::shared_ptr<Module> held(std::unique_ptr<Module> model) {
-  return {model.release(), [birthplace = Birthplace()](const Module* last) {
-            if (birthplace.is_this_process()) tear_down_without_gil([last] { delete last; });
-          }};
-}
-
 void bind_bags(py::module_& module) {
   const auto bag_of = [](Module& model) -> EmbeddingBag& { return dynamic_cast<EmbeddingBag&>(model); };
   module.def("make_bag", [](py::handle options, bool takes_mean) {
@@ -67,6 +61,12 @@ void bind_bags(py::module_& module) {
 
 }  // namespace
 
+std::shared_ptr<Module> held(std::unique_ptr<Module> model) {
+  return {model.release(), [birthplace = Birthplace()](const Module* last) {
+            if (birthplace.is_this_process()) tear_down_without_gil([last] { delete last; });
+          }};
+}
+
 void bind_modules(py::module_& module) {
   using Path = const std::filesystem::path&;
   py::class_<Module, std::shared_ptr<Module>>(module, "ModuleHandle", py::is_final(), "A C++ Module.")
@@ -81,9 +81,6 @@ void bind_modules(py::module_& module) {
       .def("load", [](Module& model, Path file) { without_gil([&] { load_weights(model, file); }); });
   bind_bags(module);
   module.def("assemble", assemble);
-  module.def("make_model", [](std::string_view name, const Extents& input, std::int64_t classes) {
-    return held(without_gil([&] { return make_model(name, {Shape(input), classes}); }));
-  });
 }
 
 }  // namespace gradwire::python

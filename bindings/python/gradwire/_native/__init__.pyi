@@ -3,6 +3,7 @@
 
 from gradwire._native._client import *
 from gradwire._native._communicator import *
+from gradwire._native._models import *
 from gradwire._native._training import *
 
 __version__: str

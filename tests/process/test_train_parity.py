@@ -106,10 +106,13 @@ def test_twenty_steps_agree_with_pytorch(build, processes, tmp_path, model_name,
 
 
 def resnet18_case(folder):
-    """The data, the flags, and PyTorch's model, optimizer, inputs and targets."""
+    """Writes the data, and returns flags and PyTorch's model, optimizer, inputs and targets.
+
+    Each step sees all samples. With small, changing batches, PyTorch itself strays 0.07 from its float64 run.
+    """
     random = np.random.default_rng(0)
-    y = np.arange(48) % 10
-    x = (random.standard_normal((48, 3, 64, 64)) + random.standard_normal((10, 3, 1, 1))[y]).astype(
+    y = np.arange(12) % 10
+    x = (random.standard_normal((12, 3, 64, 64)) + random.standard_normal((10, 3, 1, 1))[y]).astype(
         np.float32
     )
     np.save(folder / "x_train.npy", x)
@@ -135,7 +138,7 @@ def gpt_case(folder):
 
 
 @pytest.mark.parametrize(
-    ("name", "case", "batch", "tolerance"), [("resnet18", resnet18_case, 8, 0.02), ("gpt", gpt_case, 2, 1e-3)]
+    ("name", "case", "batch", "tolerance"), [("resnet18", resnet18_case, 12, 0.02), ("gpt", gpt_case, 2, 1e-3)]
 )
 def test_twenty_steps_of_a_deep_yardstick_follow_pytorch(
     build, sanitizer, processes, tmp_path, name, case, batch, tolerance
@@ -159,9 +162,8 @@ def test_twenty_steps_of_a_deep_yardstick_follow_pytorch(
         optimizer.step()
         schedule.step()
         theirs.append(loss.item())
-    print(
-        f"{name}: from {theirs[0]:.3f} to {theirs[-1]:.3f}, within {np.abs(np.subtract(ours, theirs)).max():.1e}"
-    )
+    gap = np.abs(np.subtract(ours, theirs)).max()
+    print(f"{name}: the loss goes from {theirs[0]:.3f} to {theirs[-1]:.3f}, within {gap:.1e}")
     assert ours[:2] == pytest.approx(theirs[:2], abs=1e-3)
     assert ours == pytest.approx(theirs, abs=tolerance)
     assert theirs[-1] < 0.8 * theirs[0]

@@ -30,7 +30,7 @@ LAYERS = (
     Layer("src/cli", 11),
     Layer("src/launch", 10),
     Layer("src/diagnose", 10, "network"),
-    Layer("src/train", 9, public_headers="gradwire trainer"),
+    Layer("src/train", 9, public_headers="gradwire predictor trainer"),
     Layer("src/models", 8, public_headers="models pretrained"),
     Layer("src/ps", 7, public_headers="embedding_bag parameter_server sparse"),
     Layer("src/nn", 6, "compute", "assembly layers module optimizer"),

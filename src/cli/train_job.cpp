@@ -114,8 +114,6 @@ Outcome fit(Communicator& world, Trainer& trainer, const TrainArguments& argumen
   display.print(
       fmt::format("training {} on {} with {}", task.name, task.data_text, means_of(world, trainer)));
   if (!why_cpu.empty()) display.print(fmt::format("using the CPU: {}", why_cpu));
-  if (arguments.precision == Precision::bf16 && !has_bf16(trainer.device()))
-    display.print("this device has no instructions for bf16, so it computes in fp32");
   for (const std::string& note : task.notes) display.print(note);
   if (trainer.steps() > 0) display.print(fmt::format("resuming after step {}", trainer.steps()));
   if (trainer.steps() == 0 && arguments.resume)

@@ -4,6 +4,7 @@
 
 #include <cfloat>
 #include <cmath>
+#include <type_traits>
 
 #include "base/random.hpp"
 #include "kernels/cuda/attention_products.cuh"
@@ -97,10 +98,13 @@ class Meeting {
       : problem_(problem), is_diagonal_(query_tile == key_tile) {
     if (problem.dropout.probability == 0) return;
     const Index length = problem.shape.length;
+    const Index first_query = head * length + query_tile * side + query(0, 0);
     const std::uint64_t first =
-        problem.dropout.first_counter + ((head * length + query_tile * side) * length + key_tile * side);
+        problem.dropout.first_counter + (first_query * length + key_tile * side + key(0, 0));
     Tile::each([&](int i, int j) {
-      const std::uint64_t word = random_word(problem.dropout.key, first + (query(i, j) * length + key(i, j)));
+      // The distances are constants, which spares most of the multiplications by the counter.
+      const Index distance = (query(i, j) - query(0, 0)) * length + (key(i, j) - key(0, 0));
+      const std::uint64_t word = random_word(problem.dropout.key, first + distance);
       if (unit_interval(word) < problem.dropout.probability) dropped_ |= bit(i, j);
     });
   }
@@ -117,18 +121,27 @@ class Meeting {
         [&](int i, int j) { tile.at[i][j] *= (dropped_ & bit(i, j)) != 0 ? 0.0F : problem_.kept_scale; });
   }
 
-  /// From dot products to weights, and from the gradients of the weights after dropout to those of the scaled
-  /// dot products. `summary_of(i, j)` is that of an element's query.
+  // For backward. `summary_of(i, j)` points to the summary of an element's query.
+
   template <class SummaryOf>
-  __device__ __forceinline__ void go_back(Tile& weights, Tile& gradients, const SummaryOf& summary_of) const {
+  __device__ __forceinline__ Tile weights_from(Tile dots, const SummaryOf& summary_of) const {
+    Tile::each([&](int i, int j) {
+      dots.at[i][j] = power_of_two((dots.at[i][j] * problem_.scale - summary_of(i, j)->log_sum) * log2_e);
+    });
+    hide_future(dots, 0);
+    return dots;
+  }
+
+  /// From the gradients of the weights after dropout to those of the scaled dot products.
+  template <class SummaryOf>
+  __device__ __forceinline__ Tile gradients_from(Tile gradients, const Tile& weights,
+                                                 const SummaryOf& summary_of) const {
     drop(gradients);
     Tile::each([&](int i, int j) {
-      const Summary summary = summary_of(i, j);
-      weights.at[i][j] = std::exp2((weights.at[i][j] * problem_.scale - summary.log_sum) * log2_e);
-      gradients.at[i][j] = weights.at[i][j] * (gradients.at[i][j] - summary.mean);
+      gradients.at[i][j] = weights.at[i][j] * (gradients.at[i][j] - summary_of(i, j)->mean);
     });
-    hide_future(weights, 0);
     hide_future(gradients, 0);
+    return gradients;
   }
 
  private:
@@ -154,7 +167,7 @@ __device__ __forceinline__ void write(const typename Products::Tile& tile, float
 template <class Products>
 struct Attend : Problem {
   using Tile = typename Products::Tile;
-  static constexpr int resident_blocks = 2;
+  static constexpr int resident_blocks = std::is_same_v<Products, TensorProducts> ? 3 : 2;
 
   __device__ void operator()() const {
     const Job own = job(true);
@@ -195,11 +208,11 @@ struct Attend : Problem {
     const float before = largest;
     for (const float value : row) largest = std::fmax(largest, value);
     largest = largest_across<Products::sharers>(largest);
-    const float shrink = std::exp2((before - largest) * (scale * log2_e));
+    const float shrink = power_of_two((before - largest) * (scale * log2_e));
     sum *= shrink;
     for (float& value : mixed) value *= shrink;
     for (float& value : row) {
-      value = std::exp2((value - largest) * (scale * log2_e));
+      value = power_of_two((value - largest) * (scale * log2_e));
       sum += value;
     }
   }
@@ -240,9 +253,9 @@ struct FindQueryGradients : Backward<typename Products::Element> {
     for (Index tile = 0; tile <= own.tile; ++tile) {
       passing.next(tile < own.tile);
       const Meeting<Products> meeting(p, own.head, own.tile, tile);
-      Tile weights = passing.dots(kept_queries, 0);
-      Tile gradients = passing.dots(kept_dy, 1);
-      meeting.go_back(weights, gradients, [&](int i, int /*j*/) { return summaries[i]; });
+      const auto summary_of = [&](int i, int /*j*/) { return summaries + i; };
+      const Tile weights = meeting.weights_from(passing.dots(kept_queries, 0), summary_of);
+      const Tile gradients = meeting.gradients_from(passing.dots(kept_dy, 1), weights, summary_of);
       passing.mix(dqueries, gradients, 0, own.slice);
     }
     write<Products>(dqueries, p.scale, p.in_qkv(p.dqkv, own.head, queries), own);
@@ -287,9 +300,9 @@ struct FindKeyAndValueGradients : Backward<typename Products::Element> {
       passing.next(tile + 1 < p.tiles);
       const Meeting<Products, true> meeting(p, own.head, tile, own.tile);
       const Summary* const summaries = p.summaries + p.first_summary(own.head, tile);
-      Tile weights = passing.dots(kept_keys, 0);
-      Tile gradients = passing.dots(kept_values, 1);
-      meeting.go_back(weights, gradients, [&](int /*i*/, int j) { return summaries[Products::column(j)]; });
+      const auto summary_of = [&](int /*i*/, int j) { return summaries + Products::column(j); };
+      Tile weights = meeting.weights_from(passing.dots(kept_keys, 0), summary_of);
+      const Tile gradients = meeting.gradients_from(passing.dots(kept_values, 1), weights, summary_of);
       meeting.drop(weights);
       passing.mix(dvalues, weights, 1, own.slice);
       passing.mix(dkeys, gradients, 0, own.slice);

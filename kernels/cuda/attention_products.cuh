@@ -42,12 +42,16 @@ struct alignas(16) Panel {
   template <int n>
   __device__ void start_loading(const Rows<const T>& rows) {
     constexpr int pieces = side / n;
-    const int column = static_cast<int>(threadIdx.x) % pieces * n;
-#pragma unroll 4
-    for (int pass = 0; pass < side * pieces / block_threads; ++pass) {
-      const int row = pass * (block_threads / pieces) + static_cast<int>(threadIdx.x) / pieces;
-      if (row < rows.count && column < rows.width) {
-        start_copy<n * sizeof(T)>(&at[row][column], rows.data + row * rows.stride + column);
+    constexpr int rows_at_once = block_threads / pieces;
+    const int first_row = static_cast<int>(threadIdx.x / pieces);
+    const int column = static_cast<int>(threadIdx.x % pieces * n);
+    const int end = column < rows.width ? static_cast<int>(min(rows.count, Index{side})) : 0;
+    Index offset = first_row * rows.stride + column;
+#pragma unroll 8
+    for (int pass = 0; pass < side / rows_at_once; ++pass, offset += rows_at_once * rows.stride) {
+      const int row = first_row + pass * rows_at_once;
+      if (row < end) {
+        start_copy<n * sizeof(T)>(&at[row][column], rows.data + offset);
       } else {
         store(&at[row][column], Pack<T, n>{});
       }

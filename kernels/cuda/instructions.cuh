@@ -29,6 +29,13 @@ inline __device__ void await_copies() {
   __pipeline_wait_prior(0);
 }
 
+/// 2^x, with an error of at most two units in the last place, and with zero for what would be subnormal.
+inline __device__ float power_of_two(float x) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));
+  return power;
+}
+
 /// Loads four 8 x 8 matrices of 16-bit numbers from shared memory. Lane 8 * i + r names row r of matrix i. Of
 /// each matrix, or of its transpose, a lane gets columns 2 * member and the next in row `group`.
 template <bool transposed>

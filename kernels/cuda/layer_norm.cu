@@ -33,7 +33,7 @@ struct NormaliseRow {
       const Pack<float, n> weights = load<n>(norm.weight + i);
       const Pack<float, n> biases = load<n>(norm.bias + i);
       for (int j = 0; j < n; ++j) values[j] = (values[j] - mean) * inverse * weights[j] + biases[j];
-      store(y + i, values);
+      store_whole(y + i, values);
     });
   }
 
@@ -71,7 +71,7 @@ struct NormGradientOfRow {
       Pack<float, n> totals = norm.accumulate ? load<n>(dx + i) : splat<n>(0.0F);
       for (int j = 0; j < n; ++j)
         totals[j] += (gradients[j] * weights[j] - shift - slope * (values[j] - mean)) * inverse;
-      store(dx + i, totals);
+      store_whole(dx + i, totals);
     });
   }
 

@@ -9,6 +9,16 @@
 
 namespace gradwire::kernels::cuda {
 
+/// `store` for a team's results. There nvcc would otherwise split a pack into four stores.
+template <int n>
+__device__ void store_whole(float* to, Pack<float, n> pack) {
+  if constexpr (n == 4) {
+    __stwb(reinterpret_cast<float4*>(to), float4{pack[0], pack[1], pack[2], pack[3]});
+  } else {
+    store(to, pack);
+  }
+}
+
 /// The threads that share a row: a warp, or a whole block.
 template <int size>
 struct Team {

@@ -37,7 +37,7 @@ __device__ void transform(const float* x, float* y, Index count, Team<size> team
   team.share(range_of(count, x, y), [&]<int n>(Index i, Width<n> /*width*/) {
     Pack<float, n> values = load<n>(x + i);
     for (int j = 0; j < n; ++j) values[j] = function(i + j, values[j]);
-    store(y + i, values);
+    store_whole(y + i, values);
   });
 }
 
@@ -84,7 +84,7 @@ struct LossGradientOfRow {
     const Index label = loss.labels[row];
     if (label == loss.ignored) {
       team.share(range_of(loss.classes, dlogits),
-                 [&]<int n>(Index i, Width<n> /*width*/) { store(dlogits + i, splat<n>(0.0F)); });
+                 [&]<int n>(Index i, Width<n> /*width*/) { store_whole(dlogits + i, splat<n>(0.0F)); });
       return;
     }
     const float dloss = label >= 0 && label < loss.classes ? loss.dlosses[row] : NAN;

@@ -98,6 +98,10 @@ template <class T>
 T __ldcg(const T* address) {
   return *address;
 }
+template <class T>
+void __stwb(T* address, T value) {
+  *address = value;
+}
 
 #define GRADWIRE_ATOMIC(name, result)                 \
   template <gradwire::shim::Word T>                   \

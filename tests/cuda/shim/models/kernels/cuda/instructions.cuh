@@ -2,6 +2,9 @@
 
 // What twins get in the place of kernels/cuda/instructions.cuh.
 
+#include <cmath>
+#include <cstdint>
+
 #include "cuda/shim/grid.hpp"
 #include "cuda/shim/matrix_instructions.hpp"
 
@@ -17,6 +20,8 @@ void start_copy(void* to, const void* from) {
 }
 
 inline void await_copies() { shim::await_copies(); }
+
+inline float power_of_two(float x) { return x < -126 ? 0.0F : std::exp2(x); }
 
 template <bool transposed>
 void load_matrices(std::uint32_t (&pairs)[4], const void* row) {

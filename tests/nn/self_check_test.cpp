@@ -59,6 +59,24 @@ TEST_CASE("the check on first use passes a sound back end, and misses no kernel 
   }
 }
 
+TEST_CASE("the check on first use sees attention that drops other weights") {
+  const bool may_round = GENERATE(false, true);
+  if (may_round && !backend_for(Device::cpu()).has_bf16()) {
+    WARN("skipped: this processor has no bfloat16");
+    return;
+  }
+  const auto verdict = [&]<class Attention>(const Attention& /*type*/) {
+    return verdict_on([&](Kernel& kernel) {
+      auto* const attention = std::get_if<Attention>(&kernel);
+      if (attention != nullptr && attention->may_round == may_round) ++attention->dropout.first_counter;
+      return true;
+    });
+  };
+  const std::string ending = may_round ? " in bf16:" : ":";
+  CHECK_THAT(verdict(CausalAttention{}), has_text("in causal_attention" + ending));
+  CHECK_THAT(verdict(CausalAttentionBackward{}), has_text("in causal_attention's gradient" + ending));
+}
+
 TEST_CASE("the check on first use names the op and the values") {
   const auto divides_wrongly = [](Kernel& kernel) {
     if (auto* const sum = std::get_if<Sum>(&kernel)) sum->divisor *= 1.1;

@@ -141,7 +141,7 @@ TEST_CASE("one thread computes on two GPUs, of which neither is current") {
 TEST_CASE("kernels stay in bounds while an objection to their indices waits to be read", "[sanitize]") {
   const DeviceScope scope(gpu);
   using Limits = std::numeric_limits<std::int64_t>;
-  for (const std::int64_t bad : {std::int64_t{-1}, std::int64_t{3}, Limits::min(), Limits::max()}) {
+  for (const std::int64_t bad : {std::int64_t{-2}, std::int64_t{3}, Limits::min(), Limits::max()}) {
     const Tensor x = Tensor::full({2, 3}, 1).set_requires_grad();
     const Tensor index = Tensor::copy_of<std::int64_t>({1, bad}, {2});
     const Tensor picked = gather(x, 1, reshape(index, {2, 1}));
@@ -162,6 +162,24 @@ TEST_CASE("a product that cuBLASLt cannot fuse gets its bias all the same") {
   const Tensor y = linear(x, Tensor::full({2, 13}, 2), Tensor::copy_of<float>({1, -30}, {2}));
   CHECK_FALSE(refuses_next_query);
   CHECK(y.to_vector() == Floats{27, -4});
+}
+
+TEST_CASE("bfloat16 is used from compute capability 8.0 on, also where cuBLASLt refuses an odd shape") {
+  const DeviceScope scope(gpu);
+  const bool rounds = list_gpus()[0].capability >= 80;
+  CHECK(has_bf16() == rounds);
+  const float value = 1 + 0x1p-10F;
+  const float taken = rounds ? 1 : value;
+  set_precision(Precision::bf16);
+  refuses_next_query = rounds;
+  const Tensor product = matmul(Tensor::full({3, 2}, value), Tensor::full({2, 5}, 1));
+  const Tensor sums = conv2d(Tensor::full({1, 8, 1, 1}, value), Tensor::full({8, 8, 1, 1}, 1));
+  const Tensor mixed = causal_attention(Tensor::full({1, 1, 24}, value), 1);
+  set_precision(Precision::fp32);
+  CHECK_FALSE(refuses_next_query);
+  CHECK(product.to_vector() == Floats(15, 2 * taken));
+  CHECK(sums.to_vector()[0] == Approx(8 * taken));
+  CHECK(mixed.to_vector() == Floats(8, taken));
 }
 
 TEST_CASE("a GPU that computes wrongly is refused for good, and the others are not") {

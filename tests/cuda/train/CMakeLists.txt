@@ -4,7 +4,8 @@ endif()
 
 # These two also run on a real GPU.
 gradwire_add_cuda_test_run(train_cuda train GW_TEST_DEVICE=cuda)
-gradwire_add_test_program(cuda_train SOURCES placement_test.cpp training_test.cpp LINK gradwire gradwire_train_fixtures)
+gradwire_add_test_program(cuda_train SOURCES models_test.cpp placement_test.cpp training_test.cpp
+  LINK gradwire gradwire_train_fixtures)
 gradwire_add_cuda_test_run(cuda_train cuda_train)
 
 gradwire_add_test_program(cuda_steady SOURCES steady_test.cpp

@@ -8,24 +8,24 @@ import argparse
 import os
 import sys
 import tempfile
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from compare_training import MODELS
 
 from gpu_check import bundle
 from gpu_check.session import Failed, Session, last_json
-from gpu_check.speed import compile_peer, run_speed
+from gpu_check.speed import compile_peer, precisions_of, run_speed
 from gpu_check.suites import run_sanitizers, run_suites
 from gpu_check.training import run_training
 
 # Each part, and how many seconds after the start it must be over. So one that hangs leaves time for the rest.
 PARTS = {
-    "training": (run_training, 130),
-    "suites": (run_suites, 270),
-    "sanitizer": (run_sanitizers, 400),
-    "speed": (run_speed, 560),
+    "training": (run_training, 110),
+    "suites": (run_suites, 240),
+    "sanitizer": (run_sanitizers, 340),
+    "speed": (run_speed, 570),
 }
 LOGS = ("doctor", "nccl", *PARTS)
 
@@ -42,6 +42,9 @@ def parse() -> argparse.Namespace:
         "--out", type=Path, default=bundle.BUNDLE.parent / "logs", help="for logs and the table"
     )
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="these parts, and doctor")
+    parser.add_argument(
+        "--models", nargs="+", choices=MODELS, default=MODELS, help="train and time only these"
+    )
     return parser.parse_args()
 
 
@@ -66,7 +69,7 @@ def open_session(args: argparse.Namespace, scratch: Path) -> Session:
     args.out.mkdir(parents=True, exist_ok=True)
     for log in LOGS:
         (args.out / f"{log}.log").unlink(missing_ok=True)
-    return Session(build, scratch, args.out.resolve(), environment, args.rehearse)
+    return Session(build, scratch, args.out.resolve(), environment, args.rehearse, args.models)
 
 
 def run_doctor(session: Session) -> str:
@@ -89,16 +92,17 @@ def run_doctor(session: Session) -> str:
 
 
 def run_parts(session: Session, names: list[str], start: float) -> None:
-    compilers = [threading.Thread(target=compile_peer, args=(session, model)) for model in MODELS]
-    for name, (run, seconds) in PARTS.items():
-        session.deadline = float("inf") if session.rehearsal else start + seconds
-        if name == "sanitizer" and "speed" in names:  # nothing is timed meanwhile
-            for compiler in compilers:
-                compiler.start()
-        if name in names:
-            run(session)
-        for compiler in filter(threading.Thread.is_alive, compilers):
-            compiler.join()
+    races = [(model, precision) for model in session.models for precision in precisions_of(model)]
+    with ThreadPoolExecutor(len(races)) as pool:
+        compilers = []
+        for name, (run, seconds) in PARTS.items():
+            session.deadline = float("inf") if session.rehearsal else start + seconds
+            if name == "suites" and "speed" in names:  # nothing is timed until they have ended
+                compilers = [pool.submit(compile_peer, session, *race) for race in races]
+            if name == "speed":
+                wait(compilers)
+            if name in names:
+                run(session)
 
 
 def conclude(session: Session, gpu: str, seconds: float) -> bool:

@@ -15,7 +15,7 @@ BUNDLE = ROOT / "build-gpu-check/bundle.tar.xz"
 MOST_MIB = 60
 
 # The test programs that link no stand-in.
-SUITES = ("tensor", "nn", "cuda_backend", "train", "cuda_train", "gpu_collectives")
+SUITES = ("tensor", "nn", "bf16", "cuda_edges", "cuda_backend", "train", "cuda_train", "gpu_collectives")
 PROGRAMS = ("bin/gradwire", "bin/gradwire-bench", *(f"tests/test_{suite}" for suite in SUITES))
 
 GLIBC = re.compile(r"ld-linux|lib(c|m|mvec|dl|rt|pthread|resolv|util)\.so")

@@ -58,6 +58,7 @@ class Session:
     # For gradwire's programs. PyTorch must not see the bundle's libraries.
     environment: dict[str, str]
     rehearsal: bool
+    models: Sequence[str]
     deadline: float = float("inf")
     rows: list[Row] = field(default_factory=list)
 

@@ -9,18 +9,21 @@ from gpu_check.bundle import SUITES
 from gpu_check.session import Failed, Session, Skipped
 
 # These serve every device, and are told which. The others choose their own.
-SHARED = ("tensor", "nn", "train")
+SHARED = ("tensor", "nn", "bf16", "train")
 # Each tensor is then an allocation of its own, with bounds and without an earlier content.
 UNCACHED = {"GRADWIRE_GPU_CACHE": "off"}
 
 # The other cases read files of the sources, at the path that those had when the test was built.
 RELOCATABLE = "~[source_tree]"
 # Those with cases that are tagged [sanitize].
-SANITIZED = ("tensor", "nn", "cuda_backend")
+SANITIZED = ("cuda_edges", "tensor", "nn", "cuda_backend")
 
 # NVIDIA's kernels are not ours to judge, but memcheck and initcheck must see what they do to our memory.
 OUR_KERNELS = ["--kernel-name", "kns=gradwire"]
 TOOLS = {"memcheck": [], "initcheck": [], "racecheck": OUR_KERNELS, "synccheck": OUR_KERNELS}
+
+# The status of a program that has nothing to test on this device.
+SKIPPED = 77
 
 # With fewer, no partial result travels.
 RANKS = 3
@@ -69,9 +72,11 @@ def run_suites(session: Session) -> None:
             row.figures = check_collectives(session, backend)
     for suite in SUITES:
         with session.check(f"test_{suite}") as row:
-            row.figures = count_passed(
-                session.run("suites", [session.build / f"tests/test_{suite}", RELOCATABLE], 90, on_gpu(suite))
-            )
+            command = [session.build / f"tests/test_{suite}", RELOCATABLE]
+            output = session.run("suites", command, 90, on_gpu(suite), statuses=(0, SKIPPED))
+            if output.startswith("skipped: "):
+                raise Skipped(output.removeprefix("skipped: ").splitlines()[0])
+            row.figures = count_passed(output)
 
 
 def sanitize(session: Session, tool: str) -> None:

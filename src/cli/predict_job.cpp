@@ -121,6 +121,7 @@ class Worker {
   /// For samples of one shape.
   [[nodiscard]] std::string predict(std::span<const Ticket> tickets) const {
     std::vector<Tensor> samples;
+    samples.reserve(tickets.size());
     for (const Ticket& ticket : tickets) samples.push_back(ticket.sample);
     const Batch result = predictor_.predict({{"x", cat(samples)}}, [&](const Batch& part) {
       const Tensor all = (*model_)(part["x"]);

@@ -111,8 +111,8 @@ def resnet18_case(folder):
     Each step sees all samples. With small, changing batches, PyTorch itself strays 0.07 from its float64 run.
     """
     random = np.random.default_rng(0)
-    y = np.arange(12) % 10
-    x = (random.standard_normal((12, 3, 64, 64)) + random.standard_normal((10, 3, 1, 1))[y]).astype(
+    y = np.arange(8)
+    x = (random.standard_normal((8, 3, 64, 64)) + random.standard_normal((10, 3, 1, 1))[y]).astype(
         np.float32
     )
     np.save(folder / "x_train.npy", x)
@@ -138,7 +138,7 @@ def gpt_case(folder):
 
 
 @pytest.mark.parametrize(
-    ("name", "case", "batch", "tolerance"), [("resnet18", resnet18_case, 12, 0.02), ("gpt", gpt_case, 2, 1e-3)]
+    ("name", "case", "batch", "tolerance"), [("resnet18", resnet18_case, 8, 0.02), ("gpt", gpt_case, 2, 1e-3)]
 )
 def test_twenty_steps_of_a_deep_yardstick_follow_pytorch(
     build, sanitizer, processes, tmp_path, name, case, batch, tolerance

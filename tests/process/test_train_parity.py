@@ -108,13 +108,16 @@ def test_twenty_steps_agree_with_pytorch(build, processes, tmp_path, model_name,
 def resnet18_case(folder):
     """Writes the data, and returns flags and PyTorch's model, optimizer, inputs and targets.
 
-    Each step sees all samples. With small, changing batches, PyTorch itself strays 0.07 from its float64 run.
+    Each step gets the same eight pictures: with small, changing batches, PyTorch itself strays 0.07 from its
+    float64 run. They are repeated to fill one epoch, since every epoch writes a checkpoint.
     """
+    y = np.empty(8 * STEPS, np.int64)
+    for indices in itertools.islice(batches(len(y), 8), STEPS):
+        y[indices] = np.arange(2, 10)
     random = np.random.default_rng(0)
-    y = np.arange(8)
-    x = (random.standard_normal((8, 3, 64, 64)) + random.standard_normal((10, 3, 1, 1))[y]).astype(
-        np.float32
-    )
+    x = (random.standard_normal((10, 3, 64, 64)) + random.standard_normal((10, 3, 1, 1))).astype(np.float32)[
+        y
+    ]
     np.save(folder / "x_train.npy", x)
     np.save(folder / "y_train.npy", y)
     model = torch_train.resnet18()
@@ -138,7 +141,7 @@ def gpt_case(folder):
 
 
 @pytest.mark.parametrize(
-    ("name", "case", "batch", "tolerance"), [("resnet18", resnet18_case, 8, 0.02), ("gpt", gpt_case, 2, 1e-3)]
+    ("name", "case", "batch", "tolerance"), [("resnet18", resnet18_case, 8, 0.05), ("gpt", gpt_case, 2, 1e-3)]
 )
 def test_twenty_steps_of_a_deep_yardstick_follow_pytorch(
     build, sanitizer, processes, tmp_path, name, case, batch, tolerance

@@ -21,7 +21,7 @@ GRADWIRE_API void set_threads(int threads);
 /// thread starts with GRADWIRE_TF32, which is off.
 GRADWIRE_API void set_tf32(bool allowed);
 
-/// What matrix products and convolutions multiply. Their sums, all tensors and all other ops stay float32.
+/// What matrix products and convolutions multiply. Their sums and all tensors stay float32.
 enum class Precision : std::uint8_t {
   fp32,
   /// Their inputs are rounded to bfloat16, and kept so for the backward pass, wherever that is faster.

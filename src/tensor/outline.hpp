@@ -8,7 +8,7 @@
 namespace gradwire {
 
 /// On the CPU. No op may be given it.
-Tensor outline(const Shape& shape, DType dtype = DType::float32);
+GRADWIRE_API Tensor outline(const Shape& shape, DType dtype = DType::float32);
 
 /// Gives an outline, and all its handles, the memory of `values`: a row-major CPU tensor of its kind.
 void fill_in(const Tensor& outline, const Tensor& values);

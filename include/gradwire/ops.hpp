@@ -169,7 +169,7 @@ struct BatchNormOptions {
 
 /// Normalises each channel of x [batch, channels] or [batch, channels, height, width]. While `is_training()`
 /// it uses the batch's statistics and moves the running ones; otherwise it uses the running ones. Without any
-/// it always uses the batch's. A batch with a single value in each channel gives the bias, and moves nothing.
+/// it always uses the batch's. A batch with a single value in each channel gets the running ones.
 GRADWIRE_API Tensor batch_norm(const Tensor& x, const RunningStatistics& running, const Tensor& weight = {},
                                const Tensor& bias = {}, const BatchNormOptions& options = {});
 

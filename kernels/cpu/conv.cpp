@@ -74,8 +74,7 @@ void run(const Conv& conv) {
 void run(const ConvBackward& conv) {
   const ConvShape& shape = conv.shape;
   if (shape.batch > 0) return convolve(conv, conv.dx != nullptr);
-  const Index weights = shape.outputs * shape.inputs * shape.rows.window * shape.columns.window;
-  if (conv.dweight != nullptr) std::fill_n(conv.dweight, weights, 0.0F);
+  if (conv.dweight != nullptr) std::fill_n(conv.dweight, weights_of(shape), 0.0F);
   if (conv.dbias != nullptr) std::fill_n(conv.dbias, shape.outputs, 0.0F);
 }
 

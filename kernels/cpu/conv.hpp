@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "kernels/kernels.hpp"
+#include "kernels/conv_shape.hpp"
 
 namespace gradwire::kernels::cpu {
 
@@ -21,10 +21,6 @@ ConvAlgorithm choose_algorithm(const ConvShape& shape, bool needs_dx);
 
 inline bool can_pool(ConvAlgorithm algorithm) {
   return algorithm == ConvAlgorithm::direct || algorithm == ConvAlgorithm::winograd;
-}
-
-inline Index output_pixels(const ConvShape& shape) {
-  return shape.batch * shape.rows.output() * shape.columns.output();
 }
 
 /// For the algorithms that do not get it in passing.

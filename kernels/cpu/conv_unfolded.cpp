@@ -14,10 +14,7 @@ namespace {
 
 struct Unfolding {
   explicit Unfolding(const ConvShape& convolution)
-      : shape(convolution),
-        taps(shape.rows.window * shape.columns.window),
-        pixels(output_pixels(shape)),
-        patch(shape.inputs * taps) {}
+      : shape(convolution), taps(taps_of(shape)), pixels(output_pixels(shape)), patch(shape.inputs * taps) {}
 
   /// Calls `visit(in_patches, in_image)` with the offsets of the first channel of each tap that is not in the
   /// padding. A thread has whole images.

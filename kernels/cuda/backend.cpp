@@ -27,7 +27,9 @@ class CudaBackend final : public Backend {
   bool has_bf16() const override { return gpu_.info().capability >= 80; }
 
   bool gains_from_bf16(const ConvShape& shape, ConvTail tail) const override {
-    return has_bf16() && !(tail == ConvTail::relu_pool && suits_direct(shape));
+    // Tensor cores take channels in eights, and cuDNN has engines of its own for a picture's three.
+    const bool is_usual = shape.outputs % 8 == 0 && (shape.inputs % 8 == 0 || shape.inputs == 3);
+    return has_bf16() && is_usual && !(tail == ConvTail::relu_pool && suits_direct(shape));
   }
 
  private:

@@ -2,15 +2,9 @@
 
 // What follows from a convolution's shape.
 
-#include "kernels/kernels.hpp"
+#include "kernels/conv_shape.hpp"
 
 namespace gradwire::kernels::cuda {
-
-inline Index taps_of(const ConvShape& shape) { return shape.rows.window * shape.columns.window; }
-inline Index weights_of(const ConvShape& shape) { return shape.outputs * shape.inputs * taps_of(shape); }
-inline Index output_pixels(const ConvShape& shape) {
-  return shape.batch * shape.rows.output() * shape.columns.output();
-}
 
 inline bool is_3x3(const ConvShape& shape) {
   const auto is_3 = [](const Slide& slide) { return slide.window == 3 && slide.stride == 1; };

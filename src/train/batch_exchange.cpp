@@ -28,7 +28,7 @@ void BatchExchange::begin() {
   same_call_ = world_.barrier_async();
   next_round_ = 0;
   direction_ = Stand::Kind::forward;
-  last_order_.reset();
+  orders_.clear();
   is_behind_ = false;
   disagreement_.reset();
 }
@@ -42,12 +42,12 @@ void BatchExchange::add_up(const Tensor& sums, const Tensor& layer) {
   require_one_path();
   std::copy_n(words_.data() + words_of_a_stand * stands_.size(), values.size(), values.begin());
   if (!sums.device().is_cpu()) overwrite(sums, on_host);
-  last_order_ = latest_order();
+  orders_.push_back(latest_order());
 }
 
-std::optional<std::uint64_t> BatchExchange::turn_back() {
+std::vector<std::uint64_t> BatchExchange::turn_back() {
   direction_ = Stand::Kind::backward;
-  return last_order_;
+  return orders_;
 }
 
 void BatchExchange::end_micro_batch(bool has_weight) {
@@ -56,7 +56,7 @@ void BatchExchange::end_micro_batch(bool has_weight) {
     require_one_path();
   } while (round(own, {}));
   direction_ = Stand::Kind::forward;
-  last_order_.reset();
+  orders_.clear();
 }
 
 void BatchExchange::finish() {

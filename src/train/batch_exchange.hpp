@@ -34,8 +34,8 @@ class BatchExchange final : public BatchPeers {
   void begin();
   void add_up(const Tensor& sums, const Tensor& layer) override;
 
-  /// Forward has ended. Returns the tape's `latest_order` at this micro-batch's last `add_up`, if it had one.
-  std::optional<std::uint64_t> turn_back();
+  /// Forward has ended. Returns the tape's `latest_order` at each `add_up` of this micro-batch.
+  std::vector<std::uint64_t> turn_back();
 
   /// A micro-batch without weight may have left out what the other ranks still do.
   void end_micro_batch(bool has_weight);
@@ -84,7 +84,7 @@ class BatchExchange final : public BatchPeers {
 
   Work same_call_;
   Stand::Kind direction_ = Stand::Kind::forward;
-  std::optional<std::uint64_t> last_order_;
+  std::vector<std::uint64_t> orders_;
   bool is_behind_ = false;
   /// Once it is set, no rank makes another round in this step.
   std::optional<std::string> disagreement_;

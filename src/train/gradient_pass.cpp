@@ -1,6 +1,8 @@
 #include "train/gradient_pass.hpp"
 
+#include <algorithm>
 #include <limits>
+#include <unordered_set>
 
 #include "tensor/backward.hpp"
 #include "tensor/impl.hpp"
@@ -12,16 +14,27 @@
 namespace gradwire::train {
 namespace {
 
-/// Readies a loss without weight for backward, by having the ops behind the last batch norm, which is the
-/// first after `order`, give zeros. Their own backward might divide by the count of no terms. False if it has
-/// no history.
-bool silence_after(std::uint64_t order, const Tensor& loss) {
-  if (!loss.defined() || !loss.requires_grad() || loss.shape().elements() != 1) return false;
+/// Readies a loss without weight for backward, by having all ops that lead to no batch norm give zeros. Their
+/// own backward might divide by the count of no terms. A batch norm is the first op after each of `orders`.
+/// False if there is none.
+bool silence_heads(std::span<const std::uint64_t> orders, const Tensor& loss) {
+  if (orders.empty() || !loss.defined() || !loss.requires_grad() || loss.shape().elements() != 1)
+    return false;
   const std::shared_ptr<Node>& root = loss.impl().node;
   if (root->is_leaf()) return false;
-  const std::vector<std::shared_ptr<Node>> ops = history_of(root, order);
-  for (const std::shared_ptr<Node>& op : std::span(ops).subspan(1))
-    op->backward = [](const Tensor&, Gradients&) {};
+  const std::vector<std::shared_ptr<Node>> ops = history_of(root);
+  std::unordered_set<const Node*> heard;
+  for (const std::uint64_t order : orders) {
+    if (const auto norm = std::ranges::upper_bound(ops, order, {}, &Node::order); norm != ops.end())
+      heard.insert(norm->get());
+  }
+  for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
+    if (heard.contains(op->get())) {
+      for (const std::shared_ptr<Node>& input : (*op)->inputs) heard.insert(input.get());
+    } else {
+      (*op)->backward = [](const Tensor&, Gradients&) {};
+    }
+  }
   return true;
 }
 
@@ -76,8 +89,8 @@ void GradientPass::run(const LossFunction& loss, const Batch& batch, std::int64_
 
 /// Even without weight, these samples are in the statistics, through which other ranks' gradients reach them.
 void GradientPass::backward_with_peers(const Tensor& loss, double weight, bool last) {
-  const std::optional<std::uint64_t> last_exchange = peers_->turn_back();
-  if (weight > 0 || (last_exchange && silence_after(*last_exchange, loss))) backward(loss, weight, last);
+  const std::vector<std::uint64_t> exchanges = peers_->turn_back();
+  if (weight > 0 || silence_heads(exchanges, loss)) backward(loss, weight, last);
   peers_->end_micro_batch(weight > 0);
 }
 

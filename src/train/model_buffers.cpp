@@ -110,10 +110,13 @@ std::optional<std::string> ModelBuffers::read() {
   if (buffers_.empty()) return std::nullopt;
   overwrite(read_, live_);
   for (std::size_t index = 0; index < buffers_.size(); ++index) {
-    const auto stays_sound = [&]<class T> {
-      return std::ranges::equal(values_of<T>(read_, index), values_of<T>(own_, index), is_sound<T>);
+    const auto is_sound_after = [&](const Tensor& earlier) {
+      return visit_dtype(buffers_[index].tensor.dtype(), [&]<class T> {
+        return std::ranges::equal(values_of<T>(read_, index), values_of<T>(earlier, index), is_sound<T>);
+      });
     };
-    if (!visit_dtype(buffers_[index].tensor.dtype(), stays_sound)) return buffers_[index].name;
+    // The second may wait for a GPU. It has what the program has written between the steps.
+    if (!is_sound_after(own_) && !is_sound_after(before_.to(Device::cpu()))) return buffers_[index].name;
   }
   return std::nullopt;
 }

@@ -89,6 +89,8 @@ def test_a_buffer_of_ones_own_is_saved_and_cannot_be_rebound_by_accident(tmp_pat
     assert {name: each.tolist() for name, each in load_file(tmp_path / "file").items()} == {"counts": [7, 2]}
     with pytest.raises(gw.InvalidArgument, match="no operator changes a Buffer"):
         model.counts += 1
+    with pytest.raises(gw.InvalidArgument, match="counts is a Buffer"):
+        model.counts = model.plain * 0.9
 
 
 class Language(gw.Module):

@@ -85,6 +85,8 @@ TEST_CASE_METHOD(InBf16, "convolutions") {
     check_exact({"conv2d_relu", [=](const Tensors& x) { return conv2d_relu(x[0], x[1], x[2], options); }},
                 shapes);
   }
+  for (const int outputs : {3, 21, 22})
+    check_exact(OP(conv2d(x[0], x[1])), {{1, 32, 9, 10}, {outputs, 32, 1, 1}});
   for (const int stride : {1, 2}) {
     check_exact({"conv2d_relu_pool",
                  [=](const Tensors& x) {

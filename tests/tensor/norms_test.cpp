@@ -3,6 +3,7 @@
 
 #include <gradwire/binding/fused_ops.hpp>
 #include <gradwire/context.hpp>
+#include <gradwire/error.hpp>
 
 #include "support/catch.hpp"
 #include "tensor/check.hpp"
@@ -87,8 +88,10 @@ TEST_CASE("training moves the running statistics, with the unbiased variance") {
   CHECK(running.variance.to_vector() == Floats{1.75, 0.75});
   CHECK(running.batches.item() == 1);
 
-  const Tensor bias = Tensor::copy_of<float>({7, 8}, {2});
-  CHECK(batch_norm(slice(x, 0, 0, 1), running, {}, bias).to_vector() == Floats{7, 8});
+  const Floats single = batch_norm(slice(x, 0, 0, 1), running, {}, {}, {.eps = 0.25F}).to_vector();
+  CHECK(single[0] == Approx(0.25 / std::sqrt(2)));
+  CHECK(single[1] == Approx(7.5));
+  CHECK_THROWS_AS(batch_norm(slice(x, 0, 0, 1), {}), InvalidArgument);
   CHECK(batch_norm(slice(x, 0, 0, 0), running).shape() == Shape{0, 2});
   CHECK(running.variance.to_vector() == Floats{1.75, 0.75});
   CHECK(running.batches.item() == 1);

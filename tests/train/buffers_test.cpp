@@ -105,6 +105,18 @@ TEST_CASE("rank 0's buffers are spread, and those that no step changes keep thei
   }
 }
 
+TEST_CASE("an infinity that the program writes into a buffer skips no step") {
+  struct Masked : Normed {
+    gw::Tensor mask = add_buffer("mask", gw::Tensor::zeros({2}));
+  } model;
+  model.move_to(gw::Device::cpu());
+  gw::Communicator world = alone();
+  gw::Trainer trainer(world, model, loss_of(model), gw::SGD{});
+  model.mask.values()[0] = -infinity;
+  CHECK(!trainer.step(samples(4)).skipped);
+  CHECK(model.mask.to_vector() == Floats{-infinity, 0});
+}
+
 TEST_CASE("buffers are saved, and a resumed run equals an unbroken one") {
   const gw::Strategy strategy = GENERATE(allreduce, sharded);
   const Scratch scratch;

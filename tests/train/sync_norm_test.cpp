@@ -85,7 +85,12 @@ TEST_CASE("the samples of a loss without weight count in the statistics, and pas
   const auto make_loss = [](const Normed& model) -> gw::LossFunction {
     return [&model](const gw::Batch& batch) {
       const gw::Tensor terms = gw::sum(batch["mask"]);
-      gw::Loss loss = gw::sum(gw::square(model(batch["x"]) - 1) * batch["mask"]) / terms;
+      const auto miss_of = [&](const gw::Tensor& y) {
+        return gw::sum(gw::square(y - 1) * batch["mask"]) / terms;
+      };
+      const gw::Tensor low = model.lower(batch["x"]);
+      const gw::Tensor before_last_norm = miss_of(low);
+      gw::Loss loss = before_last_norm + miss_of(model.head(model.upper(low)));
       loss.weight = terms.item();
       return loss;
     };

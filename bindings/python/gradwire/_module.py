@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
 from gradwire import _native
 from gradwire._errors import InvalidArgument
 from gradwire._native import ModuleHandle, TensorHandle
-from gradwire._tensor import Buffer, Parameter
+from gradwire._tensor import Buffer, Parameter, Tensor
 from gradwire._types import Device
 
 Path: TypeAlias = str | PathLike[str]
@@ -38,6 +38,16 @@ class Module:
         self: "_Computes[Arguments, Result]", *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
         return self.forward(*args, **kwargs)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        old = vars(self).get(name)
+        if isinstance(old, Parameter | Buffer) and type(value) is Tensor:
+            kind = type(old).__name__
+            raise InvalidArgument(
+                f"{name} is a {kind}, and a plain Tensor in its place would be neither trained nor saved. "
+                f"Write to {name}.detach().numpy(), or assign a {kind}"
+            )
+        super().__setattr__(name, value)
 
     def parameters(self) -> dict[str, Parameter]:
         """All parameters by name, frozen ones too. An EmbeddingBag's table is not among them."""

@@ -1,8 +1,10 @@
 // Layer norm and batch norm.
 
 #include <array>
+#include <atomic>
 #include <cmath>
 
+#include "base/log.hpp"
 #include "tensor/checks.hpp"
 #include "tensor/context.hpp"
 #include "tensor/ops/fused.hpp"
@@ -68,6 +70,24 @@ Tensor batch_sums(Device device, Index columns, bool with_peers, const Tensor& l
   return sums;
 }
 
+/// A single value has no statistics. It is no error while there are running ones, since a worker's share of
+/// an epoch's last batch can be one sample.
+bool uses_batch(Index rows, const RunningStatistics& running) {
+  const bool has_running = running.mean.defined();
+  if (has_running && !is_training()) return false;
+  if (rows != 1 || (is_training() && context().batch_peers != nullptr)) return true;
+  if (!has_running)
+    fail("batch_norm: one value in each channel has no statistics, and there are no running ones");
+  static std::atomic_flag warned;
+  if (!warned.test_and_set()) {
+    log(LogLevel::warning,
+        "batch_norm: a batch has one value in each channel, so it is normalised by the running statistics, "
+        "and does not move them. If all batches are so, give each worker and micro-batch more samples, or "
+        "synchronise batch norm");
+  }
+  return false;
+}
+
 /// `x` and `residual` have their channels last.
 Tensor normalise_channels(const Tensor& x, const RunningStatistics& running, const Tensor& weight,
                           const Tensor& bias, const BatchNormOptions& options, bool with_relu,
@@ -77,8 +97,8 @@ Tensor normalise_channels(const Tensor& x, const RunningStatistics& running, con
   const Index rows = x.shape().elements() / columns;
   const Tensor scale = given_or("batch_norm", "the weight", weight, 1, columns, x);
   const Tensor shift = given_or("batch_norm", "the bias", bias, 0, columns, x);
-  const bool from_batch = is_training() || !running.mean.defined();
-  const bool with_peers = is_training();
+  const bool from_batch = uses_batch(rows, running);
+  const bool with_peers = is_training() && from_batch;
   const Tensor layer = weight.defined() ? scale : running.mean;
 
   Tensor moments;

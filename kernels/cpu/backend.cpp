@@ -27,8 +27,6 @@ class CpuBackend final : public Backend {
   bool has_bf16() const override { return has_bf16_; }
 
   bool gains_from_bf16(const ConvShape& shape, ConvTail tail) const override {
-    // With an odd number, oneDNN 2.6 gets the input's gradient of some 1 x 1 convolutions wrong.
-    if (shape.outputs % 2 != 0) return false;
     const ConvAlgorithm algorithm = choose_algorithm(shape, false);
     return has_bf16_ && algorithm != ConvAlgorithm::direct &&
            !(can_pool(algorithm) && tail == ConvTail::relu_pool);

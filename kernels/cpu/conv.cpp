@@ -18,7 +18,11 @@ HWY_EXPORT(vector_lanes);
 
 namespace {
 
-bool is_mostly_filters(const ConvShape& shape) { return output_pixels(shape) <= shape.outputs; }
+bool suits_unfolding(const ConvShape& shape) {
+  // oneDNN 2.6's kernels for these write beyond their working memory, and in bfloat16 give wrong gradients.
+  const bool is_ragged_1x1 = taps_of(shape) == 1 && (shape.inputs % 16 != 0 || shape.outputs % 16 != 0);
+  return is_ragged_1x1 || output_pixels(shape) <= shape.outputs;
+}
 
 }  // namespace
 
@@ -27,7 +31,7 @@ ConvAlgorithm choose_algorithm(const ConvShape& shape, bool needs_dx) {
   // Beyond this, the transformed filters fall out of the second-level cache.
   constexpr Index most_winograd_filters = Index{128} * 128;
 
-  const ConvAlgorithm general = is_mostly_filters(shape) ? ConvAlgorithm::unfolded : ConvAlgorithm::onednn;
+  const ConvAlgorithm general = suits_unfolding(shape) ? ConvAlgorithm::unfolded : ConvAlgorithm::onednn;
   const Index lanes = HWY_DYNAMIC_DISPATCH(vector_lanes)();
   const auto tiles = [](const Slide& slide) { return slide.window == 3 && slide.stride == 1; };
   if (!tiles(shape.rows) || !tiles(shape.columns) || shape.outputs % lanes != 0) return general;
@@ -60,11 +64,11 @@ void sum_bias_gradient(const ConvBackward& conv) {
 }
 
 void run(const ConvBf16& conv) {
-  is_mostly_filters(conv.shape) ? convolve_unfolded(conv) : convolve_with_onednn(conv);
+  suits_unfolding(conv.shape) ? convolve_unfolded(conv) : convolve_with_onednn(conv);
 }
 
 void run(const ConvBf16Backward& conv) {
-  is_mostly_filters(conv.shape) ? convolve_unfolded(conv) : convolve_with_onednn(conv);
+  suits_unfolding(conv.shape) ? convolve_unfolded(conv) : convolve_with_onednn(conv);
 }
 
 void run(const Conv& conv) {

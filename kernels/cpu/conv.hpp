@@ -11,7 +11,8 @@ enum class ConvAlgorithm : std::uint8_t {
   direct,
   /// 3 x 3 filters over many channels, with 16 multiplications in place of 36.
   winograd,
-  /// More filters than output pixels, where a library spends its time on rearranging the filters.
+  /// More filters than output pixels, where a library spends its time on rearranging the filters. Also 1 x 1
+  /// filters over channels that fill no whole vectors.
   unfolded,
   /// Everything else.
   onednn,

@@ -158,6 +158,10 @@ TEST_CASE("convolutions with more filters than output pixels") {
   check_convolution({4, 33, 3, 3}, 16, 1, {.stride = 2});
 }
 
+TEST_CASE("strided 1x1 convolutions of channels that fill no vector") {
+  for (const int channels : {2, 6, 17}) check_convolution({1, channels, 12, 10}, 6, 1, {.stride = 2});
+}
+
 TEST_CASE("convolutions without a bias, without samples, and in a chain") {
   for (const std::int64_t channels : {1, 5, 16}) {
     check(OP(conv2d(x[0], x[1])), {any({2, channels, 5, 6}), any({16, channels, 3, 3})});

@@ -5,7 +5,7 @@
 
 #include "base/fail.hpp"
 #include "base/storage.hpp"
-#include "cli/predict_lines.hpp"
+#include "base/utf8.hpp"
 
 namespace gradwire::cli {
 namespace {

@@ -19,7 +19,9 @@ Command add_predict_command(CLI::App& app) {
   parser->add_option("--top-k", to.top_k, "Classes in a line")
       ->capture_default_str()
       ->transform(at_least<std::int64_t>(1));
-  parser->add_option("--out", to.out, "It appears whole or not at all [standard output]")
+  parser
+      ->add_option("--out", to.out,
+                   "A new file or earlier predictions; it appears whole or not at all [-, standard output]")
       ->type_name("FILE")
       ->check(path());
   parser->add_option("--labels", to.labels, "The classes' names, one a line [the model's, else the indices]")

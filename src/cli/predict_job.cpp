@@ -28,8 +28,7 @@ namespace {
 
 std::vector<std::string> labels_for(const PredictArguments& arguments, const ModelConfig& config) {
   if (arguments.labels.empty()) return config.labels;
-  return read_labels(arguments.labels,
-                     folders::is_gpt(config.name) ? config.gpt.vocabulary : config.labels.size());
+  return read_labels(arguments.labels, folders::is_gpt(config.name) ? config.gpt.vocabulary : config.classes);
 }
 
 /// Enough to tell that two hosts have different folders under one name.
@@ -148,15 +147,11 @@ class Worker {
   std::int64_t skipped_ = 0;
 };
 
-void require_new_output(const PredictArguments& arguments) {
-  std::vector<std::filesystem::path> sources(arguments.inputs.begin(), arguments.inputs.end());
-  sources.emplace_back(arguments.labels);
-  for (const char* name : {folders::config_name, folders::weights_name})
-    sources.push_back(std::filesystem::path(arguments.model) / name);
-  for (const std::filesystem::path& source : sources) {
-    if (std::error_code absent; std::filesystem::equivalent(source, arguments.out, absent))
-      fail("--out would replace {}, which is to be read", source.string());
-  }
+void require_out_is_no_input(const PredictArguments& arguments, const InputQueue& inputs) {
+  if (arguments.out == "-" || !storage::exists(arguments.out)) return;
+  std::error_code absent;
+  if (inputs.has(arguments.out) || std::filesystem::equivalent(arguments.labels, arguments.out, absent))
+    fail("--out would replace {}, which is to be read", arguments.out);
 }
 
 std::span<Ticket> own_share(std::span<Ticket> round, const Communicator& world) {
@@ -188,8 +183,8 @@ int run_prediction(const PredictArguments& arguments) {
     set_threads(threads);
     worker.emplace(arguments, device, threads);
     if (world.rank() != 0) return;
-    require_new_output(arguments);
     queue.emplace(worker->reader(), arguments.inputs, arguments.skip_unreadable);
+    require_out_is_no_input(arguments, *queue);
     output.emplace(arguments.out);
   });
   failures.settle();

@@ -51,13 +51,11 @@ std::string error_line(const Input& input, const std::string& error) {
   return fmt::format("{{{}, \"error\": {}}}\n", place_of(input), as_json(error));
 }
 
-bool is_utf8(const std::string& text) {
-  try {
-    static_cast<void>(Json(text).dump());
-    return true;
-  } catch (const Json::type_error&) {
-    return false;
-  }
+bool starts_like_a_line(std::string_view text) {
+  // Many a data set's lines start with "input" too.
+  const std::string_view line = text.substr(0, text.find('\n'));
+  const auto has = [&](std::string_view part) { return line.find(part) != std::string_view::npos; };
+  return line.starts_with(R"({"input": ")") && (has(R"(, "top": [{"index": )") || has(R"(, "error": ")"));
 }
 
 }  // namespace gradwire::cli

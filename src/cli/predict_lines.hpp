@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "cli/predict_inputs.hpp"
 
@@ -17,7 +18,7 @@ std::string prediction_line(const Input& input, std::span<const float> logits, s
 
 std::string error_line(const Input& input, const std::string& error);
 
-/// Whether a line can hold it unchanged.
-bool is_utf8(const std::string& text);
+/// Whether a text starts with one of those lines, which may be cut short.
+bool starts_like_a_line(std::string_view text);
 
 }  // namespace gradwire::cli

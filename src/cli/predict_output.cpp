@@ -1,7 +1,9 @@
 #include "cli/predict_output.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <climits>
@@ -9,6 +11,7 @@
 #include <cstdio>
 #include <system_error>
 
+#include "cli/predict_lines.hpp"
 #include "cli/train_signals.hpp"
 
 namespace gradwire::cli {
@@ -21,11 +24,45 @@ void remove_and_die(int number) {
   die_of(number);
 }
 
+bool is_standard_output(const std::string& file) {
+  struct stat named {};
+  struct stat standard {};
+  return file == "-" || (::stat(file.c_str(), &named) == 0 && ::fstat(STDOUT_FILENO, &standard) == 0 &&
+                         named.st_dev == standard.st_dev && named.st_ino == standard.st_ino);
+}
+
+/// After `--out photos/*.jpg`, with the name forgotten, it is somebody's picture.
+void require_replaceable(const storage::Path& file) {
+  if (!storage::exists(file)) return;
+  if (std::error_code ignored; !std::filesystem::is_regular_file(file, ignored))
+    fail<IoError>("cannot write {}: it is {}", file.string(),
+                  storage::is_folder(file) ? "a folder" : "not a regular file");
+  constexpr std::uint64_t start_bytes = 1 << 16;  // more than any path takes, escaped
+  const auto input = storage::open_file(file);
+  std::string start(std::min(input->size(), start_bytes), '\0');
+  input->read(0, std::as_writable_bytes(std::span{start}));
+  if (!start.empty() && !starts_like_a_line(start))
+    fail("--out would replace {}, which holds something else than predictions. Choose another name",
+         file.string());
+}
+
+/// The last link's target need not exist.
+storage::Path behind_links(storage::Path path) {
+  constexpr int most_links = 40;  // as in Linux
+  for (int links = 0; links <= most_links; ++links) {
+    const storage::Path target = storage::read_link(path);
+    if (target.empty()) return path;
+    path = path.parent_path() / target;
+  }
+  fail<IoError>("cannot write {}: too many links lead to it", path.string());
+}
+
 }  // namespace
 
 Output::Output(const std::string& file) {
-  if (file == "-") return;
-  file_ = storage::create_file(file);
+  if (is_standard_output(file)) return;
+  require_replaceable(file);
+  file_ = storage::create_file(behind_links(file));
   file_->temporary().native().copy(unfinished.data(), unfinished.size() - 1);
   std::signal(SIGTERM, remove_and_die);
   std::signal(SIGINT, remove_and_die);

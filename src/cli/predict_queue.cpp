@@ -1,5 +1,7 @@
 #include "cli/predict_queue.hpp"
 
+#include <algorithm>
+#include <system_error>
 #include <utility>
 
 #include <gradwire/error.hpp>
@@ -33,6 +35,13 @@ InputQueue::InputQueue(InputReader& reader, std::span<const std::string> paths, 
       entries_.push_back({{path}, error.what()});
     }
   }
+}
+
+bool InputQueue::has(const std::filesystem::path& file) const {
+  return std::ranges::any_of(entries_, [&](const Entry& entry) {
+    std::error_code absent;
+    return std::filesystem::equivalent(entry.listed.file, file, absent);
+  });
 }
 
 std::vector<Ticket> InputQueue::take(std::int64_t count) {

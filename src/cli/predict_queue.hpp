@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <span>
 #include <string>
 #include <vector>
@@ -29,6 +30,9 @@ class InputQueue {
   /// Lists them all, so that a misspelt path shows before any work is done. With `skip`, that gives a ticket
   /// with an error, and otherwise it throws.
   InputQueue(InputReader& reader, std::span<const std::string> paths, bool skip);
+
+  /// Whether it lists this file, under any name.
+  [[nodiscard]] bool has(const std::filesystem::path& file) const;
 
   /// Fewer only at the end.
   std::vector<Ticket> take(std::int64_t count);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <gradwire/pictures.hpp>
 #include <gradwire/splits.hpp>
 #include <gradwire/trainer.hpp>
 
@@ -55,7 +56,7 @@ struct TrainArguments {
 
   struct Pictures {
     std::optional<std::int64_t> size;
-    std::string augment = "crop+flip";
+    Augmentation augmentation;
     bool skip_unreadable = false;
   } pictures;
 
@@ -69,7 +70,6 @@ struct TrainArguments {
 
   /// For the models of click logs alone.
   struct Clicks {
-    std::string test;
     std::optional<std::int64_t> numeric_columns;
     std::optional<std::string> table_optimizer;
     std::optional<double> table_lr;

@@ -1,11 +1,16 @@
 // `mlp`, `cnn` and the ResNets, on pictures or arrays.
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include <gradwire/ops.hpp>
 
 #include "base/fail.hpp"
+#include "base/storage.hpp"
+#include "base/utf8.hpp"
 #include "cli/train_dense.hpp"
 #include "cli/train_flags.hpp"
 #include "cli/train_progress.hpp"
@@ -67,16 +72,41 @@ Problem on_arrays(const TrainArguments& arguments, ModelConfig config) {
       if (*split) *split = std::make_shared<Restandardized>(*split, data.preprocessing, config.preprocessing);
     }
   }
-  if (std::ssize(config.labels) != data.classes) config.labels = folders::numbered_labels(data.classes);
+  if (config.classes != data.classes) {
+    config.classes = data.classes;
+    config.labels = folders::numbered_labels(data.classes);  // what the targets call them
+  }
   return {config, data, counted(data.train->size(), "sample"), defaults_for(arguments, config)};
+}
+
+bool has_subfolders(const std::filesystem::path& path) {
+  const auto is_folder = [&](const std::string& name) { return storage::is_folder(path / name); };
+  return storage::is_folder(path) && std::ranges::any_of(storage::list_folder(path), is_folder);
+}
+
+void check_classes(const std::filesystem::path& data, const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    if (!is_utf8(name))
+      fail("the name of the folder {:?} in {} is not UTF-8, as a class's must be. Rename it", name,
+           data.string());
+  }
+  if (names.size() > 1) return;
+  const std::filesystem::path inner = data / names.front();
+  fail("{} has only the class {:?}, and a classifier needs two or more{}", data.string(), names.front(),
+       has_subfolders(inner) ? ". If they are inside it, use --data " + inner.string() : "");
+}
+
+std::string note_on_classes(std::span<const std::string> names) {
+  const std::size_t shown = std::min<std::size_t>(names.size(), 5);
+  return fmt::format("classes: {:?}{}", fmt::join(names.first(shown), ", "),
+                     shown < names.size() ? fmt::format(" and {} more", names.size() - shown) : "");
 }
 
 Problem on_pictures(Communicator& world, const TrainArguments& arguments, ModelConfig config) {
   const TrainArguments::Pictures& flags = arguments.pictures;
   if (!config.pictures) config.pictures = {.size = folders::is_resnet(config.name) ? 224 : 64};
   if (flags.size) config.pictures->size = *flags.size;
-  Augmentation augmentation{.crop = flags.augment.starts_with("crop"),
-                            .flip = flags.augment.ends_with("flip")};
+  Augmentation augmentation = flags.augmentation;
   // ImageNet's small crops pay off only over many epochs.
   if (!arguments.init.empty()) augmentation.min_area = 0.5;
   const PictureSplits data = open_pictures(world, arguments.data,
@@ -84,10 +114,14 @@ Problem on_pictures(Communicator& world, const TrainArguments& arguments, ModelC
                                             .augmentation = augmentation,
                                             .validation = arguments.validation,
                                             .skip_unreadable = flags.skip_unreadable});
+  check_classes(arguments.data, data.class_names);
+  config.classes = data.classes;
   config.labels = data.class_names;
-  return {config, static_cast<const DataSplits&>(data),
+  return {config,
+          static_cast<const DataSplits&>(data),
           fmt::format("{} of {} classes", counted(data.train->size(), "picture"), data.classes),
-          defaults_for(arguments, config)};
+          defaults_for(arguments, config),
+          {note_on_classes(data.class_names)}};
 }
 
 }  // namespace

@@ -160,8 +160,8 @@ Loss loss_of(const ClickModel& model, const Batch& batch) {
 }
 
 Task load(const TrainArguments& arguments, const Recipe& recipe) {
-  const ClickLog log = open_click_log(
-      arguments.data, {.test = arguments.clicks.test, .numeric_columns = arguments.clicks.numeric_columns});
+  const ClickLog log = open_click_log(arguments.data, {.test = arguments.validation.path,
+                                                       .numeric_columns = arguments.clicks.numeric_columns});
   std::unique_ptr<ClickModel> model = make_click_model(arguments.model, log, recipe.model);
   ClickModel* const predictor = model.get();
   return {.name = arguments.model,

@@ -33,6 +33,22 @@ Validation validation_of(const std::string& text) {
   return {.fraction = fraction};
 }
 
+Augmentation augmentation_of(const std::string& list) {
+  Augmentation chosen{.crop = false, .flip = false};
+  if (list == "none") return chosen;
+  for (std::size_t begin = 0; begin <= list.size();) {
+    const std::string word = list.substr(begin, list.find(',', begin) - begin);
+    if (word != "crop" && word != "flip") {
+      throw CLI::ValidationError(
+          "--augment",
+          fmt::format("'{}' is not available; give crop, flip, both with a comma, or none", word));
+    }
+    (word == "crop" ? chosen.crop : chosen.flip) = true;
+    begin += word.size() + 1;
+  }
+  return chosen;
+}
+
 void add_file_flags(CLI::App& parser, TrainArguments& to) {
   std::vector<std::string> models = model_names();
   models.insert(models.end(), {"gpt", "gpt2"});
@@ -121,9 +137,11 @@ void add_optimizer_flags(CLI::App& parser, TrainArguments& to) {
 void add_picture_flags(CLI::App& parser, TrainArguments::Pictures& to) {
   parser.add_option("--picture-size", to.size, "Pixels a side [that of --init; ResNets: 224; mlp, cnn: 64]")
       ->transform(at_least<std::int64_t>(1));
-  parser.add_option("--augment", to.augment, "What varies at random in a training picture")
-      ->capture_default_str()
-      ->check(one_of({"crop+flip", "crop", "flip", "none"}));
+  parser
+      .add_option_function<std::string>(
+          "--augment", [&to](const std::string& list) { to.augmentation = augmentation_of(list); },
+          "What varies at random in a training picture, or none [crop,flip]")
+      ->type_name("LIST");
   parser.add_flag("--skip-unreadable", to.skip_unreadable,
                   "Leave out, and name, pictures that cannot be read");
 }
@@ -138,7 +156,8 @@ void add_gpt_flags(CLI::App& parser, TrainArguments::Gpt& to) {
                   "Distinct tokens [text: 256; gpt: as the data needs; gpt2: 50257]")
       ->transform(at_least<std::int64_t>(1));
   parser.add_option("--dropout", to.dropout, "A probability [that of --init, else 0]")
-      ->transform(at_least(0.0));
+      ->transform(at_least(0.0))
+      ->check(CLI::Range(0.0, 1.0).description(""));
 }
 
 void add_server_flags(CLI::App& parser, TrainArguments& to) {
@@ -159,9 +178,6 @@ void add_server_flags(CLI::App& parser, TrainArguments& to) {
 }
 
 void add_click_flags(CLI::App& parser, TrainArguments::Clicks& to) {
-  parser.add_option("--test", to.test, "A file or folder to evaluate on [test* in the folder of --data]")
-      ->type_name("PATH")
-      ->check(path());
   parser
       .add_option("--numeric-columns", to.numeric_columns,
                   "Of a tab-separated file, after the label [13 of 39]")

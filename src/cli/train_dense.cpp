@@ -68,20 +68,27 @@ std::vector<std::string> notes_on_fine_tuning(const TrainArguments& arguments, c
                                               const Problem& problem) {
   if (arguments.init.empty()) return {};
   std::vector<std::string> notes{fmt::format("starting from the weights in {}", arguments.init)};
-  if (!folders::same_classes(start, problem.config)) {
-    notes.push_back(fmt::format("new head: the data's {} classes are not the model's {}",
-                                problem.config.labels.size(), start.labels.size()));
+  if (folders::is_gpt(start.name)) return notes;
+  const std::int64_t classes = problem.config.classes;
+  const folders::ClassMatch match = folders::match_classes(start, problem.config);
+  if (match == folders::ClassMatch::none) {
+    notes.push_back(fmt::format("new head: the data's {} {} not the model's {}", classes,
+                                classes == 1 ? "class is" : "classes are", start.classes));
+  } else if (match == folders::ClassMatch::by_position || !start.pictures) {
+    notes.push_back(
+        fmt::format("keeping the head by position: the {} classes have no names, and are as many as the {}",
+                    start.pictures ? "model's" : "data's", start.pictures ? "data's" : "model's"));
   }
-  if (!problem.data.test) notes.emplace_back("there is no validation set; --val names one, or a fraction");
   return notes;
 }
 
 Task load(Communicator& world, const TrainArguments& arguments) {
   const ModelConfig start = starting_point(arguments);
+  if (world.rank() == 0) folders::require_no_other_companions(start, arguments.out);
   Problem problem = folders::is_gpt(start.name) ? pose_next_token(arguments, start)
                                                 : pose_classification(world, arguments, start);
   problem.config.recompute = arguments.recompute;
-  const auto& [config, data, data_text, defaults] = problem;
+  const auto& [config, data, data_text, defaults, notes] = problem;
 
   Task task{.name = config.name, .optimizer = optimizer_of(arguments, defaults)};
   task.model = arguments.init.empty() ? make_model(config) : load_model(arguments.init, config);
@@ -98,7 +105,10 @@ Task load(Communicator& world, const TrainArguments& arguments) {
   };
   task.validation = data.test;
   task.description = config;
-  task.notes = notes_on_fine_tuning(arguments, start, problem);
+  task.notes = notes;
+  if (!arguments.init.empty() && !data.test)
+    task.notes.emplace_back("there is no validation set; --val names one, or a fraction");
+  task.notes_on_start = notes_on_fine_tuning(arguments, start, problem);
   return task;
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include <gradwire/pretrained.hpp>
 
@@ -30,6 +31,8 @@ struct Problem {
   /// Such as "60000 samples".
   std::string data_text;
   Defaults defaults;
+  /// As in `Task`.
+  std::vector<std::string> notes;
 };
 
 // One for each family. `config` is that of --init, or else has only a name.

@@ -28,7 +28,8 @@ void check_flags_for(std::string_view model, const TrainArguments& arguments) {
   only_if(is_resnet, {"--sync-batch-norm"}, "applies to the ResNets alone");
   only_if(!is_gpt && !takes_clicks, picture_flags, "applies to pictures alone");
   only_if(!takes_clicks, {"--init"}, "does not apply to lr and dlrm, which go on with --resume");
-  only_if(!takes_clicks, {"--val"}, "does not apply to lr and dlrm, which take --test");
+  only_if(!takes_clicks || arguments.validation.fraction == 0, {"--val"},
+          "must be a path for lr and dlrm: a click log's length is not known beforehand");
   only_if(arguments.init.empty(), {"--width", "--layers", "--heads", "--vocabulary"},
           "does not apply with --init, whose model has its size already");
 

@@ -78,8 +78,8 @@ TrainerOptions options_of(const TrainArguments& arguments, const Communicator& w
 /// them.
 void save_companions(Communicator& world, const TrainArguments& arguments, const Task& task) {
   FailureRelay failures(world);
-  if (world.rank() == 0)
-    failures.guard("saving", [&] { folders::write_companions(task.description, arguments.out); });
+  if (world.rank() == 0 && task.description)
+    failures.guard("saving", [&] { folders::write_companions(*task.description, arguments.out); });
   failures.settle();
 }
 
@@ -115,9 +115,12 @@ Outcome fit(Communicator& world, Trainer& trainer, const TrainArguments& argumen
       fmt::format("training {} on {} with {}", task.name, task.data_text, means_of(world, trainer)));
   if (!why_cpu.empty()) display.print(fmt::format("using the CPU: {}", why_cpu));
   for (const std::string& note : task.notes) display.print(note);
-  if (trainer.steps() > 0) display.print(fmt::format("resuming after step {}", trainer.steps()));
-  if (trainer.steps() == 0 && arguments.resume)
-    display.print("no step to resume from: starting at the first");
+  if (trainer.steps() > 0) {
+    display.print(fmt::format("resuming after step {}", trainer.steps()));
+  } else {
+    if (arguments.resume) display.print("no step to resume from: starting at the first");
+    for (const std::string& note : task.notes_on_start) display.print(note);
+  }
   const std::optional<Evaluation> before = validate_first(trainer, arguments, task);
   if (before) display.print("before fine-tuning: validation " + summary(*before));
   options.on_step = [&](const StepResult& step) { display.on_step(step); };

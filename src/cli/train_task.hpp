@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -33,10 +34,12 @@ struct Task {
   const EmbeddingBag* table = nullptr;
   /// Null if there is none, and for click logs.
   std::shared_ptr<const Dataset> validation;
-  /// Its companions go beside the weights.
-  ModelConfig description;
+  /// Its companions go beside the weights. Unset for click logs.
+  std::optional<ModelConfig> description;
   /// Lines for the user, about what was decided.
   std::vector<std::string> notes;
+  /// Those about the first weights, which a resumed run does not have.
+  std::vector<std::string> notes_on_start;
 };
 
 /// Opens the data and makes the model. All workers call it together, and servers never.

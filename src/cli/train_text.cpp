@@ -1,12 +1,14 @@
 // `gpt` and `gpt2`, on text or tokens.
 
 #include <algorithm>
+#include <system_error>
 
 #include <gradwire/text.hpp>
 
 #include "base/fail.hpp"
 #include "cli/train_dense.hpp"
 #include "cli/train_progress.hpp"
+#include "data/kind.hpp"
 #include "models/folders/config.hpp"
 
 namespace gradwire::cli {
@@ -51,8 +53,39 @@ Defaults defaults_for(const TrainArguments& arguments, const GptOptions& gpt, st
   return defaults;
 }
 
+/// Whether `path`, which need not exist, is `folder` or below it: as it is spelt, or behind its links.
+bool lies_in(const std::filesystem::path& folder, const std::filesystem::path& path) {
+  std::error_code absent;
+  const std::filesystem::path whole = std::filesystem::absolute(path);
+  for (std::filesystem::path place :
+       {whole.lexically_normal(), std::filesystem::weakly_canonical(whole, absent)}) {
+    for (; place.has_relative_path(); place = place.parent_path()) {
+      if (std::filesystem::equivalent(place, folder, absent)) return true;
+    }
+  }
+  return false;
+}
+
+/// For the text of --data or --val.
+void check_text(const TrainArguments& arguments, const ModelConfig& config,
+                const std::filesystem::path& text) {
+  if (const std::int64_t vocabulary = arguments.gpt.vocabulary.value_or(256); vocabulary != 256) {
+    fail(
+        "--vocabulary is {}, and {} is text, whose tokens are the 256 bytes. Leave the flag out, or give a "
+        "token file",
+        vocabulary, text.string());
+  }
+  folders::require_bytes(config, text);
+  if (std::filesystem::is_directory(text) && lies_in(text, arguments.out)) {
+    fail(
+        "--out lies in {}, where the run's own files would be read as text when it resumes. Choose another "
+        "--out",
+        text.string());
+  }
+}
+
 DataKind require_text_or_tokens(const std::filesystem::path& path, const ModelConfig& config) {
-  const DataKind kind = kind_of_data(path);
+  const DataKind kind = kind_preferring_text(path);
   if (kind != DataKind::text && kind != DataKind::tokens) {
     fail("{} learns from text or tokens, and {} holds {}", config.name, path.string(),
          kind == DataKind::arrays ? "labelled arrays" : "pictures");
@@ -69,10 +102,10 @@ Problem pose_next_token(const TrainArguments& arguments, ModelConfig config) {
   if (arguments.gpt.dropout)
     gpt.embedding_dropout = gpt.attention_dropout = gpt.residual_dropout =
         static_cast<float>(*arguments.gpt.dropout);
-  if (kind == DataKind::text) folders::require_bytes(config, arguments.data);
+  if (kind == DataKind::text) check_text(arguments, config, arguments.data);
   if (const auto& path = arguments.validation.path;
       !path.empty() && require_text_or_tokens(path, config) == DataKind::text)
-    folders::require_bytes(config, path);
+    check_text(arguments, config, path);
 
   const std::int64_t length = sample_length(arguments, gpt);
   const DataSplits data = open_text(

@@ -1,8 +1,12 @@
 #include "data/file_tree.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <initializer_list>
-#include <system_error>
+#include <map>
+#include <optional>
+#include <utility>
 
 namespace gradwire {
 namespace {
@@ -16,18 +20,28 @@ bool is_litter(const std::string& name) {
          is_among(in_lower_case(name), {"__macosx", "@eadir", "desktop.ini", "thumbs.db"});
 }
 
+/// What all names of a file or folder have in common.
+using Identity = std::pair<dev_t, ino_t>;
+
+/// Nothing if the path leads nowhere. Whoever opens it reports the cause.
+std::optional<Identity> identity_of(const char* path) {
+  struct stat status {};
+  if (::stat(path, &status) != 0) return std::nullopt;
+  return Identity{status.st_dev, status.st_ino};
+}
+
 class Walk {
  public:
+  explicit Walk(const storage::Path& except) : except_(identity_of(except.c_str())) {}
+
   void enter(const storage::Path& folder, const std::string& prefix) {
-    const auto is_this_one = [&](const storage::Path& other) {
-      std::error_code ignored;  // listing it reports the cause
-      return std::filesystem::equivalent(folder, other, ignored);
-    };
-    if (std::ranges::any_of(ancestors_, is_this_one)) return;
-    ancestors_.push_back(folder);
+    const std::optional<Identity> identity = identity_of(folder.c_str());
+    if (identity && std::ranges::count(ancestors_, identity) > 0) return;
+    ancestors_.push_back(identity);
     for (const std::string& name : storage::list_folder(folder)) {
-      if (is_litter(name)) continue;
-      if (const storage::Path path = folder / name; storage::is_folder(path)) {
+      const storage::Path path = folder / name;
+      if (is_litter(name) || (except_ && identity_of(path.c_str()) == except_)) continue;
+      if (storage::is_folder(path)) {
         enter(path, prefix + name + '/');
       } else {
         files.push_back(prefix + name);
@@ -39,7 +53,8 @@ class Walk {
   std::vector<std::string> files;
 
  private:
-  std::vector<storage::Path> ancestors_;
+  std::optional<Identity> except_;
+  std::vector<std::optional<Identity>> ancestors_;
 };
 
 }  // namespace
@@ -51,10 +66,26 @@ std::string in_lower_case(std::string name) {
   return name;
 }
 
-std::vector<std::string> files_below(const storage::Path& folder) {
-  Walk walk;
+std::vector<std::string> files_below(const storage::Path& folder, const storage::Path& except) {
+  Walk walk(except);
   walk.enter(folder, "");
   return std::move(walk.files);
+}
+
+void require_apart(std::span<const std::string> training, std::span<const std::string> validation) {
+  std::map<Identity, std::string_view> held_out;
+  for (const std::string& file : validation) {
+    if (const auto identity = identity_of(file.c_str())) held_out.emplace(*identity, file);
+  }
+  if (held_out.empty()) return;
+  for (const std::string& file : training) {
+    const auto identity = identity_of(file.c_str());
+    const auto twin = identity ? held_out.find(*identity) : held_out.end();
+    if (twin == held_out.end()) continue;
+    fail<IoError>(
+        "{} is in the training set and{} in the validation set. Validate on other files, or on a fraction",
+        file, twin->second == file ? "" : fmt::format(", as {},", twin->second));
+  }
 }
 
 FileKind kind_of_file(std::string_view name) {
@@ -74,6 +105,20 @@ SetName set_named(std::string_view word) {
   if (is_among(lower, {"train", "training"})) return SetName::train;
   if (is_among(lower, {"val", "valid", "validation"})) return SetName::validation;
   return is_among(lower, {"test", "testing"}) ? SetName::test : SetName::none;
+}
+
+SetName set_mentioned(std::string_view path) {
+  for (std::string_view rest = first_name(path); !rest.empty();) {
+    const std::size_t end = std::min(rest.find_first_of("._-0123456789"), rest.size());
+    if (const SetName set = set_named(rest.substr(0, end)); set != SetName::none) return set;
+    rest.remove_prefix(std::min(end + 1, rest.size()));
+  }
+  return SetName::none;
+}
+
+bool mentions_validation(std::string_view path) {
+  const SetName set = set_mentioned(path);
+  return set == SetName::validation || set == SetName::test;
 }
 
 }  // namespace gradwire

@@ -3,6 +3,7 @@
 // The files below a folder, and what their names say of them.
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,8 +16,12 @@ std::string in_lower_case(std::string name);
 
 /// The files in a folder and all below it, as paths from there, sorted name by name. It follows links, but
 /// not in a circle, and leaves out what is hidden and what file managers leave behind. They are strings
-/// because a million `Path`s take half a gigabyte.
-std::vector<std::string> files_below(const storage::Path& folder);
+/// because a million `Path`s take half a gigabyte. The file or folder `except` is left out too, by whatever
+/// name it is reached.
+std::vector<std::string> files_below(const storage::Path& folder, const storage::Path& except = {});
+
+/// Throws IoError if a file is in both sets, under any names.
+void require_apart(std::span<const std::string> training, std::span<const std::string> validation);
 
 /// The first name of a path such as those.
 constexpr std::string_view first_name(std::string_view path) { return path.substr(0, path.find('/')); }
@@ -38,5 +43,11 @@ enum class SetName : std::uint8_t { none, train, validation, test };
 
 /// Of a word such as "train" or "Val".
 SetName set_named(std::string_view word);
+
+/// By a word of a path's first name, as in "train/1.txt", "wiki.valid.raw" or "web_test_003.bin".
+SetName set_mentioned(std::string_view path);
+
+/// Whether that is a set to evaluate on.
+bool mentions_validation(std::string_view path);
 
 }  // namespace gradwire

@@ -1,14 +1,16 @@
-#include <algorithm>
+#include "data/kind.hpp"
 
-#include <gradwire/splits.hpp>
+#include <algorithm>
 
 #include "base/fail.hpp"
 #include "data/file_tree.hpp"
 #include "data/folder.hpp"
 
 namespace gradwire {
+namespace {
 
-DataKind kind_of_data(const std::filesystem::path& path) {
+/// It is pictures if at least one file in `most_files_a_picture` is one.
+DataKind kind_of(const std::filesystem::path& path, int most_files_a_picture) {
   if (!storage::exists(path)) fail<IoError>("cannot read {}: there is no such file or folder", path.string());
   const bool is_folder = storage::is_folder(path);
   if (is_folder && has_data_files(path)) return DataKind::arrays;
@@ -16,12 +18,17 @@ DataKind kind_of_data(const std::filesystem::path& path) {
   if (files.empty()) fail<IoError>("{} has no files, apart from any hidden ones", path.string());
 
   const auto count = [&](FileKind kind) { return std::ranges::count(files, kind, kind_of_file); };
-  // Pictures often come with a file or two of notes each, and a corpus with a few illustrations.
-  constexpr int most_files_a_picture = 4;
   if ((count(FileKind::picture) + count(FileKind::foreign_picture)) * most_files_a_picture >=
       std::ssize(files))
     return DataKind::pictures;
   return count(FileKind::tokens) > 0 ? DataKind::tokens : DataKind::text;
 }
+
+}  // namespace
+
+// Pictures often come with a file or two of notes each, and a corpus with a few illustrations.
+DataKind kind_of_data(const std::filesystem::path& path) { return kind_of(path, 4); }
+
+DataKind kind_preferring_text(const std::filesystem::path& path) { return kind_of(path, 1); }
 
 }  // namespace gradwire

@@ -13,6 +13,7 @@
 #include "base/fail.hpp"
 #include "base/log.hpp"
 #include "base/storage.hpp"
+#include "data/file_tree.hpp"
 #include "data/folder.hpp"
 #include "data/hold_out.hpp"
 #include "data/pixels.hpp"
@@ -167,6 +168,7 @@ DataSplits open_dataset(const std::filesystem::path& folder, const Validation& v
     data.test = parts.test;
   } else if (!validation.path.empty()) {
     const DataFolder other = find_validation_files(validation.path);
+    require_apart(std::vector{found.train.inputs.string()}, std::vector{other.train.inputs.string()});
     evaluate_on(load_split(other, other.train));
   } else if (found.test) {
     evaluate_on(load_split(found, *found.test));

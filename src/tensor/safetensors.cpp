@@ -12,6 +12,7 @@
 
 #include "base/dtype.hpp"
 #include "base/fail.hpp"
+#include "base/json_brackets.hpp"
 #include "base/storage.hpp"
 #include "tensor/outline.hpp"
 
@@ -25,9 +26,6 @@ using HeaderLength = std::uint64_t;
 
 constexpr const char* metadata_key = "__metadata__";
 constexpr const char* checksum_key = "gradwire_crc32";
-
-/// Parsed, a bracket takes a hundred times its size. A tensor has three.
-constexpr std::ptrdiff_t max_brackets = 1 << 20;
 
 struct TypeName {
   DType dtype;
@@ -100,11 +98,6 @@ std::vector<Entry> lay_out(const Safetensors& content) {
   return entries;
 }
 
-bool within_limits(std::string_view header) {
-  return header.size() <= max_safetensors_header_bytes &&
-         std::ranges::count(header, '[') + std::ranges::count(header, '{') <= max_brackets;
-}
-
 std::string header_text(const std::vector<Entry>& entries,
                         const std::map<std::string, std::string>& metadata) {
   Json header = Json::object();
@@ -121,8 +114,17 @@ std::string header_text(const std::vector<Entry>& entries,
     fail("a tensor's name or the metadata is not UTF-8");
   }
   text.resize((text.size() + 7) / 8 * 8, ' ');
-  if (!within_limits(text)) fail("a header of {} bytes is too large to be read back", text.size());
+  if (text.size() > max_safetensors_header_bytes || has_too_many_brackets(text))
+    fail("a header of {} bytes is too large to be read back", text.size());
   return text;
+}
+
+/// What a clone has in place of the weights, if Git LFS is not installed.
+bool is_lfs_pointer(const storage::InputFile& input) {
+  constexpr std::string_view mark = "version https://git-lfs";
+  std::string start(std::min<std::uint64_t>(mark.size(), input.size()), '\0');
+  input.read(0, std::as_writable_bytes(std::span{start}));
+  return start == mark;
 }
 
 std::string read_header_text(const storage::InputFile& input) {
@@ -130,6 +132,7 @@ std::string read_header_text(const storage::InputFile& input) {
   if (input.size() < sizeof length) fail("{} bytes are too few for a safetensors file", input.size());
   input.read(0, std::as_writable_bytes(std::span{&length, 1}));
   if (length > max_safetensors_header_bytes) {
+    if (is_lfs_pointer(input)) fail("it is a pointer of Git LFS, and `git lfs pull` fetches the file itself");
     fail("it is damaged or not a safetensors file: its header claims {} bytes, and the limit is {}", length,
          max_safetensors_header_bytes);
   }
@@ -140,7 +143,7 @@ std::string read_header_text(const storage::InputFile& input) {
 }
 
 Json parse_header(const std::string& text) {
-  if (!within_limits(text)) fail("its header has more than {} arrays and objects", max_brackets);
+  if (has_too_many_brackets(text)) fail("its header has more than {} arrays and objects", max_json_brackets);
   Json header = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   // The parser takes a zero byte for the end of the text, and ignores the rest.
   if (!header.is_object() || text.find('\0') != std::string::npos)

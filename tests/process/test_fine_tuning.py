@@ -1,6 +1,8 @@
 """`gradwire train` on pictures and text, fresh and with --init."""
 
 import json
+import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -10,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from model_folders import (
     assert_top,
+    edit_config,
     fine_tune,
     in_timm,
     in_transformers,
@@ -61,6 +64,7 @@ def test_a_resnet_learns_new_classes_and_goes_back_into_timm(build, processes, t
     ranks = processes.run_ranks(fine_tune(build, init, data, out, *flags, "--skip-unreadable"), 2)
     summary = summary_of(ranks)
     assert "new head: the data's 3 classes are not the model's 4" in ranks[0].stderr
+    assert 'classes: "blue", "green", "red"\n' in ranks[0].stderr
     assert "cut.jpg" in ranks[0].stderr + ranks[1].stderr
     assert f"before fine-tuning: validation loss {summary['initial_val_loss']:.4f}" in ranks[0].stderr
     assert f"; validation loss {summary['val_loss']:.4f}" in ranks[0].stderr
@@ -89,7 +93,17 @@ def test_a_gpt2_learns_its_tokenizers_tokens_and_goes_back(build, processes, gpt
     once = AutoTokenizer.from_pretrained(gpt2).encode(TEXT)
     assert np.load(tokens).tolist() == [*once, 0, *once]
 
-    flags = ["--val", tokens, "--steps", 6, "--lr", 0.003, "--strategy", "sharded", "--recompute"]
+    flags = [
+        "--val",
+        shutil.copy(tokens, tmp_path / "copy.npy"),
+        "--steps",
+        6,
+        "--lr",
+        0.003,
+        "--strategy",
+        "sharded",
+        "--recompute",
+    ]
     summary = summary_of(processes.run_ranks(fine_tune(build, gpt2, tokens, out, *flags), 2))
     for key, folder in (("initial_val_loss", gpt2), ("val_loss", out)):
         assert summary[key] == pytest.approx(
@@ -101,15 +115,19 @@ def test_a_gpt2_learns_its_tokenizers_tokens_and_goes_back(build, processes, gpt
     lines = lines_of([processes.run(predict(build, out, tokens))])
     assert_top(lines, in_transformers(out)(torch.tensor([once[-24:]])).logits[:, -1])
 
-    resumed = summary_of(
-        [processes.run(fine_tune(build, gpt2, tokens, out, *flags, "--resume", "--steps", 7))]
-    )
+    process = processes.run(fine_tune(build, gpt2, tokens, out, *flags, "--resume", "--steps", 7))
+    resumed = summary_of([process])
+    assert "starting from the weights" not in process.stderr
     assert (resumed["steps"], resumed["initial_val_loss"]) == (7, None)
 
 
 def test_a_fresh_gpt2_on_bytes_goes_into_transformers(build, processes, text, out):
+    book = text.parent / "book"
+    book.mkdir()
+    shutil.copy(text, book)
+    (book / "cover.jpg").touch()
     flags = [*SMALL_GPT, "--val", text, "--steps", 3]
-    summary = summary_of([processes.run(train(build, text, out, *flags, model="gpt2"))])
+    summary = summary_of([processes.run(train(build, book, out, *flags, model="gpt2"))])
     model = in_transformers(out)
     assert summary["val_loss"] == pytest.approx(window_loss(model, list(TEXT.encode()), 16), abs=1e-4)
     lines = lines_of([processes.run(predict(build, out, text))])
@@ -123,7 +141,7 @@ def test_a_run_goes_on_from_anothers_result(build, processes, text, tmp_path, ou
     elif family == "mlp":
         data, flags = write_pictures(tmp_path / "data", side=6), []
     else:
-        data, flags = write_classes(tmp_path / "data"), ["--picture-size", 12, "--augment", "flip"]
+        data, flags = write_classes(tmp_path / "data"), ["--picture-size", 12, "--augment", "flip,crop"]
     first = tmp_path / "first"
     command = train(build, data, first, *flags, "--val", 0.25, "--steps", 3, model=family.split("-")[0])
     end = summary_of([processes.run(command)])
@@ -132,6 +150,7 @@ def test_a_run_goes_on_from_anothers_result(build, processes, text, tmp_path, ou
         end["val_loss"], rel=0.01 if family == "gpt" else 1e-5
     )
     assert "new head" not in process.stderr
+    assert ("keeping the head by position" in process.stderr) == (family == "mlp")
     assert (out / "config.json").read_text() == (first / "config.json").read_text()
 
 
@@ -143,6 +162,40 @@ def test_arrays_get_the_preprocessing_that_the_model_knows(build, processes, tmp
     start = summary_of([processes.run(fine_tune(build, first, darker, out))])
     assert start["initial_val_loss"] == pytest.approx(end["val_loss"], rel=1e-4)
     assert json.loads((out / "config.json").read_text()) == json.loads((first / "config.json").read_text())
+
+
+def test_a_head_without_names_is_kept_by_position_unless_numbers_disagree(build, processes, tmp_path):
+    first = tmp_path / "first"
+    data = write_classes(tmp_path / "data", count=1)
+    summary_of([processes.run(train(build, data, first, "--picture-size", 4, "--steps", 0, model="mlp"))])
+    edit_config(first, {"labels": None, "classes": 3})
+    numbered = write_classes(tmp_path / "numbered", ["0", "1", "10"], count=1)
+    for folder, note in {data: "keeping the head by position", numbered: "new head"}.items():
+        process = processes.run(fine_tune(build, first, folder, f"{folder}-run", "--steps", 0))
+        summary_of([process])
+        assert note in process.stderr
+
+
+def test_pictures_without_usable_classes_are_refused(build, processes, tmp_path, out):
+    inner = write_classes(tmp_path / "wrap/photos", count=1)
+    odd = write_classes(tmp_path / "odd", ["tea", os.fsdecode(b"caf\xe9")], count=1)
+    for data, message in {inner.parent: f"use --data {inner}", odd: rf'"caf\xe9" in {odd}'}.items():
+        assert_all_fail([processes.run(train(build, data, out))], message)
+        assert not out.exists()
+
+
+def test_flags_that_do_not_suit_text_are_named(build, processes, text, tmp_path, out):
+    def run(data, *flags):
+        return processes.run(train(build, data, out, *SMALL_GPT, *flags, model="gpt"))
+
+    assert_all_fail([run(text, "--vocabulary", 512)], "--vocabulary is 512")
+    assert_all_fail([run(tmp_path)], f"--out lies in {tmp_path}")
+    assert run(text, "--dropout", 1.5).returncode == 2
+    assert not out.exists()
+    out.mkdir()
+    (out / "tokenizer.json").write_text("of an earlier model")
+    assert_all_fail([run(text)], "tokenizer.json is not this model's")
+    assert [file.name for file in out.iterdir()] == ["tokenizer.json"]
 
 
 def test_an_unreadable_picture_stops_all_workers(build, processes, tmp_path, out):

@@ -24,6 +24,7 @@ from safetensors.torch import save_file
 from training import assert_all_fail
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (23, 5, 6, 3), dtype=np.uint8)
+EARLIER = '{"input": "a.jpg", "error": "a.jpg: the file is empty"}\n'
 
 
 @pytest.fixture(scope="module")
@@ -126,10 +127,10 @@ def test_an_unreadable_input_stops_all_unless_it_is_skipped(build, processes, re
     bad = folder / "red/0.jpg"
     os.truncate(bad, 700)
     out.parent.mkdir()
-    out.write_text("earlier")
+    out.write_text(EARLIER)
     command = predict(build, resnet, folder, "--out", out, "--micro-batch", 1)
     assert_all_fail(processes.run_ranks(command, 3), str(bad), "rank 1")
-    assert [file.read_text() for file in out.parent.iterdir()] == ["earlier"]
+    assert [file.read_text() for file in out.parent.iterdir()] == [EARLIER]
 
     ranks = processes.run_ranks([*command, tmp_path / "gone.png", "--skip-unreadable", "--out", "-"], 3)
     lines = lines_of(ranks)
@@ -176,6 +177,37 @@ def test_bad_arguments(build, processes, cnn, array, tmp_path, words, message):
     assert (process.returncode in (1, 2), process.stdout) == (True, ""), process
     assert message in process.stderr
     np.testing.assert_array_equal(np.load(array), PIXELS)
+
+
+def test_out_replaces_nothing_but_predictions(build, processes, cnn, array, resnet, tmp_path):
+    folder = write_classes(tmp_path / "in", ["cat"], count=2)
+    (folder / "empty.jpg").touch()
+    (tmp_path / "own.jsonl").write_text('{"input": "2 + 2", "output": "4"}\n')
+    (cnn.folder / "checkpoint.safetensors").write_bytes((cnn.folder / "model.safetensors").read_bytes())
+    for model, out, source in [
+        (resnet, folder / "cat/0.jpg", folder / "cat/1.png"),
+        (resnet, folder / "empty.jpg", folder),
+        (cnn.folder, cnn.folder / "checkpoint.safetensors", array),
+        (cnn.folder, tmp_path / "own.jsonl", array),
+    ]:
+        before = out.read_bytes()
+        process = processes.run(predict(build, model, "--out", out, source, "--skip-unreadable"))
+        assert_all_fail([process], f"--out would replace {out}")
+        assert out.read_bytes() == before
+
+
+def test_out_is_written_through_links(build, processes, cnn, array, tmp_path):
+    (tmp_path / "link").symlink_to("answers.jsonl")
+    for top_k in (1, 2):  # a new file, and then earlier predictions
+        command = predict(build, cnn.folder, array, "--top-k", top_k, "--out", tmp_path / "link")
+        assert lines_of([processes.run(command)]) == []
+        lines = (tmp_path / "answers.jsonl").read_text().splitlines()
+        assert_top(list(map(json.loads, lines)), cnn.logits, top_k)
+    (tmp_path / "stdout").symlink_to("/proc/self/fd/1")
+    process = processes.run(predict(build, cnn.folder, array, "--out", tmp_path / "stdout"))
+    assert_top(lines_of([process]), cnn.logits)
+    assert (tmp_path / "link").is_symlink()
+    assert (tmp_path / "stdout").is_symlink()
 
 
 def test_workers_with_other_weights_are_refused(build, processes, cnn, array, tmp_path):

@@ -215,7 +215,7 @@ def test_summary_progress_and_config(build, processes, tmp_path):
     assert "step 1  loss" in untested.stderr
     assert f"the table has {len(table_of(tmp_path / 'untested')['keys'])} rows" in untested.stderr
 
-    flags = ("--test", tmp_path / "day2", "--seed", 7, "--width", 4, "--table-optimizer", "adam")
+    flags = ("--val", tmp_path / "day2", "--seed", 7, "--width", 4, "--table-optimizer", "adam")
     tested = processes.run(train(build, tmp_path / "day1", tmp_path / "tested", *flags, model="dlrm"))
     assert f"AUC {summary_of([tested])['test_auc']:.4f}" in tested.stderr
     assert json.loads((tmp_path / "tested/config.json").read_text()) == {
@@ -264,7 +264,7 @@ def test_the_manuals_python_scores_lines(run, tmp_path):
         ("--optimizer ftrl --table-optimizer adam", "both name the table's rule"),
         ("--model dlrm --width 5000", "4096"),
         ("--numeric-columns 3", "0 tab-separated columns"),
-        ("--test absent", "absent"),
+        ("--val absent", "absent"),
         ("--freeze *", "no parameter to train"),
     ],
 )

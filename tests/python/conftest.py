@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -51,3 +52,17 @@ def alone():
 
     with gradwire.init(rank=0, size=1) as world:
         yield world
+
+
+@pytest.fixture
+def warnings(caplog):
+    """Those up to one that has this text. A thread passes them on."""
+
+    def until(text):
+        deadline = time.monotonic() + 30
+        while not any(text in message for message in caplog.messages):
+            assert time.monotonic() < deadline, caplog.messages
+            time.sleep(0.005)
+        return caplog.messages
+
+    return until

@@ -6,7 +6,6 @@ import os
 import signal
 import struct
 import sys
-import time
 from dataclasses import replace
 from importlib.metadata import distribution
 
@@ -39,20 +38,6 @@ PHOTOGRAPHS = [
 @pytest.fixture
 def decode(tmp_path):
     return lambda content: pixels_of(gw.load_picture(write(tmp_path / "a.jpg", content), RAW))
-
-
-@pytest.fixture
-def warnings(caplog):
-    """Those up to one that has this text. A thread passes them on."""
-
-    def until(text):
-        deadline = time.monotonic() + 30
-        while not any(text in message for message in caplog.messages):
-            assert time.monotonic() < deadline, caplog.messages
-            time.sleep(0.005)
-        return caplog.messages
-
-    return until
 
 
 def pillows(content):
@@ -153,11 +138,17 @@ def test_preprocessing_has_timms_bits(tmp_path, interpolation):
 
 @pytest.mark.parametrize("content", [JPEG, PROGRESSIVE, RESTARTS, PNG], ids=range(4))
 def test_a_file_that_is_cut_anywhere_is_refused(decode, content):
-    closing_marker = 0 if content in (PNG, PROGRESSIVE) else 2
+    closing_marker = {PNG: 12, PROGRESSIVE: 0}.get(content, 2)
     for length in [*range(4, len(content) - 20, 7), *range(len(content) - 20, len(content) - closing_marker)]:
         with pytest.raises(gw.IoError, match=r"a\.jpg: the (JPEG|PNG) file is cut short"):
             decode(content[:length])
-    assert_array_equal(decode(content[: len(content) - closing_marker]), pillows(content))
+    for missing in {closing_marker, closing_marker // 4}:
+        assert_array_equal(decode(content[: len(content) - missing]), pillows(content))
+
+
+def test_a_png_that_is_cut_within_its_last_exif_is_refused(decode):
+    with pytest.raises(gw.IoError, match="cut short"):
+        decode(PNG[:-12] + chunk(b"eXIf", exif(6))[:-9])
 
 
 def with_size(jpeg, width, height):
@@ -319,10 +310,34 @@ def test_validation_classes_match_by_name(tmp_path):
         gw.open_pictures(tmp_path / "Train", validation=inside)
 
 
+def test_no_picture_is_in_both_sets(tmp_path):
+    write_classes(tmp_path / "train", {"ant": 1, "bee": 1})
+    deep = write_classes(tmp_path / "train/bee/held", {"ant": 1}, 10)
+    data = gw.open_pictures(tmp_path, RAW, validation=deep)
+    assert (greys_of(data.train), greys_of(data.test)) == ({0: 0, 1: 1}, {10: 0})
+    with pytest.raises(gw.IoError, match=r"000\.png is in the training set and in the validation set"):
+        gw.open_pictures(tmp_path / "train", validation=tmp_path / "train")
+    (deep / "bee").mkdir()
+    (deep / "bee/link.png").symlink_to(tmp_path / "train/bee/001.png")
+    with pytest.raises(gw.IoError, match=r"001\.png is in the training set and, as .*link\.png, in the"):
+        gw.open_pictures(tmp_path, validation=deep)
+
+
+def test_folders_that_are_hardly_the_classes_get_a_warning(tmp_path, warnings):
+    gw.open_pictures(write_classes(tmp_path / "fine", {"cat/old": 1, "dog/young": 1}))
+    gw.open_pictures(write_classes(tmp_path / "sets", {"a/cat": 1, "a/dog": 1, "b/cat": 1, "b/dog": 1}))
+    gw.open_pictures(write_classes(tmp_path / "loose", {"cat": 1, "dog": 1, "test": 1}))
+    messages = warnings("loose/test is named like a validation set")
+    assert any('sets, such as "a", and all have the same subfolders' in message for message in messages)
+    assert not any("/fine" in message for message in messages)
+
+
 def test_a_folder_without_classes_is_explained(tmp_path):
     for name, counts in {"flat": {".": 2}, "sets": {"train": 2, "test": 2}}.items():
         with pytest.raises(gw.IoError, match="has no classes: expected a subfolder"):
             gw.open_pictures(write_classes(tmp_path / name, counts))
+    with pytest.raises(gw.IoError, match=r"000\.png is a file: expected a folder"):
+        gw.open_pictures(tmp_path / "flat/000.png")
 
 
 def test_a_fraction_is_seeded_and_stratified(tmp_path):

@@ -66,7 +66,7 @@ def test_a_resnet_is_timms(resnet, tmp_path):
 
 
 def test_a_resnet_of_bottlenecks_goes_into_timm(tmp_path):
-    config = gw.ModelConfig("resnet50", ['a "b"', "ü"], gw.PictureSettings(size=40))
+    config = gw.ModelConfig("resnet50", 2, ['a "b"', "ü"], gw.PictureSettings(size=40))
     model = gw.make_model(config)
     gw.save_model(model, config, tmp_path)
     theirs = in_timm(tmp_path)[0]
@@ -75,15 +75,50 @@ def test_a_resnet_of_bottlenecks_goes_into_timm(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("labels", "is_new"),
-    [("ant bee cow doe", False), ("0 1 2 3", False), ("bee ant cow doe", True), ("ant bee", True)],
+    ("stored_names", "labels", "is_new"),
+    [
+        ("ant bee cow doe", "ant bee cow doe", False),
+        ("ant bee cow doe", "", False),
+        ("ant bee cow doe", "0 1 2 3", True),
+        ("ant bee cow doe", "bee ant cow doe", True),
+        ("ant bee cow doe", "ant bee", True),
+        ("0 1 2 3", "ant bee cow doe", True),
+        ("", "ant bee cow doe", False),
+        ("", "00 01 02 03", False),
+        ("", "0 1 10 2", True),
+    ],
 )
-def test_other_classes_get_a_new_head(resnet, labels, is_new):
-    model = gw.load_model(resnet, replace(gw.read_model_config(resnet), labels=labels.split()))
+def test_other_classes_get_a_new_head(resnet, tmp_path, stored_names, labels, is_new):
+    folder, classes = linked_copy(resnet, tmp_path / "stored"), len(labels.split()) or 4
+    edit_config(folder, {"label_names": stored_names.split() or None})
+    model = gw.load_model(
+        folder, replace(gw.read_model_config(folder), classes=classes, labels=labels.split())
+    )
     ours, stored = model.parameters() | model.buffers(), load_file(resnet / "model.safetensors")
     changed = {name for name in stored if not np.array_equal(ours[name].detach().numpy(), stored[name])}
     assert changed == ({"fc.weight", "fc.bias"} if is_new else set())
-    assert ours["fc.bias"].shape == (len(labels.split()),)
+    assert ours["fc.bias"].shape == (classes,)
+
+
+@pytest.mark.parametrize("name", ["mlp", "resnet18"])
+def test_classes_without_names_and_the_least_crop_are_saved(tmp_path, name):
+    config = gw.ModelConfig(name, 3, pictures=gw.PictureSettings(size=8, crop_pct=0.01))
+    (tmp_path / "config.json").write_text(json.dumps(config.to_dict()))
+    assert replace(gw.read_model_config(tmp_path), source="") == config
+    with pytest.raises(gw.InvalidArgument, match="classes is 3, and labels has 2"):
+        gw.make_model(replace(config, labels=["a", "b"]))
+
+
+def test_saving_neither_replaces_nor_adopts_anothers_companions(gpt2, tmp_path):
+    config, model = gw.read_model_config(gpt2), gw.load_model(gpt2)
+    for name, message in {"vocab.json": "is not this model's", "generation_config.json": "differs"}.items():
+        (tmp_path / name).write_text("mine")
+        with pytest.raises(gw.IoError, match=f"{name} {message}"):
+            gw.save_model(model, config, tmp_path)
+        assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+        (tmp_path / name).unlink()
+    for _ in range(2):
+        gw.save_model(model, config, tmp_path)
 
 
 def test_a_backbone_without_a_head_or_counts_of_batches_gets_them(resnet, tmp_path):
@@ -92,7 +127,7 @@ def test_a_backbone_without_a_head_or_counts_of_batches_gets_them(resnet, tmp_pa
     rewrite_tensors(folder, lambda old: {k: v for k, v in old.items() if "fc." not in k and v.dim()})
     with pytest.raises(gw.InvalidArgument, match="has no classes"):
         gw.load_model(folder)
-    model = gw.load_model(folder, replace(gw.read_model_config(folder), labels=["a", "b"]))
+    model = gw.load_model(folder, replace(gw.read_model_config(folder), classes=2, labels=["a", "b"]))
     assert logits_of(model, PIXELS).shape == (2, 2)
 
 
@@ -214,9 +249,12 @@ def test_sizes_meet_the_file_before_any_memory(gpt2, tmp_path):
         ({"config.json": "{"}, "not JSON"),
         ({"config.json": "{}"}, "names no model"),
         ({"config.json": '{"a":' * 10**5 + "0" + "}" * 10**5}, "nested more than"),
+        ({"config.json": "[" * 2**21}, "more than 1048576 arrays"),
+        ({"model.safetensors.index.json": "[" * 2**21}, "more than 1048576 arrays"),
         ({"config.json": '{"model": "dlrm"}'}, 'model is "dlrm"'),
         ({"pytorch_model.bin": ""}, "is a pickle"),
-        ({"model.safetensors": "version https://git-lfs.github.com/spec/v1"}, "not a safetensors file"),
+        ({"model.safetensors": "version https://git-lfs.github.com/spec/v1"}, "a pointer of Git LFS"),
+        ({"model.safetensors": "<!DOCTYPE html>"}, "not a safetensors file"),
         ({"model.safetensors.index.json": '{"weight_map": {"w": "../w"}}'}, "in the same folder"),
         ({"model.safetensors.index.json": '{"weight_map": {"w": "gone"}}'}, "gone: No such file"),
     ],

@@ -69,5 +69,7 @@ def test_a_validation_folder_gives_its_test_files_or_else_its_training_files(tmp
     other = write_arrays(tmp_path / "other", train=[8])
     assert values_of(gw.open_dataset(folder, validation=other).test) == [8]
     assert values_of(gw.open_dataset(folder, validation=write_arrays(other, test=[9])).test) == [9]
+    with pytest.raises(gw.IoError, match="is in the training set and in the validation set"):
+        gw.open_dataset(write_arrays(tmp_path / "alone", train=range(4)), validation=tmp_path / "alone")
     with pytest.raises(gw.IoError, match="has no validation set"):
         gw.open_dataset(folder, validation=tmp_path)

@@ -70,10 +70,27 @@ def test_names_tell_the_sets(tmp_path, names):
     assert_windows(data.test, b"validation", 3)
 
 
-def test_tokens_count_and_the_text_beside_them_does_not(tmp_path):
+def test_a_folder_named_train_wins_among_any_notes(tmp_path):
+    notes = dict.fromkeys(["training_notes.md", *(f"{number}.md" for number in range(9))], b"a note")
+    data = gw.open_text(write(tmp_path, {"train/a": TEXT, "val/a": b"validation", **notes}), 3)
+    assert_windows(data.train, TEXT, 3)
+    assert_windows(data.test, b"validation", 3)
+
+
+def test_no_file_is_in_both_sets_unnoticed(tmp_path, warnings):
+    write(tmp_path, {"book.txt": TEXT, "val.txt": b"validation"})
+    assert_windows(gw.open_text(tmp_path, 3).train, TEXT + b"validation", 3)
+    warnings("val.txt is named like a validation set, and is trained on")
+    for path in (tmp_path / "book.txt", tmp_path):
+        with pytest.raises(gw.IoError, match=r"book\.txt is in the training set and in the validation set"):
+            gw.open_text(path, 3, validation=tmp_path)
+
+
+def test_tokens_count_and_the_text_beside_them_does_not(tmp_path, warnings):
     train, val = np.arange(300, dtype="<u2"), np.arange(65_000, 65_536, dtype="<u2")
     write(tmp_path, {"train.bin": train.tobytes(), "val.bin": val.tobytes(), "train.txt": TEXT})
     data = gw.open_text(tmp_path, 16)
+    warnings("ignoring the text, such as train.txt")
     assert data.classes == 65_536
     assert_windows(data.train, train, 16)
     assert_windows(data.test, val, 16)

@@ -13,6 +13,7 @@ gradwire_add_test(train LINK gradwire gradwire_train_fixtures SOURCES
   failure_test.cpp
   fit_test.cpp
   language_test.cpp
+  model_config_test.cpp
   parts_test.cpp
   predictor_test.cpp
   resume_test.cpp

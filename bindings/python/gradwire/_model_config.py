@@ -38,8 +38,10 @@ class ModelConfig:
 
     name: str
     """One that `make_model` knows, or "gpt", or "gpt2", which is the same with Transformers' tensor names."""
+    classes: int = 0
+    """How many logits a classifier has."""
     labels: Sequence[str] = ()
-    """A classifier's classes, in the order of its logits. Those without names are "0", "1" and so on."""
+    """A name for each of them, or none at all."""
     pictures: PictureSettings | None = None
     """Set for a classifier of pictures."""
     input: Sequence[int] = ()
@@ -64,9 +66,11 @@ def read_model_config(folder: Path) -> ModelConfig:
 
     Raises IoError, also for any setting with which its own library would compute something else.
     """
-    name, labels, pictures, shape, preprocessing, gpt, source, companions = _native.read_model_config(folder)
+    fields = _native.read_model_config(folder)
+    name, classes, labels, pictures, shape, preprocessing, gpt, source, companions = fields
     return ModelConfig(
         name,
+        classes,
         tuple(labels),
         None if pictures is None else PictureSettings(*pictures),
         shape,

@@ -52,8 +52,7 @@ def make_model(
         return _BuiltIn(name)
     if name in ("gpt", "gpt2"):
         raise InvalidArgument(f"make_model: {name} is no classifier; see make_gpt")
-    labels = tuple(map(str, range(classes)))
-    return _BuiltIn(ModelConfig(name, labels, input=tuple(input), recompute=recompute))
+    return _BuiltIn(ModelConfig(name, classes, input=tuple(input), recompute=recompute))
 
 
 def make_gpt(
@@ -76,7 +75,7 @@ def make_gpt(
 def load_model(folder: Path, config: ModelConfig | None = None) -> Module:
     """A folder's model with its weights. A missing, surplus or misshapen tensor raises IoError.
 
-    `config` is the folder's, changed as you like. With other labels, the last layer gets fresh weights.
+    `config` is the folder's, changed as you like. With other classes, the last layer gets fresh weights.
     """
     config = config or read_model_config(folder)
     return _BuiltIn(config, _native.load_model(folder, config))

@@ -39,6 +39,7 @@ ModelConfig config_from(py::handle given) {
   Extents input;
   Fields(given, "ModelConfig")
       .read("name", config.name)
+      .read("classes", config.classes)
       .read("labels", config.labels)
       .read("input", input)
       .read("recompute", config.recompute)
@@ -52,6 +53,7 @@ ModelConfig config_from(py::handle given) {
   if (const py::object pictures = given.attr("pictures"); !pictures.is_none())
     config.pictures = picture_settings_from(pictures);
   config.gpt = gpt_from(given.attr("gpt"));
+  if (config.name == "gpt2") config.gpt.names = GptOptions::Names::transformers;
   return config;
 }
 
@@ -75,7 +77,7 @@ py::tuple arguments_of(const ModelConfig& config) {
   py::dict companions;
   for (const auto& [name, content] : config.companions) companions[py::str(name)] = py::bytes(content);
   const auto [scale, mean, deviation] = config.preprocessing;
-  return py::make_tuple(config.name, config.labels,
+  return py::make_tuple(config.name, config.classes, config.labels,
                         config.pictures ? py::object(arguments_of(*config.pictures)) : py::none(),
                         tuple_of(config.input), py::make_tuple(scale, mean, deviation),
                         arguments_of(config.gpt), config.source, companions);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
-#include <system_error>
+#include <set>
 #include <utility>
 
 #include "base/fail.hpp"
@@ -52,12 +52,43 @@ struct Shelf {
   std::map<std::string, Files> subfolders;
 };
 
+/// The names of the folders that these paths start with.
+std::set<std::string_view> folders_among(const Files& files) {
+  std::set<std::string_view> names;
+  for (const std::string& file : files) {
+    if (first_name(file) != file) names.insert(first_name(file));
+  }
+  return names;
+}
+
+/// Of layouts in which the subfolders are probably not the classes that were meant.
+void warn_of_odd_classes(const Shelf& shelf) {
+  const auto& [first, first_files] = *shelf.subfolders.begin();
+  const std::set<std::string_view> inner = folders_among(first_files);
+  const auto has_the_same = [&](const auto& subfolder) { return folders_among(subfolder.second) == inner; };
+  if (shelf.subfolders.size() > 1 && !inner.empty() && std::ranges::all_of(shelf.subfolders, has_the_same)) {
+    log(LogLevel::warning,
+        "the classes are the folders in {}, such as \"{}\", and all have the same subfolders, such as "
+        "\"{}\". If those are the classes, the data is a folder further in",
+        shelf.folder.string(), first, *inner.begin());
+  }
+  for (const auto& [name, files] : shelf.subfolders) {
+    if (!mentions_validation(name)) continue;
+    log(LogLevel::warning, "{} is named like a validation set, and is trained on as a class",
+        (shelf.folder / name).string());
+    break;
+  }
+}
+
 class Lister {
  public:
   explicit Lister(bool warn) : warn_(warn) {}
 
-  [[nodiscard]] Files pictures_below(const storage::Path& folder) const {
-    Files files = files_below(folder);
+  [[nodiscard]] Files pictures_below(const storage::Path& folder, const storage::Path& except = {}) const {
+    if (storage::exists(folder) && !storage::is_folder(folder))
+      fail<IoError>("{} is a file: expected a folder with a subfolder of pictures for each class",
+                    folder.string());
+    Files files = files_below(folder, except);
     const auto foreign = std::ranges::find(files, FileKind::foreign_picture, kind_of_file);
     if (foreign != files.end()) {
       leave_out(std::ranges::count(files, FileKind::foreign_picture, kind_of_file), folder / *foreign,
@@ -68,11 +99,7 @@ class Lister {
   }
 
   Catalog list(const storage::Path& folder, const Validation& validation) {
-    Shelf top(folder, pictures_below(folder));
-    std::erase_if(top.subfolders, [&](const auto& subfolder) {
-      std::error_code no_such_path;
-      return std::filesystem::equivalent(folder / subfolder.first, validation.path, no_such_path);
-    });
+    Shelf top(folder, pictures_below(folder, validation.path));
     const std::optional<Shelf> train = top.take_set(SetName::train);
     const std::optional<Shelf> val = top.take_set(SetName::validation);
     const std::optional<Shelf> test = top.take_set(SetName::test);
@@ -87,6 +114,7 @@ class Lister {
     if (!classes.subfolders.empty() && std::ranges::all_of(catalog_.class_names, names_a_set))
       refuse_without_classes(classes.folder / catalog_.class_names.back());
     add(classes);
+    if (warn_) warn_of_odd_classes(classes);
     catalog_.training_pictures = std::ssize(catalog_.pictures.files);
 
     if (!validation.path.empty()) {
@@ -94,6 +122,8 @@ class Lister {
     } else if (validation.fraction == 0 && (val || test)) {
       add(val ? *val : *test);
     }
+    const std::span<const std::string> files = catalog_.pictures.files;
+    require_apart(files.first(catalog_.training_pictures), files.subspan(catalog_.training_pictures));
     return std::move(catalog_);
   }
 

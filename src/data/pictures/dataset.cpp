@@ -6,15 +6,13 @@
 #include "base/fail.hpp"
 #include "base/log.hpp"
 #include "data/pictures/framing.hpp"
+#include "data/pictures/limits.hpp"
 #include "data/reading.hpp"
 #include "tensor/random.hpp"
 
 namespace gradwire {
 namespace pictures {
 namespace {
-
-constexpr std::int64_t max_size = 4096;
-constexpr double min_crop_pct = 0.01;
 
 std::vector<std::string> strings_of(std::span<const std::filesystem::path> files) {
   return {files.begin(), files.end()};

@@ -27,10 +27,12 @@ class Decoder {
     if (info_ == nullptr) throw std::bad_alloc();
     call([&] { read_header(); });
     Picture picture{Raster(png_get_image_width(png_, info_), png_get_image_height(png_, info_))};
-    call([&] {
-      read_rows(picture.raster);
-      png_read_end(png_, info_);  // the EXIF data may follow the pixels
-    });
+    call([&] { read_rows(picture.raster); });
+    try {
+      call([&] { png_read_end(png_, info_); });  // the EXIF data may follow the pixels
+    } catch (const InvalidArgument&) {
+      if (!lacks_only_the_end()) throw;
+    }
     png_uint_32 size = 0;
     png_bytep exif = nullptr;
     if (png_get_eXIf_1(png_, info_, &size, &exif) != 0) picture.orientation = orientation_in({exif, size});
@@ -69,6 +71,13 @@ class Decoder {
       for (std::int64_t y = 0; y < raster.view().height; ++y)
         png_read_row(png_, reinterpret_cast<png_bytep>(raster.row(y).data()), nullptr);
     }
+  }
+
+  /// The file stops between two chunks, or within IEND, which holds nothing.
+  [[nodiscard]] bool lacks_only_the_end() const {
+    constexpr png_uint_32 iend = 0x49'45'4e'44;
+    return ran_out_ &&
+           ((png_get_io_state(png_) & PNG_IO_CHUNK_HDR) != 0 || png_get_io_chunk_type(png_) == iend);
   }
 
   static void supply(png_structp png, png_bytep into, std::size_t count) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <system_error>
+#include <set>
 #include <utility>
 
 #include <gradwire/text.hpp>
@@ -27,18 +27,27 @@ constexpr std::size_t most_strays = 8;
 
 using Files = std::vector<std::string>;
 
-/// By a word of its first name, as in "train/1.txt", "wiki.valid.raw" or "web_test_003.bin".
-SetName set_of(std::string_view file) {
-  for (std::string_view rest = first_name(file); !rest.empty();) {
-    const std::size_t end = std::min(rest.find_first_of("._-0123456789"), rest.size());
-    if (const SetName set = set_named(rest.substr(0, end)); set != SetName::none) return set;
-    rest.remove_prefix(std::min(end + 1, rest.size()));
-  }
-  return SetName::none;
+/// The set of a file in a folder that has exactly a set's name.
+SetName set_of_folder(std::string_view file) {
+  return first_name(file) == file ? SetName::none : set_named(first_name(file));
 }
 
-/// The files at a path, by the set that their names tell. Where there are tokens, text is what they were made
-/// from, and does not count.
+/// Where there are tokens, text is what they were made from, and does not count.
+Files text_or_tokens_below(const storage::Path& folder, const storage::Path& except) {
+  Files files = files_below(folder, except);
+  const auto tokens = std::ranges::find(files, FileKind::tokens, kind_of_file);
+  const auto text = std::ranges::find(files, FileKind::other, kind_of_file);
+  if (tokens != files.end() && text != files.end()) {
+    log(LogLevel::warning, "reading the tokens in {}, such as {}, and ignoring the text, such as {}",
+        folder.string(), *tokens, *text);
+  }
+  const FileKind wanted = tokens != files.end() ? FileKind::tokens : FileKind::other;
+  std::erase_if(files, [&](const std::string& file) { return kind_of_file(file) != wanted; });
+  if (files.empty()) fail<IoError>("{} has no file of text or tokens", folder.string());
+  return files;
+}
+
+/// The files at a path, by the set that their names tell.
 class Listing {
  public:
   Listing(const storage::Path& path, const storage::Path& except) {
@@ -46,37 +55,38 @@ class Listing {
       sets_[SetName::none] = {path};
       return;
     }
-    const Files files = files_below(path);
-    const bool has_tokens = std::ranges::count(files, FileKind::tokens, kind_of_file) > 0;
+    const Files files = text_or_tokens_below(path, except);
+    std::set<SetName> with_folder;
+    for (const std::string& file : files) with_folder.insert(set_of_folder(file));
     for (const std::string& file : files) {
-      if (kind_of_file(file) != (has_tokens ? FileKind::tokens : FileKind::other)) continue;
-      if (!except.empty() && lies_in(except, path, file)) continue;
-      sets_[set_of(file)].push_back(path / file);
+      // Beside "train/", "training_notes.md" is in no set.
+      const SetName mentioned = set_mentioned(file);
+      sets_[with_folder.contains(mentioned) ? set_of_folder(file) : mentioned].push_back(path / file);
     }
-    if (sets_.empty()) fail<IoError>("{} has no file of text or tokens", path.string());
-    if (has(SetName::none) && sets_[SetName::none].size() > most_strays) sets_ = {{SetName::none, all()}};
+    const bool has_many_strays = has(SetName::none) && sets_[SetName::none].size() > most_strays;
+    is_split_ = with_folder.contains(SetName::train) || (has(SetName::train) && !has_many_strays);
   }
 
-  [[nodiscard]] bool has(SetName set) const { return sets_.contains(set); }
-
   [[nodiscard]] Files to_train_on() const {
-    if (!has(SetName::train)) return all();
+    if (!is_split_) {
+      if (const Files held = named_for_evaluation(); !held.empty()) {
+        log(LogLevel::warning,
+            "{} is named like a validation set, and is trained on. Give it as the validation set, or put the "
+            "rest into a folder named train",
+            held[0]);
+      }
+      return all();
+    }
     if (has(SetName::none)) {
       const Files& others = sets_.at(SetName::none);
-      log(LogLevel::warning,
-          "training on the files named like {}, and leaving out {} named like no set, such as {}",
+      log(LogLevel::warning, "training on the files named like {}, and leaving out {} in no set, such as {}",
           sets_.at(SetName::train)[0], others.size(), others[0]);
     }
     return sets_.at(SetName::train);
   }
 
   /// Of those that lie beside a training set.
-  [[nodiscard]] Files to_evaluate_on() const {
-    for (const SetName set : {SetName::validation, SetName::test}) {
-      if (has(SetName::train) && has(set)) return sets_.at(set);
-    }
-    return {};
-  }
+  [[nodiscard]] Files to_evaluate_on() const { return is_split_ ? named_for_evaluation() : Files{}; }
 
   [[nodiscard]] Files all() const {
     Files files;
@@ -86,15 +96,18 @@ class Listing {
   }
 
  private:
-  /// Whether `file` of `folder` is `place`, or below it.
-  static bool lies_in(const storage::Path& place, storage::Path folder, const storage::Path& file) {
-    return std::ranges::any_of(file, [&](const storage::Path& name) {
-      std::error_code no_such_place;
-      return std::filesystem::equivalent(folder /= name, place, no_such_place);
-    });
+  [[nodiscard]] bool has(SetName set) const { return sets_.contains(set); }
+
+  [[nodiscard]] Files named_for_evaluation() const {
+    for (const SetName set : {SetName::validation, SetName::test}) {
+      if (has(set)) return sets_.at(set);
+    }
+    return {};
   }
 
   std::map<SetName, Files> sets_;
+  /// Whether the names count.
+  bool is_split_ = false;
 };
 
 std::shared_ptr<const Corpus> corpus_of(const Files& files) {
@@ -144,7 +157,8 @@ DataSplits open(const storage::Path& path, const TextOptions& options) {
   check(options);
   const auto& [length, vocabulary, validation] = options;
   const Listing listing(path, validation.path);
-  const auto train = corpus_of(listing.to_train_on());
+  const Files training_files = listing.to_train_on();
+  const auto train = corpus_of(training_files);
   const Range whole{0, train->size()};
   DataSplits data{.train = windows_of(train, whole, length, path.string()), .input = {length}};
 
@@ -155,6 +169,7 @@ DataSplits open(const storage::Path& path, const TextOptions& options) {
     data.test = windows_of(train, {cut, whole.end}, length, "the validation part of " + path.string(),
                            "a larger fraction");
   } else if (const Files files = validation_files(listing, validation); !files.empty()) {
+    require_apart(training_files, files);
     const auto test = corpus_of(files);
     if (holds_bytes(*test) != holds_bytes(*train))
       fail<IoError>("one of {} and {} is text and the other tokens, so no model fits both", path.string(),

@@ -1,8 +1,11 @@
 // The classifiers' config.json. Both dialects describe pictures as timm does, and arrays by "preprocessing".
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <charconv>
 
+#include "data/pictures/limits.hpp"
 #include "models/folders/config.hpp"
 #include "models/folders/dialects.hpp"
 
@@ -12,7 +15,6 @@ namespace {
 constexpr Limits<std::int64_t> class_limits{0, 1 << 20};
 constexpr Limits<std::int64_t> extent_limits{1, 1 << 24};
 constexpr std::int64_t max_sample_elements = 1 << 28;
-constexpr std::int64_t max_picture_size = 4096;
 constexpr Limits<double> any_float{-1e30, 1e30};
 constexpr Limits<double> positive_float{1e-30, 1e30};
 
@@ -51,12 +53,14 @@ PictureSettings read_pictures(const Fields& fields) {
   if (fields.has("input_size")) {
     const Shape shape = read_shape(fields, "input_size");
     settings.size = shape[-1];
-    if (shape != Shape{3, settings.size, settings.size} || settings.size > max_picture_size)
-      fields.refuse("input_size",
-                    "gradwire has only square pictures of three colours and at most 4096 pixels a side");
+    if (shape != Shape{3, settings.size, settings.size} || settings.size > pictures::max_size)
+      fields.refuse(
+          "input_size",
+          fmt::format("gradwire has only square pictures of three colours and at most {} pixels a side",
+                      pictures::max_size));
   }
   fields.require("crop_mode", "center");
-  settings.crop_pct = fields.number("crop_pct", {0.1, 1}, settings.crop_pct);
+  settings.crop_pct = fields.number("crop_pct", {pictures::min_crop_pct, 1}, settings.crop_pct);
   if (fields.choice("interpolation", {"bicubic", "bilinear"}) == "bilinear")
     settings.interpolation = Interpolation::bilinear;
   read_colours(fields, "mean", any_float, settings.mean);
@@ -107,20 +111,24 @@ std::vector<std::string> read_names(const Fields& fields, const std::string& key
   return names;
 }
 
+std::int64_t read_timm_classes(const Fields& fields) {
+  return fields.size("num_classes", class_limits,
+                     timm_settings(fields).size("num_classes", class_limits, 1000));
+}
+
 std::vector<std::string> read_timm_labels(const Fields& fields) {
   const Fields settings = timm_settings(fields);
-  const std::int64_t classes =
-      fields.size("num_classes", class_limits, settings.size("num_classes", class_limits, 1000));
+  const std::int64_t classes = read_timm_classes(fields);
   if (fields.has("label_names")) return read_names(fields, "label_names", classes);
   for (const char* key : {"label_names", "labels"}) {
     if (settings.has(key)) return read_names(settings, key, classes);
   }
-  return numbered_labels(classes);
+  return {};
 }
 
 /// timm passes these to the model's constructor, so each could make it another model.
 void check_model_arguments(const Fields& arguments, const ModelConfig& config) {
-  const Json ours{{"num_classes", config.labels.size()},
+  const Json ours{{"num_classes", config.classes},
                   {"in_chans", input_of(config)[0]},
                   {"global_pool", "avg"},
                   {"output_stride", 32},
@@ -135,8 +143,8 @@ void check_model_arguments(const Fields& arguments, const ModelConfig& config) {
 void write_timm_labels(const ModelConfig& config, Json& json) {
   Json& settings = json["pretrained_cfg"];
   for (const char* key : {"labels", "label_names", "label_descriptions"}) settings.erase(key);
-  json.erase("label_descriptions");
-  json["label_names"] = config.labels;
+  for (const char* key : {"label_names", "label_descriptions"}) json.erase(key);
+  if (!config.labels.empty()) json["label_names"] = config.labels;
 }
 
 }  // namespace
@@ -145,6 +153,7 @@ ModelConfig read_timm_config(const Fields& fields) {
   std::vector<std::string> resnets = model_names();
   std::erase_if(resnets, std::not_fn(is_resnet));
   ModelConfig config{.name = fields.choice("architecture", resnets)};
+  config.classes = read_timm_classes(fields);
   config.labels = read_timm_labels(fields);
   const Fields settings = timm_settings(fields);
   if (fields.has("preprocessing")) {
@@ -161,10 +170,10 @@ ModelConfig read_timm_config(const Fields& fields) {
 
 void write_timm_config(const ModelConfig& config, Json& json) {
   if (!Fields(json).has("pretrained_cfg")) json = {{"pretrained_cfg", Json::object()}};
-  if (!json.contains("architecture") || read_timm_labels(Fields(json)) != config.labels)
+  if (read_timm_classes(Fields(json)) != config.classes || read_timm_labels(Fields(json)) != config.labels)
     write_timm_labels(config, json);
   json["architecture"] = config.name;
-  json["num_classes"] = config.labels.size();
+  json["num_classes"] = config.classes;
   json.erase("model_args");
   json.erase("preprocessing");
   if (!config.pictures) json["preprocessing"] = to_object(config.preprocessing);
@@ -175,14 +184,21 @@ void write_timm_config(const ModelConfig& config, Json& json) {
       settings.erase(key);
   }
   settings.update(config.pictures ? to_object(*config.pictures) : timm_settings_for_arrays(config));
-  settings.update({{"num_classes", config.labels.size()}, {"first_conv", "conv1"}, {"classifier", "fc"}});
+  settings.update({{"num_classes", config.classes}, {"first_conv", "conv1"}, {"classifier", "fc"}});
 }
 
 ModelConfig read_classifier_config(const Fields& fields) {
   ModelConfig config{.name = fields["model"].get<std::string>()};
-  config.labels = fields.texts("labels");
-  if (config.labels.empty() || std::ssize(config.labels) > class_limits.most)
-    fields.refuse("labels", "must have from 1 to 2^20 names");
+  if (fields.has("classes") && !fields.has("labels")) {
+    config.classes = fields.size("classes", {1, class_limits.most});
+  } else {
+    config.labels = fields.texts("labels");
+    config.classes = std::ssize(config.labels);
+    if (config.labels.empty() || config.classes > class_limits.most)
+      fields.refuse("labels", "must have from 1 to 2^20 names");
+    if (fields.has("classes") && fields["classes"] != config.classes)
+      fields.refuse("classes", "must be the number of labels");
+  }
   if (fields.has("pictures")) {
     config.pictures = read_pictures(fields.object("pictures"));
   } else {
@@ -193,9 +209,13 @@ ModelConfig read_classifier_config(const Fields& fields) {
 }
 
 void write_classifier_config(const ModelConfig& config, Json& json) {
-  for (const char* key : {"pictures", "input", "preprocessing"}) json.erase(key);
+  for (const char* key : {"classes", "labels", "pictures", "input", "preprocessing"}) json.erase(key);
   json["model"] = config.name;
-  json["labels"] = config.labels;
+  if (config.labels.empty()) {
+    json["classes"] = config.classes;
+  } else {
+    json["labels"] = config.labels;
+  }
   if (config.pictures) {
     json["pictures"] = to_object(*config.pictures);
   } else {

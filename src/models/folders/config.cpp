@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
 #include "base/fail.hpp"
 #include "base/storage.hpp"
+#include "base/utf8.hpp"
 #include "models/folders/dialects.hpp"
 
 namespace gradwire::folders {
@@ -36,12 +38,17 @@ void write_dialect(const ModelConfig& config, Json& json) {
   return is_resnet(config.name) ? write_timm_config(config, json) : write_classifier_config(config, json);
 }
 
-void require_utf8(const std::string& label) {
-  try {
-    static_cast<void>(Json(label).dump());
-  } catch (const Json::type_error&) {
-    fail("the label {} is not UTF-8", Json(label).dump(-1, ' ', false, Json::error_handler_t::replace));
+/// Such as "0", "1", "10", "11", "2", as folders sort: numbers, but not those of their positions.
+bool are_misplaced_numbers(const std::vector<std::string>& labels) {
+  bool is_misplaced = false;
+  for (std::size_t position = 0; position < labels.size(); ++position) {
+    const std::string& label = labels[position];
+    const char* const end = label.data() + label.size();
+    std::size_t number = labels.size();
+    if (std::from_chars(label.data(), end, number).ptr != end) return false;
+    is_misplaced = is_misplaced || number != position;
   }
+  return is_misplaced;
 }
 
 }  // namespace
@@ -53,10 +60,22 @@ std::vector<std::string> numbered_labels(std::int64_t classes) {
   return labels;
 }
 
-bool same_classes(const ModelConfig& a, const ModelConfig& b) {
-  const std::vector<std::string> numbers = numbered_labels(std::ssize(a.labels));
-  return a.labels.size() == b.labels.size() &&
-         (a.labels == b.labels || a.labels == numbers || b.labels == numbers);
+void require_consistent(const ModelConfig& config) {
+  if (!config.labels.empty() && std::ssize(config.labels) != config.classes) {
+    fail("ModelConfig: classes is {}, and labels has {}. It needs a name for each class, or none",
+         config.classes, config.labels.size());
+  }
+  const bool is_gpt2 = config.name == "gpt2";
+  if (is_gpt(config.name) && is_gpt2 != (config.gpt.names == GptOptions::Names::transformers))
+    fail("ModelConfig: for {}, gpt.names must be {}", config.name, is_gpt2 ? "transformers" : "plain");
+}
+
+ClassMatch match_classes(const ModelConfig& stored, const ModelConfig& wanted) {
+  if (stored.classes != wanted.classes) return ClassMatch::none;
+  if (wanted.labels.empty()) return ClassMatch::by_position;
+  if (stored.labels.empty())
+    return are_misplaced_numbers(wanted.labels) ? ClassMatch::none : ClassMatch::by_position;
+  return stored.labels == wanted.labels ? ClassMatch::by_name : ClassMatch::none;
 }
 
 void require_bytes(const ModelConfig& config, const std::filesystem::path& text) {
@@ -82,11 +101,31 @@ ModelConfig read_config_file(const std::filesystem::path& folder) {
   return config;
 }
 
+void require_no_other_companions(const ModelConfig& config, const std::filesystem::path& folder) {
+  if (!storage::is_folder(folder)) return;
+  for (const std::string_view name : companion_names) {
+    const std::filesystem::path file = folder / name;
+    if (!storage::exists(file)) continue;
+    const auto own = config.companions.find(std::string(name));
+    if (own == config.companions.end()) {
+      fail<IoError>(
+          "{} is not this model's, and would be taken for it. Move it away, or save to another folder",
+          file.string());
+    }
+    if (storage::read_file(file, max_companion_bytes) != own->second) {
+      fail<IoError>(
+          "{} differs from this model's, and would be replaced. Move it away, or save to another folder",
+          file.string());
+    }
+  }
+}
+
 void write_companions(const ModelConfig& config, const std::filesystem::path& folder) {
   for (const auto& [name, content] : config.companions) {
     if (std::ranges::count(companion_names, name) == 0)
       fail("\"{}\" is no companion of a model; those are {}", name, fmt::join(companion_names, ", "));
   }
+  require_no_other_companions(config, folder);
   storage::make_folder(folder);
   for (const auto& [name, content] : config.companions) storage::write_file(folder / name, content);
 }
@@ -107,7 +146,10 @@ ModelConfig read_model_config(const std::filesystem::path& folder) {
 }
 
 std::string to_json(const ModelConfig& config) try {
-  std::ranges::for_each(config.labels, require_utf8);
+  require_consistent(config);
+  for (const std::string& label : config.labels) {
+    if (!is_utf8(label)) fail("the label {:?} is not UTF-8", label);
+  }
   Json json = Json::object();
   if (!config.source.empty()) {
     json = parse_object(config.source);

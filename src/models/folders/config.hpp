@@ -34,8 +34,19 @@ inline Shape input_of(const ModelConfig& config) {
 /// "0", "1" and so on.
 GRADWIRE_API std::vector<std::string> numbered_labels(std::int64_t classes);
 
-/// Classes without names are the same as any others of their number.
-GRADWIRE_API bool same_classes(const ModelConfig& a, const ModelConfig& b);
+/// Refuses fields that contradict each other.
+void require_consistent(const ModelConfig& config);
+
+/// How the classes that a stored last layer was trained on relate to those that are wanted.
+enum class ClassMatch : std::uint8_t {
+  /// The layer is of no use.
+  none,
+  /// They are as many, and one side or both have no names.
+  by_position,
+  by_name,
+};
+
+GRADWIRE_API ClassMatch match_classes(const ModelConfig& stored, const ModelConfig& wanted);
 
 /// Refuses `text` unless the GPT's tokens are bytes.
 GRADWIRE_API void require_bytes(const ModelConfig& config, const std::filesystem::path& text);
@@ -43,7 +54,11 @@ GRADWIRE_API void require_bytes(const ModelConfig& config, const std::filesystem
 /// config.json alone, without the companions.
 ModelConfig read_config_file(const std::filesystem::path& folder);
 
-/// Makes the folder if need be.
+/// Throws IoError if the folder has a companion that is not the model's: saving would replace it, or leave it
+/// to be taken for the model's.
+GRADWIRE_API void require_no_other_companions(const ModelConfig& config, const std::filesystem::path& folder);
+
+/// After that check. Makes the folder if need be.
 GRADWIRE_API void write_companions(const ModelConfig& config, const std::filesystem::path& folder);
 
 }  // namespace gradwire::folders

@@ -100,14 +100,13 @@ TensorsByName fitted(TensorsByName stored, const std::vector<NamedTensor>& state
 }  // namespace
 
 std::unique_ptr<Module> make_model(const ModelConfig& config) {
+  require_consistent(config);
   if (!is_gpt(config.name)) {
-    return make_model(
-        config.name,
-        {.input = input_of(config), .classes = std::ssize(config.labels), .recompute = config.recompute});
+    return make_model(config.name,
+                      {.input = input_of(config), .classes = config.classes, .recompute = config.recompute});
   }
   GptOptions options = config.gpt;
-  options.names = config.name == "gpt2" ? GptOptions::Names::transformers : GptOptions::Names::plain;
-  options.recompute = config.recompute;
+  options.recompute = options.recompute || config.recompute;
   return make_gpt(options);
 }
 
@@ -115,12 +114,13 @@ std::unique_ptr<Module> load_model(const std::filesystem::path& folder, const Mo
   const ModelConfig own = read_config_file(folder);
   if (own.name != config.name)
     fail("load_model: {} holds {}, not {}", folder.string(), own.name, config.name);
-  if (!is_gpt(config.name) && config.labels.empty())
+  require_consistent(config);
+  if (!is_gpt(config.name) && config.classes == 0)
     fail("load_model: the model in {} has no classes; fine-tune it on some", folder.string());
   std::unique_ptr<Module> model = outline_of(config);
   const std::vector<NamedTensor> state = ModuleAccess::state(*model);
-  const bool keeps_head = is_gpt(config.name) || same_classes(own, config);
-  const std::vector<NamedTensor> expected = keeps_head ? state : with_head_of(std::ssize(own.labels), *model);
+  const bool keeps_head = is_gpt(config.name) || match_classes(own, config) != ClassMatch::none;
+  const std::vector<NamedTensor> expected = keeps_head ? state : with_head_of(own.classes, *model);
 
   const WeightFiles files(folder);
   TensorsByName tensors = storage::blaming(files.path(), [&] {
@@ -133,6 +133,8 @@ std::unique_ptr<Module> load_model(const std::filesystem::path& folder, const Mo
   if (!keeps_head) {
     log(LogLevel::info, "{} has other classes, so its last layer starts afresh", folder.string());
     draw_head(*model, tensors);
+  } else if (own.labels != config.labels) {
+    log(LogLevel::info, "{} has as many classes, so its last layer is kept, by position", folder.string());
   }
   for (const auto& [name, tensor] : state) fill_in(tensor, tensors.at(name));
   model->move_to(current_device());

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <filesystem>
+
+#include <gradwire/splits.hpp>
+
+namespace gradwire {
+
+/// `kind_of_data` for a caller that wants text: pictures count only where there is nothing else.
+GRADWIRE_API DataKind kind_preferring_text(const std::filesystem::path& path);
+
+}  // namespace gradwire

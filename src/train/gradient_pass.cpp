@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 #include <unordered_set>
 
 #include "tensor/backward.hpp"
@@ -28,11 +29,11 @@ bool silence_heads(std::span<const std::uint64_t> orders, const Tensor& loss) {
     if (const auto norm = std::ranges::upper_bound(ops, order, {}, &Node::order); norm != ops.end())
       heard.insert(norm->get());
   }
-  for (auto op = ops.rbegin(); op != ops.rend(); ++op) {
-    if (heard.contains(op->get())) {
-      for (const std::shared_ptr<Node>& input : (*op)->inputs) heard.insert(input.get());
+  for (const std::shared_ptr<Node>& op : ops | std::views::reverse) {
+    if (heard.contains(op.get())) {
+      for (const std::shared_ptr<Node>& input : op->inputs) heard.insert(input.get());
     } else {
-      (*op)->backward = [](const Tensor&, Gradients&) {};
+      op->backward = [](const Tensor&, Gradients&) {};
     }
   }
   return true;

@@ -18,7 +18,7 @@ struct Watcher : Pair {
 
   [[nodiscard]] gw::LossFunction loss() const {
     return [this](const gw::Batch& batch) {
-      const gw::Tensor x = batch["x"];
+      const gw::Tensor& x = batch["x"];
       std::ignore = norm(gw::reshape(x, {batch.size(), 1}));
       if (x.to_vector()[0] == 13) throw gw::Error("unlucky");
       return x.to_vector()[0] == 7 ? a / 0 : a + b;

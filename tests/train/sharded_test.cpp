@@ -142,7 +142,8 @@ TEST_CASE("a sharded step that fails or is skipped changes nothing") {
       int call = 0;
       const auto loss = [&](const gw::Batch& batch) -> gw::Loss {
         const gw::Tensor mean = loss_of(model)(batch).mean;
-        if (!with_trouble || world.rank() != 1 || ++call == 1 || call > 3) return mean;
+        ++call;
+        if (!with_trouble || world.rank() != 1 || call == 1 || call > 3) return mean;
         if (call == 2) throw gw::Error("no");
         return mean / 0;
       };

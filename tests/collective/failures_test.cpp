@@ -71,6 +71,7 @@ TEST_CASE("a call that one rank had refused cannot pair with its next call") {
 
 TEST_CASE("bad arguments are refused, and the communicator goes on") {
   std::vector<std::string> said;
+  std::mutex one_at_a_time;
   run_ranks(2, [&](Communicator& world) {
     std::array<double, 3> values{1, 2, 3};
     const std::array outcomes{
@@ -86,6 +87,8 @@ TEST_CASE("bad arguments are refused, and the communicator goes on") {
           world.allreduce({values.data(), std::size_t{1} << 62, DType::float64});
         }),
         outcome_of([&] {
+          // GCC 12's ThreadSanitizer never wakes a thread that waits for a static whose initializer throws.
+          const std::scoped_lock lock(one_at_a_time);
           world.allreduce({values.data(), 3, DType::float64, {Device::Kind::cuda}});
         }),
     };

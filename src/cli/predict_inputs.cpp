@@ -8,7 +8,7 @@
 #include <gradwire/ops.hpp>
 
 #include "base/fail.hpp"
-#include "data/array_file.hpp"
+#include "data/arrays/array_file.hpp"
 #include "data/text/token_file.hpp"
 #include "models/folders/config.hpp"
 

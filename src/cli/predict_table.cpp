@@ -10,7 +10,7 @@
 #include "base/storage.hpp"
 #include "cli/predict_lines.hpp"
 #include "cli/predict_rounds.hpp"
-#include "data/csv/table_files.hpp"
+#include "data/csv/file_sets.hpp"
 
 namespace gradwire::cli {
 namespace {
@@ -57,7 +57,7 @@ class RowRounds final : public Rounds {
         writer_(arguments.top_k, model.labels()) {}
 
   void list(std::span<const std::string> paths) override {
-    for (const std::string& path : paths) std::ranges::move(csv::tables_at(path), std::back_inserter(files_));
+    for (const std::string& path : paths) std::ranges::move(csv::files_at(path), std::back_inserter(files_));
   }
 
   [[nodiscard]] bool reads(const std::filesystem::path& file) const override {

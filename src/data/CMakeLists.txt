@@ -1,5 +1,11 @@
 gradwire_add_layer(gradwire_data INTO gradwire LINK hwy::hwy JPEG::JPEG PNG::PNG ZLIB::ZLIB SOURCES
-  array_file.cpp
+  arrays/array_file.cpp
+  arrays/folder.cpp
+  arrays/idx.cpp
+  arrays/npy.cpp
+  arrays/open_dataset.cpp
+  arrays/pixels.cpp
+  arrays/stored_array.cpp
   batch.cpp
   clicks/criteo.cpp
   clicks/fields.cpp
@@ -10,12 +16,13 @@ gradwire_add_layer(gradwire_data INTO gradwire LINK hwy::hwy JPEG::JPEG PNG::PNG
   clicks/stream.cpp
   csv/batches.cpp
   csv/column_study.cpp
+  csv/csv_file.cpp
   csv/csv_reader.cpp
+  csv/file_sets.cpp
   csv/learning.cpp
   csv/notes.cpp
   csv/numbers.cpp
   csv/open_csv.cpp
-  csv/phrases.cpp
   csv/records.cpp
   csv/records/decoder.cpp
   csv/records/header.cpp
@@ -24,20 +31,15 @@ gradwire_add_layer(gradwire_data INTO gradwire LINK hwy::hwy JPEG::JPEG PNG::PNG
   csv/row_encoder.cpp
   csv/row_store.cpp
   csv/split_rows.cpp
-  csv/table_file.cpp
-  csv/table_files.cpp
   csv/words.cpp
   file_tree.cpp
-  folder.cpp
   gzip_reader.cpp
   hold_out.cpp
-  idx.cpp
   kind.cpp
   loader.cpp
   memory_dataset.cpp
-  npy.cpp
-  open_dataset.cpp
   order.cpp
+  phrases.cpp
   pictures/catalog.cpp
   pictures/dataset.cpp
   pictures/decode.cpp
@@ -48,10 +50,8 @@ gradwire_add_layer(gradwire_data INTO gradwire LINK hwy::hwy JPEG::JPEG PNG::PNG
   pictures/png.cpp
   pictures/resize.cpp
   pictures/weighted_sum.cpp
-  pixels.cpp
   reading.cpp
   source.cpp
-  stored_array.cpp
   text/open_text.cpp
   text/token_file.cpp
   text/windows.cpp

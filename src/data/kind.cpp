@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
-#include "data/csv/table_files.hpp"
+#include "data/arrays/folder.hpp"
+#include "data/csv/file_sets.hpp"
 #include "data/file_tree.hpp"
-#include "data/folder.hpp"
 
 namespace gradwire {
 namespace {
@@ -23,7 +23,7 @@ DataKind kind_of(const std::filesystem::path& path, int most_files_a_picture, in
       std::ssize(files))
     return DataKind::pictures;
   if (count(FileKind::tokens) > 0) return DataKind::tokens;
-  const auto tables = std::ranges::count_if(files, csv::is_table_name);
+  const auto tables = std::ranges::count_if(files, csv::is_csv_name);
   return tables * most_files_a_table >= std::ssize(files) ? DataKind::csv : DataKind::text;
 }
 

@@ -10,7 +10,7 @@
 #include "base/counted.hpp"
 #include "base/fail.hpp"
 #include "base/log.hpp"
-#include "data/csv/phrases.hpp"
+#include "data/phrases.hpp"
 #include "data/unicode.hpp"
 
 namespace gradwire::csv {
@@ -57,7 +57,7 @@ ColumnStudy::ColumnStudy(ColumnPlan plan, std::int32_t most_words)
       may_be_classes_(plan_.is_label && !plan_.kind),
       most_words_(most_words) {}
 
-Cell ColumnStudy::read_number(TableFile& file, std::size_t place, bool is_held_out) {
+Cell ColumnStudy::read_number(CsvFile& file, std::size_t place, bool is_held_out) {
   if (mode_ == Mode::abandoned) return count_gap(is_held_out);
   const std::optional<Number> number = file.number(place);
   if (!number) return meet_word(file, place, is_held_out);
@@ -72,7 +72,7 @@ Cell ColumnStudy::read_number(TableFile& file, std::size_t place, bool is_held_o
   return count(number->value, is_held_out);
 }
 
-Cell ColumnStudy::meet_word(TableFile& file, std::size_t place, bool is_held_out) {
+Cell ColumnStudy::meet_word(CsvFile& file, std::size_t place, bool is_held_out) {
   if (plan_.kind)
     throw IoError(
         stray_word_message(file.where(place), file.field(place), "though --numbers names the column"));
@@ -80,7 +80,7 @@ Cell ColumnStudy::meet_word(TableFile& file, std::size_t place, bool is_held_out
   return is_text() ? read_text(file, place, is_held_out) : missing_cell;
 }
 
-void ColumnStudy::meet_unit(TableFile& file, std::size_t place, Unit unit) {
+void ColumnStudy::meet_unit(CsvFile& file, std::size_t place, Unit unit) {
   // A spreadsheet shows a sign on some cells and not on others, but a date is never a plain number.
   const bool fits = (unit == Unit::none || unit_ == Unit::none) && unit != Unit::date && unit_ != Unit::date;
   if (!fits && file.objection().empty()) {
@@ -100,7 +100,7 @@ void ColumnStudy::meet_label(double value) {
                     std::ssize(class_values_) <= few;
 }
 
-Cell ColumnStudy::read_text(TableFile& file, std::size_t place, bool is_held_out) {
+Cell ColumnStudy::read_text(CsvFile& file, std::size_t place, bool is_held_out) {
   const std::string_view text = file.field(place);
   const std::int32_t id = words_.find(text);
   if (id == Vocabulary::absent) return meet_unlisted(file, place, is_held_out);
@@ -109,7 +109,7 @@ Cell ColumnStudy::read_text(TableFile& file, std::size_t place, bool is_held_out
   return id;
 }
 
-Cell ColumnStudy::meet_unlisted(const TableFile& file, std::size_t place, bool is_held_out) {
+Cell ColumnStudy::meet_unlisted(const CsvFile& file, std::size_t place, bool is_held_out) {
   if (file.is_missing(place)) return count_gap(is_held_out);
   const std::string_view text = file.field(place);
   const bool is_number = !std::isnan(parse_plain_number(text, 0)) || parse_number(text, 0).has_value();

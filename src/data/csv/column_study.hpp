@@ -12,8 +12,8 @@
 #include <gradwire/columns.hpp>
 
 #include "data/csv/batches.hpp"
+#include "data/csv/csv_file.hpp"
 #include "data/csv/moments.hpp"
-#include "data/csv/table_file.hpp"
 #include "data/csv/vocabulary.hpp"
 
 namespace gradwire::csv {
@@ -48,7 +48,7 @@ class ColumnStudy {
   void start_file() { ++file_; }
 
   /// Rows that are held out count towards the kind and a label's classes, and towards nothing else.
-  Cell read(TableFile& file, std::size_t place, bool is_held_out) {
+  Cell read(CsvFile& file, std::size_t place, bool is_held_out) {
     if (file.field(place).empty()) return count_gap(is_held_out);
     if (mode_ == Mode::text) return read_text(file, place, is_held_out);
     if (mode_ == Mode::numbers && unit_ != Unit::date) {
@@ -98,12 +98,12 @@ class ColumnStudy {
     return missing_cell;
   }
 
-  Cell read_number(TableFile& file, std::size_t place, bool is_held_out);
-  Cell meet_word(TableFile& file, std::size_t place, bool is_held_out);
-  void meet_unit(TableFile& file, std::size_t place, Unit unit);
+  Cell read_number(CsvFile& file, std::size_t place, bool is_held_out);
+  Cell meet_word(CsvFile& file, std::size_t place, bool is_held_out);
+  void meet_unit(CsvFile& file, std::size_t place, Unit unit);
   void meet_label(double value);
-  Cell read_text(TableFile& file, std::size_t place, bool is_held_out);
-  Cell meet_unlisted(const TableFile& file, std::size_t place, bool is_held_out);
+  Cell read_text(CsvFile& file, std::size_t place, bool is_held_out);
+  Cell meet_unlisted(const CsvFile& file, std::size_t place, bool is_held_out);
 
   void merge_spellings();
   [[nodiscard]] Mixture mixture() const;
@@ -146,7 +146,7 @@ class ColumnStudy {
   std::string respelt_;
 };
 
-/// The message for a word among numbers. `place` is from `TableFile::where`.
+/// The message for a word among numbers. `place` is from `CsvFile::where`.
 std::string stray_word_message(std::string_view place, std::string_view word, std::string_view why);
 
 }  // namespace gradwire::csv

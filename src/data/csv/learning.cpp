@@ -8,7 +8,7 @@
 #include "base/counted.hpp"
 #include "base/fail.hpp"
 #include "base/log.hpp"
-#include "data/csv/phrases.hpp"
+#include "data/phrases.hpp"
 
 namespace gradwire::csv {
 namespace {
@@ -17,7 +17,7 @@ using Kind = Column::Kind;
 
 /// The header's named columns, with the label last.
 std::vector<ColumnPlan> plan_columns(const std::string& path, const CsvOptions& options) {
-  const TableFile file(path, options.format, {&options.label, 1});
+  const CsvFile file(path, options.format, {&options.label, 1});
   std::vector<ColumnPlan> plans;
   for (const std::string& name : file.names()) plans.push_back({name});
   ColumnPlan& label = plans[file.places()[0]];
@@ -66,7 +66,7 @@ class Pass {
   /// False if it has changed the plans, and must be made again.
   bool read(std::span<const std::string> files, const CsvFormat& format) {
     for (const std::string& path : files) {
-      TableFile file(path, format, names_);
+      CsvFile file(path, format, names_);
       for (ColumnStudy& study : studies_) study.start_file();
       const bool goes_on = read_rows(file, file.places());
       if (objection_.empty()) objection_ = file.objection();
@@ -79,9 +79,9 @@ class Pass {
     return true;
   }
 
-  LearnedTable conclude() {
+  LearnedColumns conclude() {
     for (const std::string& warning : warnings_) log(LogLevel::warning, "{}", warning);
-    LearnedTable table{.file_notes = std::move(file_notes_)};
+    LearnedColumns table{.file_notes = std::move(file_notes_)};
     std::size_t cell = 0;
     for (const ColumnPlan& plan : plans_) {
       Finding& finding = plan.is_label ? table.label : table.inputs.emplace_back();
@@ -98,7 +98,7 @@ class Pass {
  private:
   /// False if it stops for a doubt. Looking only as the rows double finds several doubts at a time, and keeps
   /// all passes that are given up shorter than two whole ones.
-  bool read_rows(TableFile& file, const std::vector<std::size_t>& places) {
+  bool read_rows(CsvFile& file, const std::vector<std::size_t>& places) {
     std::vector<std::size_t> numeric_places;
     for (std::size_t cell = 0; cell < places.size(); ++cell) {
       if (!studies_[cell].is_text()) numeric_places.push_back(places[cell]);
@@ -125,7 +125,7 @@ class Pass {
     return std::ranges::any_of(studies_, &ColumnStudy::turned_mixed);
   }
 
-  std::string unread_columns(const TableFile& file) {
+  std::string unread_columns(const CsvFile& file) {
     std::vector<std::string> extra;
     std::int64_t unnamed = 0;
     for (const std::string& name : file.names()) {
@@ -157,7 +157,7 @@ class Pass {
 
 }  // namespace
 
-LearnedTable learn_table(std::span<const std::string> files, const CsvOptions& options, SplitRows& rows) {
+LearnedColumns learn_columns(std::span<const std::string> files, const CsvOptions& options, SplitRows& rows) {
   std::vector<ColumnPlan> plans = plan_columns(files[0], options);
   while (true) {
     Pass pass(plans, rows);

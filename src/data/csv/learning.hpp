@@ -14,7 +14,7 @@
 
 namespace gradwire::csv {
 
-struct LearnedTable {
+struct LearnedColumns {
   std::vector<Finding> inputs;
   Finding label;
   /// A line for each file.
@@ -23,6 +23,6 @@ struct LearnedTable {
 
 /// Fills `rows`. Most tables take one pass, and one with both numbers and words in a column up to about
 /// three.
-LearnedTable learn_table(std::span<const std::string> files, const CsvOptions& options, SplitRows& rows);
+LearnedColumns learn_columns(std::span<const std::string> files, const CsvOptions& options, SplitRows& rows);
 
 }  // namespace gradwire::csv

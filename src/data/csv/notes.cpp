@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "data/csv/phrases.hpp"
+#include "data/phrases.hpp"
 
 namespace gradwire::csv {
 namespace {

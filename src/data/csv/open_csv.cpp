@@ -8,13 +8,13 @@
 #include "base/fail.hpp"
 #include "base/log.hpp"
 #include "base/memory_room.hpp"
+#include "data/csv/file_sets.hpp"
 #include "data/csv/learning.hpp"
 #include "data/csv/notes.hpp"
-#include "data/csv/phrases.hpp"
 #include "data/csv/row_encoder.hpp"
-#include "data/csv/table_files.hpp"
 #include "data/file_tree.hpp"
 #include "data/hold_out.hpp"
+#include "data/phrases.hpp"
 
 namespace gradwire {
 namespace csv {
@@ -48,7 +48,7 @@ class Opener {
 
   CsvSplits open(const std::vector<std::filesystem::path>& paths) {
     const Validation& validation = options_.validation;
-    TableFiles files = find_table_files(paths);
+    FileSets files = find_file_sets(paths);
     if (validation.fraction > 0 || !validation.path.empty())
       std::ranges::move(std::exchange(files.test, {}), std::back_inserter(files.unused));
     if (!validation.path.empty()) choose_validation_files(files);
@@ -68,8 +68,8 @@ class Opener {
   }
 
  private:
-  void choose_validation_files(TableFiles& files) const {
-    TableFiles found = find_table_files({&options_.validation.path, 1});
+  void choose_validation_files(FileSets& files) const {
+    FileSets found = find_file_sets({&options_.validation.path, 1});
     files.test = std::move(found.test.empty() ? found.train : found.test);
     std::erase_if(files.unused, [&](const std::string& file) {
       return std::ranges::any_of(files.test,
@@ -96,7 +96,7 @@ class Opener {
 
   BatchMaker learn(Files files, SplitRows& rows) {
     if (options_.label.empty()) fail("{} is a table: name the column to predict with --label", files[0]);
-    LearnedTable table = learn_table(files, options_, rows);
+    LearnedColumns table = learn_columns(files, options_, rows);
     note_files(table.file_notes, "", splits_.notes);
     inputs_ = std::move(table.inputs);
     label_ = std::move(table.label);
@@ -126,7 +126,7 @@ class Opener {
     for (const Column& column : splits_.columns.inputs) {
       if (column.kind != Kind::ignored) names.push_back(column.name);
     }
-    TableFile table(file, options_.format, names);
+    CsvFile table(file, options_.format, names);
     const std::optional<std::size_t> place = table.find(splits_.columns.label.name);
     return place && table.next_with_label(*place);
   }

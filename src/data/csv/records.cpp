@@ -7,10 +7,10 @@
 
 #include "base/counted.hpp"
 #include "base/log.hpp"
-#include "data/csv/phrases.hpp"
 #include "data/csv/records/header.hpp"
 #include "data/csv/records/lines.hpp"
 #include "data/csv/records/splitter.hpp"
+#include "data/phrases.hpp"
 #include "data/unicode.hpp"
 
 namespace gradwire::csv {

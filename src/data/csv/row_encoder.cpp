@@ -8,7 +8,7 @@
 #include "base/fail.hpp"
 #include "base/log.hpp"
 #include "data/csv/column_study.hpp"
-#include "data/csv/phrases.hpp"
+#include "data/phrases.hpp"
 #include "data/unicode.hpp"
 
 namespace gradwire::csv {

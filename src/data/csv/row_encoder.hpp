@@ -11,7 +11,7 @@
 #include <gradwire/csv.hpp>
 
 #include "data/csv/batches.hpp"
-#include "data/csv/table_file.hpp"
+#include "data/csv/csv_file.hpp"
 #include "data/csv/vocabulary.hpp"
 
 namespace gradwire::csv {
@@ -27,7 +27,7 @@ class RowEncoder {
 
   /// Goes on with another file.
   void open(const std::string& path);
-  [[nodiscard]] const TableFile& file() const { return *file_; }
+  [[nodiscard]] const CsvFile& file() const { return *file_; }
 
   /// Moves to the next row, if there is one.
   bool next();
@@ -70,7 +70,7 @@ class RowEncoder {
   /// The inputs that are read, and then any label.
   std::vector<Field> fields_;
   std::vector<std::string> names_;
-  std::optional<TableFile> file_;
+  std::optional<CsvFile> file_;
   std::vector<std::size_t> places_;
   std::int64_t rows_ = 0;
   std::string buffer_;

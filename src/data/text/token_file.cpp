@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/fail.hpp"
+#include "data/arrays/npy.hpp"
 #include "data/file_tree.hpp"
-#include "data/npy.hpp"
 #include "data/reading.hpp"
 
 namespace gradwire::text {

@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "base/edit_distance.hpp"
-#include "data/csv/phrases.hpp"
 #include "data/csv/records.hpp"
 #include "data/csv/records/splitter.hpp"
+#include "data/phrases.hpp"
 #include "data/unicode.hpp"
 
 namespace gradwire::csv {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "data/csv/phrases.hpp"
+#include "data/phrases.hpp"
 #include "data/unicode.hpp"
 
 namespace gradwire::csv {

@@ -5,7 +5,7 @@
 #include <new>
 
 #include "data/byte_positions.hpp"
-#include "data/csv/phrases.hpp"
+#include "data/phrases.hpp"
 #include "data/unicode.hpp"
 
 namespace gradwire::csv {

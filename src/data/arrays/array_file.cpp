@@ -1,4 +1,4 @@
-#include "data/array_file.hpp"
+#include "data/arrays/array_file.hpp"
 
 #include <algorithm>
 #include <optional>
@@ -9,10 +9,10 @@
 
 #include "base/fail.hpp"
 #include "base/storage.hpp"
+#include "data/arrays/idx.hpp"
+#include "data/arrays/npy.hpp"
 #include "data/file_tree.hpp"
 #include "data/gzip_reader.hpp"
-#include "data/idx.hpp"
-#include "data/npy.hpp"
 
 namespace gradwire {
 namespace {

@@ -1,10 +1,10 @@
-#include "data/csv/phrases.hpp"
+#include "data/phrases.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 
-namespace gradwire::csv {
+namespace gradwire {
 
 std::string printable(std::string_view text) {
   std::size_t size = std::min<std::size_t>(text.size(), 60);
@@ -27,4 +27,4 @@ std::string listed(std::span<const std::string> words, std::size_t most) {
   return words.size() > most ? fmt::format("{} and {} more", list, words.size() - most) : list;
 }
 
-}  // namespace gradwire::csv
+}  // namespace gradwire

@@ -1,4 +1,4 @@
-#include "data/csv/table_files.hpp"
+#include "data/csv/file_sets.hpp"
 
 #include <algorithm>
 #include <map>
@@ -44,7 +44,7 @@ std::vector<std::string> names_in(const storage::Path& folder) {
   std::set<std::pair<std::string, std::string>> sorted;
   for (const std::string& name : files_below(folder)) {
     // Spark leaves an empty file for an empty partition.
-    if ((is_table_name(name) || is_bare_part(name)) && storage::open_file(folder / name)->size() > 0)
+    if ((is_csv_name(name) || is_bare_part(name)) && storage::open_file(folder / name)->size() > 0)
       sorted.emplace(natural_key(name), name);
   }
   if (sorted.empty()) fail<IoError>("{} has no .csv or .tsv file with anything in it", folder.string());
@@ -54,7 +54,7 @@ std::vector<std::string> names_in(const storage::Path& folder) {
   return names;
 }
 
-void add_folder(const storage::Path& folder, TableFiles& files) {
+void add_folder(const storage::Path& folder, FileSets& files) {
   const std::vector<std::string> names = names_in(folder);
   std::map<SetName, std::vector<std::string>> sets;
   std::set<std::string_view> taken;
@@ -73,12 +73,12 @@ void add_folder(const storage::Path& folder, TableFiles& files) {
 
 }  // namespace
 
-bool is_table_name(std::string_view name) {
+bool is_csv_name(std::string_view name) {
   const std::string lower = in_lower_case(std::string(unpacked(name)));
   return lower.ends_with(".csv") || lower.ends_with(".tsv");
 }
 
-std::vector<std::string> tables_at(const storage::Path& path) {
+std::vector<std::string> files_at(const storage::Path& path) {
   if (!storage::exists(path)) fail<IoError>("cannot read {}: there is no such file or folder", path.string());
   if (!storage::is_folder(path)) return {path.string()};
   std::vector<std::string> files = names_in(path);
@@ -86,8 +86,8 @@ std::vector<std::string> tables_at(const storage::Path& path) {
   return files;
 }
 
-TableFiles find_table_files(std::span<const storage::Path> paths) {
-  TableFiles files;
+FileSets find_file_sets(std::span<const storage::Path> paths) {
+  FileSets files;
   for (const storage::Path& path : paths) {
     if (storage::is_folder(path)) {
       add_folder(path, files);

@@ -1,7 +1,7 @@
 // An IDX file is two zero bytes, a type code, the number of axes, a 32-bit extent for each axis, and the
 // elements. All numbers are big-endian.
 
-#include "data/idx.hpp"
+#include "data/arrays/idx.hpp"
 
 #include <algorithm>
 #include <array>

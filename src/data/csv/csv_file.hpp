@@ -21,10 +21,10 @@ namespace gradwire::csv {
 bool is_unnamed(std::string_view name);
 
 /// One file of a table: its columns by name, and its fields as numbers with the file's own decimal mark.
-class TableFile {
+class CsvFile {
  public:
   /// Throws IoError unless the header has the `expected` names.
-  TableFile(std::string path, CsvFormat format, std::span<const std::string> expected);
+  CsvFile(std::string path, CsvFormat format, std::span<const std::string> expected);
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const std::vector<std::string>& names() const { return records_.names(); }

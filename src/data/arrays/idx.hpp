@@ -4,8 +4,8 @@
 
 #include <gradwire/tensor.hpp>
 
+#include "data/arrays/stored_array.hpp"
 #include "data/gzip_reader.hpp"
-#include "data/stored_array.hpp"
 
 namespace gradwire {
 

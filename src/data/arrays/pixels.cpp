@@ -1,4 +1,4 @@
-#include "data/pixels.hpp"
+#include "data/arrays/pixels.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "data/csv/table_file.hpp"
+#include "data/csv/csv_file.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -6,7 +6,7 @@
 #include "base/counted.hpp"
 #include "base/fail.hpp"
 #include "base/interruption.hpp"
-#include "data/csv/phrases.hpp"
+#include "data/phrases.hpp"
 #include "data/reading.hpp"
 
 namespace gradwire::csv {
@@ -28,7 +28,7 @@ bool is_unnamed(std::string_view name) {
          (name.starts_with(stand_in) && name.size() > stand_in.size() && is_digit(name.back()));
 }
 
-TableFile::TableFile(std::string path, CsvFormat format, std::span<const std::string> expected)
+CsvFile::CsvFile(std::string path, CsvFormat format, std::span<const std::string> expected)
     : path_(std::move(path)),
       format_(std::move(format)),
       expected_(expected.begin(), expected.end()),
@@ -43,19 +43,19 @@ TableFile::TableFile(std::string path, CsvFormat format, std::span<const std::st
   }
 }
 
-std::optional<std::size_t> TableFile::find(std::string_view name) const {
+std::optional<std::size_t> CsvFile::find(std::string_view name) const {
   const auto found = places_.find(name_key(name));
   return found == places_.end() ? std::nullopt : std::optional{found->second};
 }
 
-std::vector<std::size_t> TableFile::places() const {
+std::vector<std::size_t> CsvFile::places() const {
   std::vector<std::size_t> places;
   places.reserve(expected_.size());
   for (const std::string& name : expected_) places.push_back(places_.at(name_key(name)));
   return places;
 }
 
-bool TableFile::next() {
+bool CsvFile::next() {
   heed_interruption(rows_);
   record_ = records_.next();
   if (record_ == nullptr) return false;
@@ -63,7 +63,7 @@ bool TableFile::next() {
   return true;
 }
 
-bool TableFile::next_with_label(std::size_t place) {
+bool CsvFile::next_with_label(std::size_t place) {
   while (next()) {
     if (!is_missing(place)) return true;
     if (skipped_rows_++ == 0) first_skipped_line_ = line();
@@ -71,24 +71,24 @@ bool TableFile::next_with_label(std::size_t place) {
   return false;
 }
 
-std::string TableFile::where() const { return fmt::format("{}:{}", path_, line()); }
+std::string CsvFile::where() const { return fmt::format("{}:{}", path_, line()); }
 
-std::string TableFile::where(std::size_t place) const {
+std::string CsvFile::where(std::size_t place) const {
   return fmt::format("{}: {} in column {}", where(), in_quotes(field(place)), in_quotes(names()[place]));
 }
 
-void TableFile::object(std::size_t place, std::string_view reason) {
+void CsvFile::object(std::size_t place, std::string_view reason) {
   if (objection_.empty()) objection_ = fmt::format("{} {}", where(place), reason);
 }
 
-std::optional<Number> TableFile::number(std::size_t place) {
+std::optional<Number> CsvFile::number(std::size_t place) {
   const std::optional<Number> number = parse_number(field(place), decimal_);
   if ((!number || missing_.may_contain(number->value)) && is_missing(place)) return Number{missing_cell};
   if (number && number->mark != 0 && number->mark != decimal_) return weigh_mark(*number, place);
   return number;
 }
 
-Number TableFile::weigh_mark(const Number& number, std::size_t place) {
+Number CsvFile::weigh_mark(const Number& number, std::size_t place) {
   if (!objection_.empty()) return number;
   if (decimal_ != 0) {
     object(place, fmt::format("needs a decimal {}, but {} gives this file a decimal {}. Correct the file or "
@@ -108,7 +108,7 @@ Number TableFile::weigh_mark(const Number& number, std::size_t place) {
   return number;
 }
 
-void TableFile::take_mark_from(const Number& number, const Record& record, std::size_t place) {
+void CsvFile::take_mark_from(const Number& number, const Record& record, std::size_t place) {
   decimal_ = number.mark;
   decimal_evidence_ = fmt::format("{} in column {} on line {}", in_quotes(record.fields[place]),
                                   in_quotes(names()[place]), record.line);
@@ -116,7 +116,7 @@ void TableFile::take_mark_from(const Number& number, const Record& record, std::
 
 // Who separates fields with commas writes decimal points, unless some number has a comma. One that comes
 // after the rows searched is still an error, so there is no need to read such a file twice.
-void TableFile::look_ahead_for_mark(bool may_assume_point) {
+void CsvFile::look_ahead_for_mark(bool may_assume_point) {
   constexpr std::int64_t rows_searched = 4096;
   RecordReader ahead(path_, format_, expected_);
   std::vector<std::size_t> places = numeric_places_;
@@ -138,7 +138,7 @@ void TableFile::look_ahead_for_mark(bool may_assume_point) {
   decimal_evidence_ = "the comma between fields";
 }
 
-std::string TableFile::note() const {
+std::string CsvFile::note() const {
   const char delimiter = records_.delimiter();
   std::string note = fmt::format("{}: {}, separated by {}", path_, counted(rows_ - skipped_rows_, "row"),
                                  delimiter == '\t' ? "tabs" : in_quotes({&delimiter, 1}));
@@ -148,7 +148,7 @@ std::string TableFile::note() const {
   return note;
 }
 
-std::string TableFile::warning() const {
+std::string CsvFile::warning() const {
   if (skipped_rows_ == 0) return {};
   return fmt::format("{}:{}: this row has no label. Leaving out {} in all", path_, first_skipped_line_,
                      counted(skipped_rows_, "such row"));

@@ -1,7 +1,7 @@
 // A .npy file is a magic string, a version, a header's length, the header, and the elements. The header is a
 // Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (3, 4), }
 
-#include "data/npy.hpp"
+#include "data/arrays/npy.hpp"
 
 #include <algorithm>
 #include <array>

@@ -13,10 +13,10 @@
 #include "base/fail.hpp"
 #include "base/log.hpp"
 #include "base/storage.hpp"
+#include "data/arrays/folder.hpp"
+#include "data/arrays/pixels.hpp"
 #include "data/file_tree.hpp"
-#include "data/folder.hpp"
 #include "data/hold_out.hpp"
-#include "data/pixels.hpp"
 
 namespace gradwire {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "base/storage.hpp"
-#include "data/stored_array.hpp"
+#include "data/arrays/stored_array.hpp"
 
 namespace gradwire {
 

@@ -1,4 +1,4 @@
-#include "data/folder.hpp"
+#include "data/arrays/folder.hpp"
 
 #include <string>
 #include <vector>
@@ -7,8 +7,8 @@
 
 #include "base/fail.hpp"
 #include "base/storage.hpp"
+#include "data/arrays/idx.hpp"
 #include "data/file_tree.hpp"
-#include "data/idx.hpp"
 
 namespace gradwire {
 namespace {

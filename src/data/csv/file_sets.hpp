@@ -12,12 +12,12 @@
 namespace gradwire::csv {
 
 /// Whether it ends in .csv or .tsv, in any case, before any ending of a packed file.
-bool is_table_name(std::string_view name);
+bool is_csv_name(std::string_view name);
 
 /// A file itself, or all of a folder's tables in natural order, whatever sets their names mention.
-GRADWIRE_API std::vector<std::string> tables_at(const storage::Path& path);
+GRADWIRE_API std::vector<std::string> files_at(const storage::Path& path);
 
-struct TableFiles {
+struct FileSets {
   std::vector<std::string> train;
   /// Those of a folder whose names mention validation, or else testing.
   std::vector<std::string> test;
@@ -26,6 +26,6 @@ struct TableFiles {
 };
 
 /// Files in the given order, and a folder's in natural order. Throws IoError if one comes twice.
-TableFiles find_table_files(std::span<const storage::Path> paths);
+FileSets find_file_sets(std::span<const storage::Path> paths);
 
 }  // namespace gradwire::csv

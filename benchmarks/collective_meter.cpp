@@ -53,9 +53,9 @@ std::optional<Measurement> CollectiveMeter::measure(const Case& test, Placement 
   std::uint64_t staged = 0;
   for (std::size_t left = options_.check ? times.size() : 1; left > 0; --left) {
     const Trial other = prepare(test, placement);
-    const std::uint64_t staged_before = world_.stats().staged_bytes;
+    const std::uint64_t staged_before = world_.traffic().staged_bytes;
     time_call(other);
-    staged = world_.stats().staged_bytes - staged_before;
+    staged = world_.traffic().staged_bytes - staged_before;
     wrong += count_wrong(other);
   }
 

@@ -54,9 +54,9 @@ class DenseMeter {
     for (int i = -options_.warmup_iterations; i < timed_calls(options_, bytes); ++i) {
       const auto time = [&](Series& series, const auto& start) {
         world_.barrier();
-        const std::uint64_t staged_before = client.stats().staged_bytes;
+        const std::uint64_t staged_before = client.traffic().staged_bytes;
         const double seconds = seconds_for([&] { start().wait(); });
-        series.result.staged_bytes = client.stats().staged_bytes - staged_before;
+        series.result.staged_bytes = client.traffic().staged_bytes - staged_before;
         if (i >= 0) series.times.push_back(seconds);
         world_.barrier();
       };

@@ -115,7 +115,7 @@ class SparseMeter {
   /// The clock runs only here, from when all workers start a window of requests until all have ended.
   void request(std::size_t keys, Pass& total, const std::function<Work(SparseTable::Keys, Buffer)>& start) {
     std::vector<Work> works;
-    const std::uint64_t staged_before = client_.stats().staged_bytes;
+    const std::uint64_t staged_before = client_.traffic().staged_bytes;
     world_.barrier();
     total.seconds += seconds_for([&] {
       for (std::size_t first = 0; first < keys; first += options_.keys) {
@@ -126,7 +126,7 @@ class SparseMeter {
       for (Work& work : works) work.wait();
       world_.barrier();
     });
-    total.staged_bytes += client_.stats().staged_bytes - staged_before;
+    total.staged_bytes += client_.traffic().staged_bytes - staged_before;
   }
 
   Communicator& world_;

@@ -101,10 +101,10 @@ void run_train(const TrainOptions& options) {
   };
   TrainerOptions settings{.threads = options.threads,
                           .device = device,
+                          .precision = options.precision == "bf16" ? Precision::bf16 : Precision::fp32,
                           .tf32 = options.tf32,
                           .strategy = strategy_of(options),
                           .compression = options.compression,
-                          .precision = options.precision == "bf16" ? Precision::bf16 : Precision::fp32,
                           .elastic = options.elastic,
                           .reproducible = options.reproducible};
   // A quarter of two ranks' batch, as `gradwire train` would take.

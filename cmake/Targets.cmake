@@ -24,7 +24,7 @@ if(GRADWIRE_SANITIZE)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
 
-# What the project's own sources see: "base/log.hpp", "transport/transport.hpp", <gradwire/error.hpp>.
+# What the project's own sources see: "base/log.hpp", "transport/catalogue.hpp", <gradwire/error.hpp>.
 add_library(gradwire_internal INTERFACE)
 target_include_directories(gradwire_internal INTERFACE
   ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})

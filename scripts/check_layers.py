@@ -31,18 +31,26 @@ LAYERS = (
     Layer("src/submit", 11),
     Layer("src/launch", 10),
     Layer("src/diagnose", 10, "network"),
-    Layer("src/train", 9, public_headers="evaluator gradwire predictor trainer usage"),
+    Layer(
+        "src/train",
+        9,
+        public_headers="evaluator gradwire loss predictor results trainer trainer_options usage",
+    ),
     Layer("src/models", 8, public_headers="models pretrained"),
     Layer("src/ps", 7, public_headers="embedding_bag parameter_server sparse"),
     Layer("src/nn", 6, "compute", "assembly layers module optimizer"),
-    Layer("src/data", 6, "compute", "columns csv data data_wait pictures splits text"),
+    Layer("src/data", 6, "compute", "arrays click_log columns csv data data_wait pictures splits text"),
     Layer("src/tensor", 5, "compute", "context cuda eigen fused_ops ops stored_elements tensor"),
     Layer("kernels", 4, "compute", "shape"),
     Layer("src/accord", 4, "network"),
     Layer("src/collective", 3, "network", "alias communicator"),
     Layer("src/cluster", 2, "network", "connect_options"),
-    Layer("transport", 1, "network", "rdma_options"),
-    Layer("src/base", 0, public_headers="buffer device dtype error export half interruption log version"),
+    Layer("transport", 1, "network", "rdma_options transport"),
+    Layer(
+        "src/base",
+        0,
+        public_headers="buffer device dtype error export half interruption log seconds version wait_set",
+    ),
 )
 EXEMPT = ("tests/", "examples/")
 INCLUDE = re.compile(r'\s*#\s*include\s*(?:<(gradwire/[^>]+)>|"([^"]+)")')

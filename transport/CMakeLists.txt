@@ -2,7 +2,7 @@ gradwire_add_layer(gradwire_transport INTO gradwire_comm SOURCES
   catalogue.cpp
   message_channel.cpp
   socket.cpp
-  transport.cpp
+  registering.cpp
   failover/conduit.cpp
   failover/journal.cpp
   failover/receipts.cpp

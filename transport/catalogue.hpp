@@ -10,11 +10,11 @@
 
 #include <gradwire/rdma_options.hpp>
 
+#include <gradwire/transport.hpp>
 #include "base/module.hpp"
 #include "transport/rdma/port.hpp"
 #include "transport/tcp/address.hpp"
 #include "transport/tcp/exposure.hpp"
-#include "transport/transport.hpp"
 
 namespace gradwire {
 

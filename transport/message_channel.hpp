@@ -9,7 +9,7 @@
 
 #include <gradwire/export.hpp>
 
-#include "transport/transport.hpp"
+#include <gradwire/transport.hpp>
 
 namespace gradwire {
 

@@ -3,8 +3,8 @@
 #include <functional>
 #include <memory>
 
+#include <gradwire/transport.hpp>
 #include "base/descriptor.hpp"
-#include "transport/transport.hpp"
 
 namespace gradwire {
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <gradwire/transport.hpp>
 #include "base/intrusive_queue.hpp"
-#include "transport/transport.hpp"
 
 namespace gradwire {
 

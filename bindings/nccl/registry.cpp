@@ -1,6 +1,7 @@
 #include "bindings/nccl/registry.hpp"
 
 #include "base/fail.hpp"
+#include "transport/registering.hpp"
 
 namespace gradwire::nccl {
 namespace {

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <tuple>
 
-#include "transport/transport.hpp"
+#include <gradwire/transport.hpp>
 
 namespace gradwire::nccl {
 

@@ -10,6 +10,7 @@ namespace gradwire {
 
 /// What was learned about one column from the training rows.
 struct Column {
+  /// How its values are read.
   enum class Kind : std::uint8_t {
     /// Standardised, as (value - mean) / deviation.
     number,

@@ -50,6 +50,7 @@ class GRADWIRE_API RegisteredMemory {
  public:
   RegisteredMemory() = default;
 
+  /// Where it lies.
   [[nodiscard]] Device device() const { return device_; }
 
   /// The memory as elements of type T. Throws if it is on a GPU.
@@ -81,7 +82,7 @@ class GRADWIRE_API RegisteredMemory {
   Device device_;
 };
 
-/// Payload bytes since the communicator was made.
+/// Counts of payload bytes, which only grow.
 struct TrafficStats {
   std::uint64_t sent_bytes = 0;
   std::uint64_t received_bytes = 0;
@@ -107,6 +108,7 @@ class GRADWIRE_API Communicator {
 
   /// Collectives are for workers, and throw in another role. There `rank` is -1.
   [[nodiscard]] Role role() const;
+  /// From 0 to `size() - 1`.
   [[nodiscard]] int rank() const;
   /// The number of workers.
   [[nodiscard]] int size() const;
@@ -121,7 +123,8 @@ class GRADWIRE_API Communicator {
   /// A rank as messages name it: "rank 3 (gpu-07, pid 4411)".
   [[nodiscard]] std::string describe(int rank) const;
 
-  [[nodiscard]] TrafficStats stats() const;
+  /// What this rank has sent and received on this communicator.
+  [[nodiscard]] TrafficStats traffic() const;
 
   /// Leaves the reduction over all ranks in `values`, with the same bits on every rank.
   void allreduce(Buffer values, ReduceOp op = ReduceOp::sum, Stream stream = current_stream());
@@ -203,7 +206,7 @@ class GRADWIRE_API Communicator {
   /// so it can prepare without holding anybody up.
   [[nodiscard]] bool is_newcomer() const;
 
-  /// How often the job has regrouped.
+  /// How often the job has regrouped. It has nothing to do with passes over data.
   [[nodiscard]] std::int64_t epoch() const;
 
   /// Gives up on the job, duplicates included: calls here throw Cancelled, and on other ranks PeerLost

@@ -28,7 +28,7 @@ enum class Precision : std::uint8_t {
   bf16,
 };
 
-/// A thread starts with fp32.
+/// Sets that. A thread starts with fp32.
 GRADWIRE_API void set_precision(Precision precision);
 
 /// Whether a device has instructions for bfloat16. On one that does not, `Precision::bf16` changes nothing.

@@ -1,6 +1,6 @@
 #pragma once
 
-// Tables in CSV files, as people and spreadsheets save them. docs/csv.md has the rules and the limits.
+// CSV files, as people and spreadsheets save them. docs/csv.md has the rules and the limits.
 
 #include <cstdint>
 #include <filesystem>
@@ -30,7 +30,7 @@ struct CsvFormat {
   std::vector<std::string> missing;
 };
 
-/// What to learn from a table. Columns are named as in its header, in any case.
+/// What to learn from the files. Columns are named as in the header, in any case.
 struct CsvOptions {
   /// The column to predict.
   std::string label;
@@ -45,7 +45,7 @@ struct CsvOptions {
   std::optional<Columns> columns;
 };
 
-/// A table's rows, as `Columns` describes their batches. `classes` is zero if the label is a quantity.
+/// The files' rows, as `Columns` describes their batches. `classes` is zero if the label is a quantity.
 struct CsvSplits : DataSplits {
   Columns columns;
   /// For people: how the files and each column were read, a line each.

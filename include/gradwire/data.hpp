@@ -1,7 +1,8 @@
 #pragma once
 
+// What a Trainer reads: batches, and the two kinds of source that they come from.
+
 #include <cstdint>
-#include <filesystem>
 #include <initializer_list>
 #include <memory>
 #include <optional>
@@ -80,36 +81,6 @@ class GRADWIRE_API MemoryDataset final : public Dataset {
   Batch samples_;
 };
 
-/// How stored values become "x": (value * scale - mean) / deviation.
-struct Preprocessing {
-  double scale = 1;
-  double mean = 0;
-  double deviation = 1;
-};
-
-/// What a data folder holds. Batches have float32 inputs "x" and targets "y": int64 labels [samples] if they
-/// are stored as integers, and float32 otherwise.
-struct DataSplits {
-  /// The samples to learn from.
-  std::shared_ptr<const Dataset> train;
-  /// Null if the folder has none.
-  std::shared_ptr<const Dataset> test;
-  /// The shape of one sample's "x".
-  Shape input;
-  /// One more than the largest training label, or zero if "y" is not integer.
-  std::int64_t classes = 0;
-  /// What was done to the stored inputs, and must be done to any that the model sees later.
-  Preprocessing preprocessing;
-};
-
-/// Reads a folder of IDX or .npy files into memory and checks every sample. Throws IoError, which names the
-/// file and the cause. docs/data.md has the names and limits.
-GRADWIRE_API DataSplits open_dataset(const std::filesystem::path& folder);
-
-/// The array in a .npy file, in row-major order. Booleans become uint8, 16-bit integers int32 and 16-bit
-/// floats float32. Throws IoError.
-GRADWIRE_API Tensor load_npy(const std::filesystem::path& file);
-
 /// Samples that can only be read in order, and whose number is unknown. They come in chunks that fit in
 /// memory. A Trainer shuffles each chunk, and asks it only for this rank's share of each batch, so costly
 /// work belongs in the chunk's `get`. Every rank must see the same chunks.
@@ -146,44 +117,5 @@ class GRADWIRE_API DataStream {
   /// on in mid-epoch only if it is unchanged.
   [[nodiscard]] virtual std::string signature() const { return {}; }
 };
-
-/// A stream to learn from, and one to evaluate on.
-struct StreamSplits {
-  std::shared_ptr<const DataStream> train;
-  /// Null if there is none.
-  std::shared_ptr<const DataStream> test;
-};
-
-/// Text files with a sample a line. Batches have labels "y", float32 [samples] of 0 and 1, and "keys", int64
-/// [samples, places], in which -1 marks an empty place.
-struct ClickLog : StreamSplits {
-  enum class Format : std::uint8_t {
-    /// `label index:value ...`. The index is the key, and "values" is float32 in the shape of "keys". There
-    /// are as many places as the batch's longest row needs, and at least one.
-    libsvm,
-    /// A label, numeric columns and categorical columns, with tabs between. "x" is float32 [samples,
-    /// numeric_columns] and holds sign(v) * log(1 + |v|). Each categorical column has one place and one key.
-    criteo,
-  };
-
-  Format format = Format::libsvm;
-  /// Both are zero for libsvm.
-  std::int64_t numeric_columns = 0;
-  std::int64_t categorical_columns = 0;
-};
-
-/// What `open_click_log` cannot tell by itself.
-struct ClickLogOptions {
-  /// A file or folder to evaluate on, in place of any test files beside the training files.
-  std::filesystem::path test;
-  /// How many of the tab-separated columns after the label are numeric. Lines of 40 fields have 13 unless
-  /// this is set, and others need it.
-  std::optional<std::int64_t> numeric_columns;
-};
-
-/// Opens a file, or a folder of train* and test* files, gzipped or not, and reads no more than their first
-/// lines. Throws IoError, and so does a reader that meets a malformed line, with the file and line number.
-/// docs/data.md has the formats, the hash and the limits.
-GRADWIRE_API ClickLog open_click_log(const std::filesystem::path& path, const ClickLogOptions& options = {});
 
 }  // namespace gradwire

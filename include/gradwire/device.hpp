@@ -10,8 +10,10 @@ namespace gradwire {
 
 /// Where memory lives: the CPU, which is the default, or a GPU by CUDA's number for it.
 struct Device {
+  /// What kind of processor it is.
   enum class Kind : std::uint8_t { cpu, cuda };
 
+  /// The two ways to name one.
   static constexpr Device cpu() { return {}; }
   static constexpr Device cuda(int index = 0) { return {Kind::cuda, index}; }
 

@@ -31,6 +31,7 @@ class GRADWIRE_API EmbeddingBag final : public Module {
   [[nodiscard]] Tensor operator()(const Tensor& keys, const Tensor& weights) const;
   using Module::operator();
 
+  /// What it was made with.
   [[nodiscard]] const SparseOptions& options() const;
 
   /// Reads from this table, such as one that was loaded to predict with. It has the bag's width, and a

@@ -54,7 +54,7 @@ class GRADWIRE_API PeerError : public Error {
  public:
   PeerError(int rank, const std::string& message) : Error(message), rank_(rank) {}
 
-  /// The rank at fault. All other ranks name the same one.
+  /// The rank at fault. All other ranks name the same one. It is -1 where none can be named.
   [[nodiscard]] int rank() const noexcept { return rank_; }
 
  private:
@@ -65,6 +65,14 @@ class GRADWIRE_API PeerError : public Error {
 class GRADWIRE_API PeerLost : public PeerError {
  public:
   using PeerError::PeerError;
+};
+
+/// An elastic Trainer has lost or gained workers, and has not applied the batch of this `step`. All ranks
+/// have the same weights, and go on from `steps()` with shares for their new ranks. Other calls go on by
+/// themselves, but `Strategy::sharded` goes back to a checkpoint, and then all but `fit` throw this.
+class GRADWIRE_API Regrouped : public Error {
+ public:
+  using Error::Error;
 };
 
 }  // namespace gradwire

@@ -1,7 +1,9 @@
 #pragma once
 
-// All of gradwire, but for the opt-in <gradwire/cuda.hpp> and <gradwire/eigen.hpp>.
+// All of gradwire, but for the opt-in cuda.hpp, eigen.hpp and transport.hpp.
 
+#include <gradwire/arrays.hpp>
+#include <gradwire/click_log.hpp>
 #include <gradwire/communicator.hpp>
 #include <gradwire/context.hpp>
 #include <gradwire/csv.hpp>
@@ -24,3 +26,4 @@
 #include <gradwire/tensor.hpp>
 #include <gradwire/text.hpp>
 #include <gradwire/trainer.hpp>
+#include <gradwire/version.hpp>

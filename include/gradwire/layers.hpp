@@ -18,6 +18,7 @@ namespace gradwire {
 /// Whether a layer adds a bias.
 enum class Bias : bool { no, yes };
 
+/// `linear`, with a weight [outputs, inputs].
 class GRADWIRE_API Linear final : public Module {
  public:
   Linear(std::int64_t inputs, std::int64_t outputs, Bias bias = Bias::yes);
@@ -31,6 +32,7 @@ class GRADWIRE_API Linear final : public Module {
   Tensor bias_;
 };
 
+/// `conv2d`, from `inputs` channels to `outputs`.
 class GRADWIRE_API Conv2d final : public Module {
  public:
   Conv2d(std::int64_t inputs, std::int64_t outputs, Size2d window, const ConvOptions& options = {},
@@ -68,6 +70,7 @@ class GRADWIRE_API BatchNorm final : public Module {
   BatchNormOptions options_;
 };
 
+/// `layer_norm`, with a weight and a bias.
 class GRADWIRE_API LayerNorm final : public Module {
  public:
   explicit LayerNorm(std::int64_t width, float eps = 1e-5F);
@@ -82,7 +85,7 @@ class GRADWIRE_API LayerNorm final : public Module {
   float eps_;
 };
 
-/// To tie an output layer to it, use `linear(x, embedding.weight())`.
+/// `embedding`. To tie an output layer to it, use `linear(x, embedding.weight())`.
 class GRADWIRE_API Embedding final : public Module {
  public:
   /// The weight starts normally distributed.
@@ -95,6 +98,7 @@ class GRADWIRE_API Embedding final : public Module {
   Tensor weight_;
 };
 
+/// `max_pool2d`.
 class GRADWIRE_API MaxPool2d final : public Module {
  public:
   explicit MaxPool2d(Size2d window, const PoolOptions& options = {}) : window_(window), options_(options) {}
@@ -108,6 +112,7 @@ class GRADWIRE_API MaxPool2d final : public Module {
   PoolOptions options_;
 };
 
+/// `avg_pool2d`.
 class GRADWIRE_API AvgPool2d final : public Module {
  public:
   explicit AvgPool2d(Size2d window, const PoolOptions& options = {}) : window_(window), options_(options) {}
@@ -118,6 +123,7 @@ class GRADWIRE_API AvgPool2d final : public Module {
   PoolOptions options_;
 };
 
+/// `dropout`.
 class GRADWIRE_API Dropout final : public Module {
  public:
   explicit Dropout(float probability) : probability_(probability) {}
@@ -127,11 +133,13 @@ class GRADWIRE_API Dropout final : public Module {
   float probability_;
 };
 
+/// `relu`.
 class GRADWIRE_API ReLU final : public Module {
  public:
   [[nodiscard]] Tensor forward(const Tensor& x) const override { return relu(x); }
 };
 
+/// `gelu`.
 class GRADWIRE_API GELU final : public Module {
  public:
   explicit GELU(GeluForm form = GeluForm::exact) : form_(form) {}
@@ -141,16 +149,19 @@ class GRADWIRE_API GELU final : public Module {
   GeluForm form_;
 };
 
+/// `sigmoid`.
 class GRADWIRE_API Sigmoid final : public Module {
  public:
   [[nodiscard]] Tensor forward(const Tensor& x) const override { return sigmoid(x); }
 };
 
+/// `tanh`.
 class GRADWIRE_API Tanh final : public Module {
  public:
   [[nodiscard]] Tensor forward(const Tensor& x) const override { return tanh(x); }
 };
 
+/// `flatten`, which keeps the batch axis.
 class GRADWIRE_API Flatten final : public Module {
  public:
   [[nodiscard]] Tensor forward(const Tensor& x) const override { return flatten(x); }
@@ -160,6 +171,7 @@ class GRADWIRE_API Flatten final : public Module {
 /// Linear, Conv2d or BatchNorm, and ReLU; Conv2d, ReLU and MaxPool2d(2).
 class GRADWIRE_API Sequential : public Module {
  public:
+  /// Makes the next layer from these arguments, and returns it.
   template <std::derived_from<Module> M, class... Args>
   M& append(Args&&... args) {
     M& layer = add<M>(std::to_string(layers_.size()), std::forward<Args>(args)...);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <string_view>
 
@@ -8,7 +9,7 @@
 namespace gradwire {
 
 /// Severity of a message. `off` is a threshold only.
-enum class LogLevel { debug, info, warning, error, off };
+enum class LogLevel : std::uint8_t { debug, info, warning, error, off };
 
 /// Receives one message at a time, from any thread, without a line end. Heartbeats wait while it runs, so it
 /// must return promptly and must not call a communicator.

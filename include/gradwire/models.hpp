@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include <gradwire/click_log.hpp>
 #include <gradwire/columns.hpp>
 #include <gradwire/data.hpp>
 #include <gradwire/embedding_bag.hpp>
@@ -15,6 +16,7 @@
 
 namespace gradwire {
 
+/// What a built-in classifier takes and gives.
 struct ModelOptions {
   /// The shape of one sample, without the batch axis. All but "mlp" need [channels, height, width].
   Shape input = {1, 28, 28};
@@ -63,13 +65,14 @@ struct GptOptions {
 /// weights. The output layer is tied to the tokens' embedding.
 GRADWIRE_API std::unique_ptr<Module> make_gpt(const GptOptions& options = {});
 
-/// Predicts the label of a table's rows from its other columns.
+/// Predicts the label of a CSV file's rows from their other columns.
 class GRADWIRE_API TabularModel : public Module {
  public:
   /// Float32 logits [rows, classes], or for a label that is a quantity its standardised value [rows].
   [[nodiscard]] virtual Tensor outputs(const Batch& batch) const = 0;
 };
 
+/// The size of a `TabularModel`.
 struct TabularOptions {
   /// The widths of the hidden layers.
   std::vector<std::int64_t> hidden = {256, 128};
@@ -86,9 +89,11 @@ class GRADWIRE_API ClickModel : public Module {
   /// The log-odds of a 1, as float32 [samples].
   [[nodiscard]] virtual Tensor logits(const Batch& batch) const = 0;
 
+  /// The bag that holds that table.
   [[nodiscard]] virtual EmbeddingBag& embedding() = 0;
 };
 
+/// The size of a `ClickModel`, and how its table learns.
 struct ClickModelOptions {
   /// "lr" replaces its width by 1, and its initial range by 0.
   SparseOptions table;

@@ -62,6 +62,7 @@ class GRADWIRE_API Module {
   M& add(std::string name, Args&&... args) {
     return static_cast<M&>(add_module(std::move(name), std::make_unique<M>(std::forward<Args>(args)...)));
   }
+  /// The same for one that is made already.
   Module& add_module(std::string name, std::unique_ptr<Module> module);
 
   /// Makes a parameter that starts as a copy of `initial`.

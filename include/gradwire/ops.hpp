@@ -21,10 +21,8 @@ class GRADWIRE_API Operand {
   Operand(Tensor tensor) : tensor_(std::move(tensor)) {}
   Operand(double number) : number_(number) {}
 
-  /// The tensor as it is, or the number as a scalar of this dtype on the device of `other`.
-  [[nodiscard]] Tensor beside(const Operand& other, DType number_dtype = DType::float32) const;
-
  private:
+  friend struct OperandAccess;
   Tensor tensor_;
   std::optional<double> number_;
 };
@@ -64,6 +62,8 @@ GRADWIRE_API Tensor tanh(const Tensor& x);
 
 /// `tanh` is the approximation that GPT-2 uses.
 enum class GeluForm : std::uint8_t { exact, tanh };
+
+/// x times the standard normal distribution function of x.
 GRADWIRE_API Tensor gelu(const Tensor& x, GeluForm form = GeluForm::exact);
 
 /// Converts between any two dtypes. Fractions are cut off; a value that does not fit an integer dtype throws.
@@ -82,6 +82,7 @@ GRADWIRE_API Tensor mean(const Tensor& x, int axis, KeepAxis keep = KeepAxis::no
 /// The int64 position of the first largest element along an axis.
 GRADWIRE_API Tensor argmax(const Tensor& x, int axis = -1, KeepAxis keep = KeepAxis::no);
 
+/// Along an axis, and without overflow.
 GRADWIRE_API Tensor softmax(const Tensor& x, int axis = -1);
 GRADWIRE_API Tensor log_softmax(const Tensor& x, int axis = -1);
 
@@ -128,6 +129,7 @@ struct Size2d {
   int width;
 };
 
+/// How `conv2d` moves its window.
 struct ConvOptions {
   Size2d stride = 1;
   /// Zeros added on each side.
@@ -138,6 +140,7 @@ struct ConvOptions {
 GRADWIRE_API Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
                            const ConvOptions& options = {});
 
+/// How pooling moves its window.
 struct PoolOptions {
   /// Zero means the window's size.
   Size2d stride = 0;
@@ -161,6 +164,7 @@ struct RunningStatistics {
   Tensor batches;
 };
 
+/// The constants of `batch_norm`.
 struct BatchNormOptions {
   /// A batch's share in the running statistics.
   float momentum = 0.1F;
@@ -173,6 +177,7 @@ struct BatchNormOptions {
 GRADWIRE_API Tensor batch_norm(const Tensor& x, const RunningStatistics& running, const Tensor& weight = {},
                                const Tensor& bias = {}, const BatchNormOptions& options = {});
 
+/// For `causal_attention`.
 struct AttentionOptions {
   /// While `is_training()`, the probability with which an attention weight is dropped.
   float dropout = 0;
@@ -189,6 +194,7 @@ GRADWIRE_API Tensor dropout(const Tensor& x, float probability);
 /// How a loss combines its terms. `none` returns them all.
 enum class Reduction : std::uint8_t { mean, sum, none };
 
+/// For the losses below, and `accuracy`.
 struct LossOptions {
   Reduction reduction = Reduction::mean;
   /// For `cross_entropy` and `accuracy` with integer labels: samples with this label count as absent, and

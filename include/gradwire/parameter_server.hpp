@@ -75,17 +75,20 @@ class GRADWIRE_API DenseTable {
 /// before a call returns. The calls mean what a DenseTable's do.
 class GRADWIRE_API SparseTable {
  public:
+  /// The keys of one call.
   using Keys = std::span<const std::uint64_t>;
 
   SparseTable(const SparseTable&) = default;
   SparseTable& operator=(const SparseTable&) = default;
 
+  /// What it was made with.
   [[nodiscard]] const SparseOptions& options() const;
 
   /// This worker's pushes and commits so far, and those of a loaded table. It is the clock of `max_age` and
   /// of Adam's bias correction.
   [[nodiscard]] std::int64_t steps() const;
 
+  /// As a DenseTable's, for the rows of these keys.
   [[nodiscard]] Work push(Keys keys, Buffer gradients, const UpdateOptions& options = {},
                           Stream stream = current_stream());
   [[nodiscard]] Work pull(Keys keys, Buffer rows, Stream stream = current_stream());
@@ -131,10 +134,11 @@ class GRADWIRE_API ParameterClient {
   [[nodiscard]] DenseTable dense(const std::string& name, Buffer weights, const Optimizer& optimizer,
                                  Stream stream = current_stream());
 
+  /// A table that starts with no rows.
   [[nodiscard]] SparseTable sparse(const std::string& name, const SparseOptions& options);
 
   /// What this worker has sent to and received from the servers.
-  [[nodiscard]] TrafficStats stats() const;
+  [[nodiscard]] TrafficStats traffic() const;
 
   /// Waits for this worker's open requests, and leaves the servers, whatever handles and Works remain. Later
   /// calls throw Cancelled.

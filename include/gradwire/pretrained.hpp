@@ -12,11 +12,11 @@
 #include <vector>
 
 #include <gradwire/columns.hpp>
-#include <gradwire/data.hpp>
 #include <gradwire/export.hpp>
 #include <gradwire/models.hpp>
 #include <gradwire/module.hpp>
 #include <gradwire/pictures.hpp>
+#include <gradwire/splits.hpp>
 
 namespace gradwire {
 

@@ -1,8 +1,9 @@
 #pragma once
 
-#include <chrono>
 #include <optional>
 #include <string>
+
+#include <gradwire/seconds.hpp>
 
 namespace gradwire {
 
@@ -20,7 +21,7 @@ struct RdmaOptions {
   /// The InfiniBand partition, such as 0x8001. Its top bit, for membership, is ignored.
   std::optional<int> partition_key;
   /// How long an adapter resends an unanswered packet before its link fails.
-  std::optional<std::chrono::duration<double>> retry_timeout;
+  std::optional<Seconds> retry_timeout;
   /// The PCI address, such as "0000:3b:00.0", of this rank's GPU. Adapters near it are preferred to those
   /// near the rank's cores.
   std::optional<std::string> near_pci_device;

@@ -14,6 +14,7 @@ namespace gradwire {
 /// A tensor's extent along each axis, outermost first. A scalar has no axes.
 class GRADWIRE_API Shape {
  public:
+  /// More are an error.
   static constexpr int max_axes = 8;
 
   Shape() = default;
@@ -32,6 +33,7 @@ class GRADWIRE_API Shape {
   /// This shape with another extent along one axis.
   [[nodiscard]] Shape with(int axis, std::int64_t extent) const;
 
+  /// The extents as a range.
   [[nodiscard]] const std::int64_t* begin() const { return extents_.data(); }
   [[nodiscard]] const std::int64_t* end() const { return extents_.data() + axes_; }
 

@@ -55,6 +55,7 @@ class SparseOptimizer {
   std::variant<SGD, Adagrad, Adam, FTRL> rule_;
 };
 
+/// The rows of a sparse table, and how they learn.
 struct SparseOptions {
   /// Floats in a row, from 1 to 4096.
   std::int64_t width = 16;

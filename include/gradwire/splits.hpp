@@ -1,6 +1,6 @@
 #pragma once
 
-// What the readers of arrays, pictures and text have in common.
+// What the readers of files have in common.
 
 #include <cstdint>
 #include <filesystem>
@@ -10,6 +10,35 @@
 #include <gradwire/export.hpp>
 
 namespace gradwire {
+
+/// How stored values become "x": (value * scale - mean) / deviation.
+struct Preprocessing {
+  double scale = 1;
+  double mean = 0;
+  double deviation = 1;
+};
+
+/// Samples to learn from and to evaluate on. Batches have float32 inputs "x" and targets "y": int64 labels
+/// [samples] if they are stored as integers, and float32 otherwise.
+struct DataSplits {
+  /// The samples to learn from.
+  std::shared_ptr<const Dataset> train;
+  /// Null if there are none.
+  std::shared_ptr<const Dataset> test;
+  /// The shape of one sample's "x".
+  Shape input;
+  /// One more than the largest training label, or zero if "y" is not integer.
+  std::int64_t classes = 0;
+  /// What was done to the stored inputs, and must be done to any that the model sees later.
+  Preprocessing preprocessing;
+};
+
+/// A stream to learn from, and one to evaluate on.
+struct StreamSplits {
+  std::shared_ptr<const DataStream> train;
+  /// Null if there is none.
+  std::shared_ptr<const DataStream> test;
+};
 
 /// Which reader a path is for.
 enum class DataKind : std::uint8_t {
@@ -42,9 +71,5 @@ struct Validation {
 /// The other fields stay empty.
 GRADWIRE_API DataSplits split_dataset(const std::shared_ptr<const Dataset>& samples, double fraction,
                                       std::uint64_t seed = 0);
-
-/// `open_dataset` with another test set. Of a validation folder it takes the test files, or else the training
-/// files.
-GRADWIRE_API DataSplits open_dataset(const std::filesystem::path& folder, const Validation& validation);
 
 }  // namespace gradwire

@@ -15,6 +15,8 @@
 
 namespace gradwire {
 
+struct TensorImpl;
+
 /// Elements side by side in memory: a vector, an array or a span.
 template <class Range>
 concept ElementRange = std::ranges::contiguous_range<Range> && Element<std::ranges::range_value_t<Range>>;
@@ -25,14 +27,13 @@ concept ElementRange = std::ranges::contiguous_range<Range> && Element<std::rang
 /// New tensors are made on the current device; an op's arguments and result all share one device.
 class GRADWIRE_API Tensor {
  public:
-  struct Impl;
-
   /// No tensor. Only `defined` may be called on it.
   Tensor() = default;
-  explicit Tensor(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
   /// A tensor whose elements the caller will write.
   static Tensor empty(const Shape& shape, DType dtype = DType::float32, Device device = current_device());
+
+  /// Tensors of one value.
   static Tensor zeros(const Shape& shape, DType dtype = DType::float32, Device device = current_device());
   static Tensor full(const Shape& shape, float value, Device device = current_device());
 
@@ -70,7 +71,10 @@ class GRADWIRE_API Tensor {
                            std::move(owner));
   }
 
+  /// Whether this is a tensor at all.
   [[nodiscard]] bool defined() const { return impl_ != nullptr; }
+
+  /// What it holds, and where.
   [[nodiscard]] const Shape& shape() const;
   [[nodiscard]] DType dtype() const;
   [[nodiscard]] Device device() const;
@@ -128,19 +132,21 @@ class GRADWIRE_API Tensor {
 
   /// The sum of the gradients since `clear_grad`, or no tensor if there were none.
   [[nodiscard]] Tensor grad() const;
+
+  /// Forgets that sum.
   void clear_grad() const;
 
-  /// For gradwire's own use.
-  [[nodiscard]] Impl& impl() const;
-
  private:
+  friend struct TensorAccess;
+  explicit Tensor(std::shared_ptr<TensorImpl> impl) : impl_(std::move(impl)) {}
+  [[nodiscard]] TensorImpl& impl() const;
   static Tensor borrow_elements(Device device, const void* data, std::size_t count, DType dtype,
                                 const Shape& shape, std::shared_ptr<const void> owner);
   [[nodiscard]] Tensor copy_to(Device device) const;
   [[nodiscard]] void* address_of(DType dtype) const;
   [[nodiscard]] std::span<std::byte> bytes_of(DType dtype) const;
 
-  std::shared_ptr<Impl> impl_;
+  std::shared_ptr<TensorImpl> impl_;
 };
 
 }  // namespace gradwire

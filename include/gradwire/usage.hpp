@@ -30,14 +30,17 @@ enum class Bottleneck : std::uint8_t {
   unknown,
   /// Nothing but the model's own arithmetic.
   compute,
+  /// Reading and decoding batches.
   loader,
+  /// The others wait for one worker.
   slow_worker,
+  /// Exchanging gradients.
   network,
-  /// All workers are on one host, and compete for it.
+  /// Workers share a host, and compete for its cores or memory.
   one_host,
 };
 
-/// The same on every rank.
+/// All workers' parts, and what follows from them. The same on every rank.
 struct Usage {
   std::vector<WorkerUsage> workers;
   Bottleneck bottleneck = Bottleneck::unknown;

@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include <gradwire/arrays.hpp>
 #include <gradwire/ops.hpp>
 
 #include "base/counted.hpp"

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <gradwire/click_log.hpp>
 #include <gradwire/models.hpp>
 #include <gradwire/ops.hpp>
 
@@ -162,7 +163,7 @@ Loss loss_of(const ClickModel& model, const Batch& batch) {
 Task load(const TrainArguments& arguments, const Recipe& recipe) {
   const ClickLog log = open_click_log(
       arguments.data(),
-      {.test = arguments.validation.path, .numeric_columns = arguments.clicks.numeric_columns});
+      {.validation = arguments.validation, .numeric_columns = arguments.clicks.numeric_columns});
   std::unique_ptr<ClickModel> model = make_click_model(arguments.model, log, recipe.model);
   ClickModel* const predictor = model.get();
   return {.name = arguments.model,

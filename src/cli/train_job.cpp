@@ -79,28 +79,28 @@ TrainerOptions options_of(const TrainArguments& arguments, const Communicator& w
                           Device device) {
   return {.out = arguments.out,
           .resume = arguments.resume,
+          .checkpoint_every = arguments.checkpoint_every,
+          .kept_checkpoints = arguments.kept_checkpoints,
+          .config = task.config,
           .schedule = task.schedule,
           .clip_norm = task.clip,
           .micro_batch = task.micro_batch,
           .seed = arguments.seed,
+          .sync_batch_norm = arguments.sync_batch_norm,
           .threads = arguments.threads > 0 ? arguments.threads : task.threads,
-          .checkpoint_every = arguments.checkpoint_every,
-          .config = task.config,
           .device = device,
+          .precision = arguments.precision,
           .tf32 = arguments.tf32,
           .strategy = strategy_of(arguments, world),
           .staleness = arguments.staleness.value_or(0),
           .compression = arguments.compression,
-          .precision = arguments.precision,
-          .sync_batch_norm = arguments.sync_batch_norm,
-          .kept_checkpoints = arguments.kept_checkpoints,
           .elastic = arguments.elastic,
           .min_workers = arguments.min_workers,
           .reproducible = arguments.reproducible,
           .balance = arguments.balance,
+          .tensorboard = arguments.tensorboard,
           .trace = arguments.trace,
-          .trace_steps = arguments.trace_steps,
-          .tensorboard = arguments.tensorboard};
+          .trace_steps = arguments.trace_steps};
 }
 
 /// Once the Trainer has accepted the folder, and before its first checkpoint, which is of no use without

@@ -8,6 +8,7 @@
 #include "base/log.hpp"
 #include "base/memory_room.hpp"
 #include "collective/pass.hpp"
+#include "transport/registering.hpp"
 
 namespace gradwire {
 namespace {

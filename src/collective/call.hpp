@@ -9,10 +9,10 @@
 
 #include <gradwire/communicator.hpp>
 
+#include <gradwire/transport.hpp>
 #include "base/algorithm.hpp"
 #include "base/gpu.hpp"
 #include "base/timeline.hpp"
-#include "transport/transport.hpp"
 
 namespace gradwire {
 

@@ -80,9 +80,9 @@ class Communicator::Impl {
   [[nodiscard]] const Group& group() const { return driver_->group(); }
   [[nodiscard]] bool is_worker() const { return group().rank >= 0; }
 
-  [[nodiscard]] TrafficStats stats() const {
+  [[nodiscard]] TrafficStats traffic() const {
     origin_.check();
-    return driver_->stats();
+    return driver_->traffic();
   }
 
   [[nodiscard]] std::string transport(Device device) const {
@@ -311,7 +311,7 @@ int Communicator::servers() const {
 }
 
 std::string Communicator::transport(Device device) const { return impl().transport(device); }
-TrafficStats Communicator::stats() const { return impl().stats(); }
+TrafficStats Communicator::traffic() const { return impl().traffic(); }
 
 std::string Communicator::describe(int rank) const {
   const Roster& roster = impl().session().roster();

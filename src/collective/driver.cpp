@@ -56,11 +56,11 @@ std::string Driver::way_to(Device device) const {
   return session_->transport_names();
 }
 
-TrafficStats Driver::stats() const {
+TrafficStats Driver::traffic() const {
   const std::scoped_lock lock(mutex_);
   TrafficStats total;
   for (const Lane* lane : lanes_) {
-    const TrafficStats part = lane->stats();
+    const TrafficStats part = lane->traffic();
     total.sent_bytes += part.sent_bytes;
     total.received_bytes += part.received_bytes;
     total.staged_bytes += part.staged_bytes;

@@ -44,7 +44,7 @@ class Driver final : private Participant, private Pump::Load {
   void close();
 
   [[nodiscard]] const Group& group() const { return collectives_.group(); }
-  [[nodiscard]] TrafficStats stats() const;
+  [[nodiscard]] TrafficStats traffic() const;
 
   /// As Communicator::transport has it.
   [[nodiscard]] std::string way_to(Device device) const;

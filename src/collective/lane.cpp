@@ -18,7 +18,7 @@ std::string Lane::name_of(const Call& call) const {
   return call.signature.as_made_by(group_.rank, group_).name();
 }
 
-TrafficStats Lane::stats() const {
+TrafficStats Lane::traffic() const {
   const Engine::Counters& counters = engine_.counters();
   const GpuBackend* backend = gpu();
   const TrafficStats nccl = backend != nullptr ? backend->nccl_traffic() : TrafficStats{};

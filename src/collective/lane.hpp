@@ -28,7 +28,7 @@ class Lane final : public MessageEnd {
   [[nodiscard]] const Group& group() const { return group_; }
   /// "allreduce #812", or "receive #3 from rank 0"
   [[nodiscard]] std::string name_of(const Call& call) const;
-  [[nodiscard]] TrafficStats stats() const;
+  [[nodiscard]] TrafficStats traffic() const;
   /// Null until serve() has been called.
   [[nodiscard]] GpuBackend* gpu() const { return served_gpu_; }
   [[nodiscard]] bool has_queue() const { return has_queue_; }

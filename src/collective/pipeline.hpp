@@ -44,8 +44,8 @@ class Pipeline {
   /// An operation goes through these in turn. Only what arrives for a GPU is fenced and lands.
   enum class Phase : std::uint8_t { waiting, loading, moving, arrived, fencing, landing, settled };
 
-  /// A message on its way. As a Reader, it reduces what arrives where the link has it.
-  struct Operation final : Reader {  // NOLINT(*-virtual-class-destructor): it is final
+  /// A message on its way. As a PieceReader, it reduces what arrives where the link has it.
+  struct Operation final : PieceReader {  // NOLINT(*-virtual-class-destructor): it is final
     void read(std::size_t offset, std::span<const std::byte> piece) override;
 
     const Pipeline* pipeline = nullptr;

@@ -45,7 +45,7 @@ bool Sprint::post(const Round& round) {
   if (sends) out_->send(send_);
   if (!receives) return true;
   const bool reads = round.reduces && from->capabilities.shows_in_place && send_.state != pending;
-  receive_.reader = reads ? static_cast<Reader*>(this) : nullptr;
+  receive_.reader = reads ? static_cast<PieceReader*>(this) : nullptr;
   receive_.bytes =
       round.reduces && !reads ? std::span(scratch_.reserve(values_.size()), values_.size()) : values_;
   in_->receive(receive_);

@@ -11,7 +11,7 @@ namespace gradwire {
 
 /// Runs a schedule of one block, a round at a time. That is all a small allreduce needs, and setting up a
 /// Pipeline would take longer than the message takes to reach another core.
-class Sprint final : private Reader {  // NOLINT(*-virtual-class-destructor): it is final
+class Sprint final : private PieceReader {  // NOLINT(*-virtual-class-destructor): it is final
  public:
   Sprint(Links& links, int rank, int size) : links_(links), rank_(rank), size_(size) {}
 

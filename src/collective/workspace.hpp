@@ -7,6 +7,7 @@
 
 #include "base/mapping.hpp"
 #include "cluster/session.hpp"
+#include "transport/registering.hpp"
 
 namespace gradwire {
 

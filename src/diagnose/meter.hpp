@@ -7,8 +7,10 @@
 #include <string>
 #include <vector>
 
+#include <gradwire/transport.hpp>
+#include "base/clock.hpp"
+#include "base/descriptor.hpp"
 #include "base/mapping.hpp"
-#include "transport/transport.hpp"
 
 namespace gradwire::diagnose {
 

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include <gradwire/click_log.hpp>
 #include <gradwire/layers.hpp>
 #include <gradwire/models.hpp>
 

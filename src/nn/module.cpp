@@ -8,6 +8,7 @@
 #include "nn/module_access.hpp"
 #include "tensor/backward.hpp"
 #include "tensor/checks.hpp"
+#include "tensor/impl.hpp"
 
 namespace gradwire {
 namespace {
@@ -50,7 +51,9 @@ struct Module::Members {
 
   template <class Weight>
   void share(std::vector<Weight>& weights, Weight weight) const {
-    const auto is_same = [&](const Weight& other) { return &other.tensor.impl() == &weight.tensor.impl(); };
+    const auto is_same = [&](const Weight& other) {
+      return &impl_of(other.tensor) == &impl_of(weight.tensor);
+    };
     if (std::ranges::any_of(weights, is_same)) return;
     if (std::ranges::count(parameters, weight.name, &NamedTensor::name) > 0 ||
         std::ranges::count(buffers, weight.name, &NamedTensor::name) > 0 ||

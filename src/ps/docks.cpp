@@ -1,6 +1,7 @@
 #include "ps/docks.hpp"
 
 #include "base/log.hpp"
+#include "transport/registering.hpp"
 
 namespace gradwire::ps {
 namespace {

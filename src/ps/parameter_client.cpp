@@ -101,7 +101,7 @@ SparseTable ParameterClient::sparse(const std::string& name, const SparseOptions
   return {workers_, std::move(remote)};
 }
 
-TrafficStats ParameterClient::stats() const { return workers_->client->traffic(); }
+TrafficStats ParameterClient::traffic() const { return workers_->client->traffic(); }
 
 void ParameterClient::close() {
   workers_->client->close();

@@ -7,9 +7,9 @@
 #include <span>
 #include <type_traits>
 
+#include <gradwire/transport.hpp>
 #include "collective/allocator.hpp"
 #include "ps/update.hpp"
-#include "transport/transport.hpp"
 
 namespace gradwire::ps {
 

@@ -9,11 +9,11 @@ namespace gradwire {
 
 void move_values(const Tensor& parameter, const Tensor& place) {
   overwrite(place, parameter);
-  if (place.device() != parameter.device() && parameter.impl().node) {
+  if (place.device() != parameter.device() && impl_of(parameter).node) {
     place_gradient(parameter, {});
-    parameter.impl().node->device = place.device();
+    impl_of(parameter).node->device = place.device();
   }
-  *parameter.impl().storage = {{place.impl().storage->memory, data_of<std::byte>(place)}, place.device()};
+  *impl_of(parameter).storage = {{impl_of(place).storage->memory, data_of<std::byte>(place)}, place.device()};
 }
 
 void place_gradient(const Tensor& parameter, const Tensor& place) {
@@ -32,7 +32,7 @@ BackwardPass::BackwardPass(const Tensor& loss, std::span<const Tensor> parameter
     : loss_(loss), reached_(parameters.size()) {
   require_float("backward", loss);
   for (std::size_t index = 0; index < parameters.size(); ++index) {
-    if (parameters[index].requires_grad()) stops_[parameters[index].impl().node.get()].index = index;
+    if (parameters[index].requires_grad()) stops_[impl_of(parameters[index]).node.get()].index = index;
   }
   plan(false);
 }
@@ -49,7 +49,7 @@ void BackwardPass::plan(bool all_leaves) {
     loss_ = loss_.clone();
   }
 
-  for (std::shared_ptr<Node>& op : history_of(loss_.impl().node)) {
+  for (std::shared_ptr<Node>& op : history_of(impl_of(loss_).node)) {
     bool needed = false;
     for (const std::shared_ptr<Node>& input : op->inputs) {
       if (all_leaves && input && input->is_leaf() && input->wanted && !input->is_reserved())

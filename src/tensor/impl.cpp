@@ -28,20 +28,20 @@ Tensor make_tensor(Device device, const Shape& shape, Layout layout, DType dtype
   const std::size_t bytes = static_cast<std::size_t>(shape.elements()) * size_of(dtype);
   Tensor tensor =
       make_tensor_at({kernels::backend_for(device).allocate(bytes, stream_of(device)), device}, shape, dtype);
-  tensor.impl().layout = simplest(shape, layout);
+  impl_of(tensor).layout = simplest(shape, layout);
   return tensor;
 }
 
 Tensor make_tensor_at(Storage storage, const Shape& shape, DType dtype) {
   if (is_half(dtype)) refuse_dtype(dtype);
-  return Tensor(std::make_shared<Tensor::Impl>(
-      Tensor::Impl{shape, dtype, Layout::row_major, std::make_shared<Storage>(std::move(storage))}));
+  return TensorAccess::wrap(std::make_shared<TensorImpl>(
+      TensorImpl{shape, dtype, Layout::row_major, std::make_shared<Storage>(std::move(storage))}));
 }
 
 Tensor view_of(const Tensor& x, const Shape& shape, std::int64_t first_element) {
   Tensor view = x.detach();
-  view.impl().shape = shape;
-  view.impl().byte_offset += static_cast<std::size_t>(first_element) * size_of(x.dtype());
+  impl_of(view).shape = shape;
+  impl_of(view).byte_offset += static_cast<std::size_t>(first_element) * size_of(x.dtype());
   return view;
 }
 

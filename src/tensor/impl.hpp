@@ -24,7 +24,7 @@ struct Storage {
   Device device;
 };
 
-struct Tensor::Impl {
+struct TensorImpl {
   Shape shape;
   DType dtype;
   Layout layout;
@@ -33,6 +33,14 @@ struct Tensor::Impl {
   /// Its place on the tape, if it has one.
   std::shared_ptr<Node> node;
 };
+
+/// The way in.
+struct TensorAccess {
+  static Tensor wrap(std::shared_ptr<TensorImpl> impl) { return Tensor(std::move(impl)); }
+  static TensorImpl& impl(const Tensor& x) { return x.impl(); }
+};
+
+inline TensorImpl& impl_of(const Tensor& x) { return TensorAccess::impl(x); }
 
 Tensor make_tensor(Device device, const Shape& shape, Layout layout = Layout::row_major,
                    DType dtype = DType::float32);
@@ -43,7 +51,7 @@ Tensor make_tensor_at(Storage storage, const Shape& shape, DType dtype);
 /// Some of a row-major tensor's elements in another shape, with no history.
 Tensor view_of(const Tensor& x, const Shape& shape, std::int64_t first_element = 0);
 
-inline Layout layout_of(const Tensor& x) { return x.impl().layout; }
+inline Layout layout_of(const Tensor& x) { return impl_of(x).layout; }
 
 inline Tensor make_like(const Tensor& x, Device device) {
   return make_tensor(device, x.shape(), layout_of(x), x.dtype());
@@ -57,7 +65,7 @@ Tensor in_layout(const Tensor& x, Layout layout);
 template <class T = float>
 T* data_of(const Tensor& x) {
   if (!x.defined()) return nullptr;
-  return reinterpret_cast<T*>(x.impl().storage->memory.get() + x.impl().byte_offset);
+  return reinterpret_cast<T*>(impl_of(x).storage->memory.get() + impl_of(x).byte_offset);
 }
 
 /// The elements in the order in which they are stored, on their device.

@@ -16,7 +16,7 @@ Tensor outline(const Shape& shape, DType dtype) {
 }
 
 void fill_in(const Tensor& outline, const Tensor& values) {
-  outline.impl().storage->memory = {values.impl().storage->memory, data_of<std::byte>(values)};
+  impl_of(outline).storage->memory = {impl_of(values).storage->memory, data_of<std::byte>(values)};
 }
 
 Outlining::Outlining() : was_on_(std::exchange(outlining, true)) {}

@@ -27,7 +27,8 @@ Node::Node(const Tensor& result, std::span<const Tensor> op_inputs, BackwardFunc
       shape_(result.shape()),
       layout_(layout_of(result)) {
   inputs.reserve(op_inputs.size());
-  for (const Tensor& input : op_inputs) inputs.push_back(needs_gradient(input) ? input.impl().node : nullptr);
+  for (const Tensor& input : op_inputs)
+    inputs.push_back(needs_gradient(input) ? impl_of(input).node : nullptr);
 }
 
 // A long history would overflow the stack if each node destroyed the one before it.
@@ -60,7 +61,7 @@ void Node::add(const Tensor& term) {
   if (!owns_gradient_) {
     const Tensor shared = take_gradient();
     write_sum(blank(), shared, term);
-  } else if (&term.impl() != &gradient_.impl()) {
+  } else if (&impl_of(term) != &impl_of(gradient_)) {
     add_into(gradient_, term);
   }
 }
@@ -90,7 +91,7 @@ std::vector<std::shared_ptr<Node>> history_of(const std::shared_ptr<Node>& root,
 }
 
 Node& leaf_of(std::string_view op, const Tensor& tensor) {
-  std::shared_ptr<Node>& node = tensor.impl().node;
+  std::shared_ptr<Node>& node = impl_of(tensor).node;
   if (!node) node = std::make_shared<Node>(tensor);
   if (!node->is_leaf())
     fail("{}: the tensor was computed from others that need a gradient; detach() it first", op);

@@ -115,7 +115,7 @@ bool is_recorded(std::span<const Tensor> inputs);
 template <class Backward>
 Tensor record(const Tensor& result, std::span<const Tensor> inputs, Backward&& backward) {
   if (is_recorded(inputs)) {
-    result.impl().node = std::make_shared<Node>(result, inputs, std::forward<Backward>(backward));
+    impl_of(result).node = std::make_shared<Node>(result, inputs, std::forward<Backward>(backward));
   }
   return result;
 }

@@ -72,7 +72,7 @@ Tensor Tensor::borrow_elements(Device device, const void* data, std::size_t coun
   return make_tensor_at({{std::move(owner), first}, device}, shape, dtype);
 }
 
-Tensor::Impl& Tensor::impl() const {
+TensorImpl& Tensor::impl() const {
   if (!impl_) fail("the tensor is undefined");
   return *impl_;
 }
@@ -112,7 +112,7 @@ Tensor Tensor::clone() const {
 }
 
 Tensor Tensor::detach() const {
-  const Impl& own = impl();
+  const TensorImpl& own = impl();
   return Tensor(std::make_shared<Impl>(Impl{own.shape, own.dtype, own.layout, own.storage, own.byte_offset}));
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "tensor/impl.hpp"
 #include "tensor/tape.hpp"
 #include "tensor/transfer.hpp"
 
@@ -17,7 +18,7 @@ constexpr std::size_t words_of_a_stand = 3;
 BatchExchange::BatchExchange(Communicator& world, std::span<const NamedTensor> state)
     : world_(world), peers_(world.duplicate()), names_{"a batch norm"}, stands_(world.size()) {
   for (const auto& [name, tensor] : state) {
-    layers_[tensor.impl().storage.get()] = names_.size();
+    layers_[impl_of(tensor).storage.get()] = names_.size();
     names_.push_back(fmt::format("the batch norm of '{}'", name));
   }
 }
@@ -37,7 +38,7 @@ void BatchExchange::add_up(const Tensor& sums, const Tensor& layer) {
   require_one_path();
   const Tensor on_host = sums.to(Device::cpu());
   const std::span<double> values = on_host.values<double>();
-  const auto known = layer.defined() ? layers_.find(layer.impl().storage.get()) : layers_.end();
+  const auto known = layer.defined() ? layers_.find(impl_of(layer).storage.get()) : layers_.end();
   round({direction_, known != layers_.end() ? known->second : 0, values.size()}, values);
   require_one_path();
   std::copy_n(words_.data() + words_of_a_stand * stands_.size(), values.size(), values.begin());

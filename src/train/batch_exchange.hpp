@@ -48,7 +48,7 @@ class BatchExchange final : public BatchPeers {
   /// Whether this rank has missed statistics that others have learnt in this step.
   [[nodiscard]] bool is_behind() const { return is_behind_; }
 
-  [[nodiscard]] TrafficStats traffic() const { return peers_.stats(); }
+  [[nodiscard]] TrafficStats traffic() const { return peers_.traffic(); }
 
  private:
   /// Where a rank stands. It travels as three doubles.

@@ -22,7 +22,7 @@ namespace {
 bool silence_heads(std::span<const std::uint64_t> orders, const Tensor& loss) {
   if (orders.empty() || !loss.defined() || !loss.requires_grad() || loss.shape().elements() != 1)
     return false;
-  const std::shared_ptr<Node>& root = loss.impl().node;
+  const std::shared_ptr<Node>& root = impl_of(loss).node;
   if (root->is_leaf()) return false;
   const std::vector<std::shared_ptr<Node>> ops = history_of(root);
   std::unordered_set<const Node*> heard;

@@ -65,7 +65,7 @@ ModelBuffers::ModelBuffers(std::vector<NamedTensor> buffers, Device device) : bu
 
 Tensor ModelBuffers::part_of(const Tensor& arena, std::size_t buffer) const {
   const Tensor& like = buffers_[buffer].tensor;
-  const Storage& whole = *arena.impl().storage;
+  const Storage& whole = *impl_of(arena).storage;
   return make_tensor_at({{whole.memory, bytes_of(arena, buffer).data()}, whole.device}, like.shape(),
                         like.dtype());
 }

@@ -73,7 +73,7 @@ class Changeover {
   void change_if_idle() {
     if (offered_.empty() || !users_.empty()) return;
     for (std::size_t index = 0; index < tensors_.size(); ++index)
-      *tensors_[index].tensor.impl().storage = *offered_[index].impl().storage;
+      *impl_of(tensors_[index].tensor).storage = *impl_of(offered_[index]).storage;
     offered_.clear();
     ++changes_;
     changed_.notify_all();
@@ -100,7 +100,7 @@ std::vector<std::size_t> match(std::span<const NamedTensor> own, std::span<const
     const auto found = unmatched.extract(name);
     if (!found) fail("update_from: the Trainer's model has no '{}'", name);
     const Tensor& other = trained[places.emplace_back(found.mapped())].tensor;
-    if (other.impl().storage == tensor.impl().storage) {
+    if (impl_of(other).storage == impl_of(tensor).storage) {
       fail("update_from: '{}' is the very tensor that the Trainer changes. Give the Predictor a second model",
            name);
     }

@@ -112,8 +112,8 @@ Context Replica::settings(bool recording) const {
 TrafficStats Replica::traffic() const {
   TrafficStats sum = earlier_traffic_;
   if (!is_set_up_) return sum;
-  add_to(sum, world_.stats());
-  if (host_) add_to(sum, host_->stats());
+  add_to(sum, world_.traffic());
+  if (host_) add_to(sum, host_->traffic());
   if (peers_) add_to(sum, peers_->traffic());
   if (client_) add_to(sum, ps::traffic_of(*client_));
   return sum;

@@ -108,7 +108,7 @@ TEST_CASE("each algorithm can be forced, and rounds a sum of halves once") {
     }
   };
   REQUIRE_NOTHROW(run_unlike_ranks(5, body, [&](int rank) {
-    return ConnectOptions{.host_id = std::to_string(rank % 2), .algorithm = algorithm};
+    return ConnectOptions{.algorithm = algorithm, .host_id = std::to_string(rank % 2)};
   }));
 }
 

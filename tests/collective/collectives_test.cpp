@@ -161,11 +161,11 @@ TEST_CASE("registered memory is reduced without a staging copy") {
                        world.allreduce_async(arena.subspan(304'098))};
     for (Work& bucket : buckets) bucket.wait();
     EXPECT(holds(arena, [&](std::size_t i) { return sum_of_inputs(size, i); }));
-    registered[world.rank()] = world.stats();
+    registered[world.rank()] = world.traffic();
 
     std::vector<float> values(count);
     world.allreduce(std::span{values});
-    plain[world.rank()] = world.stats();
+    plain[world.rank()] = world.traffic();
   });
   for (int rank = 0; rank < size; ++rank) {
     CHECK(registered[rank].staged_bytes == 0);

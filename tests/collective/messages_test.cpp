@@ -76,13 +76,13 @@ TEST_CASE("messages of any size go round a ring, and are counted", "[each transp
         bytes += count * sizeof(int);
       }
     }
-    EXPECT(world.stats().sent_bytes == bytes && world.stats().received_bytes == bytes);
+    EXPECT(world.traffic().sent_bytes == bytes && world.traffic().received_bytes == bytes);
 
-    const std::uint64_t staged = world.stats().staged_bytes;
+    const std::uint64_t staged = world.traffic().staged_bytes;
     Work work = world.send_async(memory.as<int>().first(counts.back()), next);
     world.receive(memory.as<int>().last(counts.back()), previous);
     work.wait();
-    EXPECT(world.stats().staged_bytes == staged);
+    EXPECT(world.traffic().staged_bytes == staged);
   };
   REQUIRE_NOTHROW(run_ranks(size, body, {.transport = transport}));
 }
@@ -176,7 +176,7 @@ TEST_CASE("duplicates and splits have messages of their own, and small sends nee
     receive(part, 1 - part.rank(), 5, 30 + twin);
     receive(copy, twin, 4, 20 + twin);
     receive(world, twin, 3, 10 + twin);
-    EXPECT(copy.stats().sent_bytes == 16 && part.stats().received_bytes == 20);
+    EXPECT(copy.traffic().sent_bytes == 16 && part.traffic().received_bytes == 20);
     world.barrier();
   };
   REQUIRE_NOTHROW(run_ranks(4, body, {.transport = transport}));

@@ -104,9 +104,9 @@ TEST_CASE("a newcomer joins a running job, also in the place of its first rank 0
   const auto options_for = [&](int rank, bool elastic = true) {
     return ConnectOptions{.rank = rank,
                           .size = std::max(founders, rank + 1),
+                          .elastic = elastic,
                           .rendezvous = port.address(),
-                          .join_timeout = 60s,
-                          .elastic = elastic};
+                          .join_timeout = 60s};
   };
   const int final_size = replaces_rank_0 ? founders : founders + 1;
   std::latch running(founders);

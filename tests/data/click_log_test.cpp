@@ -2,6 +2,7 @@
 #include <limits>
 #include <numeric>
 
+#include <gradwire/click_log.hpp>
 #include <gradwire/data.hpp>
 
 #include "data/contents.hpp"
@@ -196,8 +197,12 @@ TEST_CASE("a folder's parts are read in the order of their names") {
   folder.write("Test.txt", "1 8:1");
   CHECK(keys_of(*open_click_log(folder.path()).test) == Keys{8});
   CHECK(open_click_log(folder / "train-1").test == nullptr);
-  CHECK(keys_of(*open_click_log(folder / "train-1", {.test = folder.path()}).test) == Keys{8});
-  CHECK(keys_of(*open_click_log(folder.path(), {.test = folder.write("held-out", "1 9:1")}).test) == Keys{9});
+  CHECK(keys_of(*open_click_log(folder / "train-1", {.validation = {folder.path()}}).test) == Keys{8});
+  CHECK(keys_of(*open_click_log(folder.path(), {.validation = {folder.write("held-out", "1 9:1")}}).test) ==
+        Keys{9});
+  CHECK_THAT(
+      error_of<InvalidArgument>([&] { open_click_log(folder.path(), {.validation = {.fraction = 0.1}}); }),
+      has_text("no fraction"));
 
   folder.write("test.tsv", "1\t2\ta");
   CHECK_THAT(error_of<IoError>([&] { open_click_log(folder.path()); }), has_text("test.tsv:1: "));

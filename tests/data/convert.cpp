@@ -7,6 +7,7 @@
 
 #include <numeric>
 
+#include <gradwire/arrays.hpp>
 #include <gradwire/data.hpp>
 #include <gradwire/error.hpp>
 

@@ -199,7 +199,7 @@ const std::map<std::string, Action> actions{
     {"say", [](gw::Communicator&, const Words& words) { say(words.at(1)); }},
     {"send", send},
     {"sleep", [](gw::Communicator&, const Words& words) { std::this_thread::sleep_for(gw::Seconds(std::stod(words.at(1)))); }},
-    {"stats", [](gw::Communicator& world, const Words&) { say(fmt::format("size {} over {}, staged {}", world.size(), world.transport(), world.stats().staged_bytes)); }},
+    {"stats", [](gw::Communicator& world, const Words&) { say(fmt::format("size {} over {}, staged {}", world.size(), world.transport(), world.traffic().staged_bytes)); }},
 };
 // clang-format on
 

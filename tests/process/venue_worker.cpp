@@ -46,7 +46,7 @@ bool work(gw::Communicator& world, const char* stop_file) {
 
 void run(const char* stop_file, bool elastic) {
   gw::Communicator world =
-      gw::Communicator::connect({.interrupted = [] { return interrupted.load(); }, .elastic = elastic});
+      gw::Communicator::connect({.elastic = elastic, .interrupted = [] { return interrupted.load(); }});
   if (world.role() == gw::Role::server) say("serving");
   if (gw::Backstage::stand_by_if_server(world)) return;
   if (world.is_newcomer()) world = world.grow();

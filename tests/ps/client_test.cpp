@@ -75,7 +75,7 @@ TEST_CASE("every worker's pushes reach a dense table of any size", "[each transp
       EXPECT(pulled(table) == pattern(size, 10 - 3 * (1 + 2)));
     }
   };
-  CHECK_NOTHROW(with_servers(2, 2, body, {.transport = transport, .replicas = replicas}));
+  CHECK_NOTHROW(with_servers(2, 2, body, {.replicas = replicas, .transport = transport}));
 }
 
 TEST_CASE("registered memory is pushed and pulled in place, with no staged byte", "[each transport]") {
@@ -89,7 +89,7 @@ TEST_CASE("registered memory is pushed and pulled in place, with no staged byte"
     std::ranges::copy(pattern(size, 1), values.begin());
     table.push_pull(values, values).wait();
     EXPECT(std::ranges::equal(values, pattern(size, -1)));
-    const TrafficStats stats = client.stats();
+    const TrafficStats stats = client.traffic();
     EXPECT(stats.sent_bytes == 2 * values.size_bytes() && stats.received_bytes == values.size_bytes());
     EXPECT(stats.staged_bytes == 0);
   };
@@ -139,12 +139,12 @@ TEST_CASE("a key travels once however often it occurs, and its gradients add up"
     table.push_pull(keys, std::span(gradients), std::span(rows)).wait();
     EXPECT(
         std::ranges::equal(rows, gradients, [](float row, float gradient) { return row == -3 * gradient; }));
-    EXPECT(client.stats().sent_bytes == distinct * (8 + 12 + 8) &&
-           client.stats().received_bytes == distinct * 12);
+    EXPECT(client.traffic().sent_bytes == distinct * (8 + 12 + 8) &&
+           client.traffic().received_bytes == distinct * 12);
     EXPECT(table.counts().rows == distinct && table.steps() == 1);
     EXPECT(pulled(table, {}).empty());
   };
-  CHECK_NOTHROW(with_servers(1, 2, body, {.transport = transport, .replicas = 2}));
+  CHECK_NOTHROW(with_servers(1, 2, body, {.replicas = 2, .transport = transport}));
 }
 
 TEST_CASE("a saved table goes on training alike on any number of servers") {
@@ -435,7 +435,7 @@ TEST_CASE("a server that gives up costs no update with replicas, and is named wi
     outcomes[2 + number] = outcome_of([&] { serve(world); });
     if (number == 0) finished.wait();
   };
-  run_job(2, 3, worker, server, {.transport = transport, .replicas = replicas});
+  run_job(2, 3, worker, server, {.replicas = replicas, .transport = transport});
   CHECK(has(outcomes[2], "Cancelled"));
   for (const int rank : {0, 1, 3, 4}) {
     CAPTURE(outcomes[rank]);

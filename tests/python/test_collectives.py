@@ -103,7 +103,7 @@ def test_registered_memory_moves_without_staging_and_outlives_its_owner(ranks):
             values = np.asarray(world.allocate((512, 512), np.float64))
             values += world.rank + 1
             world.allreduce(values)
-            stats = world.stats()
+            stats = world.traffic()
         return values.shape, set(values.flat), stats.staged_bytes, stats.sent_bytes >= values.nbytes
 
     assert ranks.run(work) == [((512, 512), {3}, 0, True)] * 2

@@ -188,7 +188,7 @@ def test_other_threads_may_look_on(ranks):
         def watch():
             while not done.wait(0.0001):
                 seen.add(world.size)
-                world.stats(), world.transport, repr(world), trainer.steps
+                world.traffic(), world.transport, repr(world), trainer.steps
                 try:
                     trainer.traffic()
                 except gw.InvalidArgument:

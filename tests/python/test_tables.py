@@ -91,7 +91,7 @@ def test_ftrl_and_admission_reach_the_table(alone):
 def test_ctrl_c_ends_a_server(ranks):
     def work():
         client = gw.ParameterClient(gw.init())
-        print(client.stats(), flush=True)
+        print(client.traffic(), flush=True)
         signal.pause()
 
     worker, server = ranks.start(work, 1, servers=1)

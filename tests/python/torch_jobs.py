@@ -87,7 +87,7 @@ if __name__ == "__main__":
     with joined("gradwire", folder):
         ours = ddp_weights(), fsdp_weights(folder / "checkpoint")
         communicator = dist.group.WORLD.communicator
-        print(communicator.transport, communicator.stats().sent_bytes)
+        print(communicator.transport, communicator.traffic().sent_bytes)
     with joined("gloo", folder):
         torch.testing.assert_close(ours, (ddp_weights(), fsdp_weights()), rtol=1e-5, atol=1e-6)
         print("the weights are Gloo's", flush=True)

@@ -11,9 +11,10 @@
 #include <utility>
 #include <vector>
 
+#include <gradwire/transport.hpp>
+#include "base/clock.hpp"
 #include "simulator/seeds.hpp"
 #include "simulator/timeline.hpp"
-#include "transport/transport.hpp"
 
 namespace gradwire::simulator {
 

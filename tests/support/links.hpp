@@ -5,8 +5,9 @@
 #include <memory>
 #include <stdexcept>
 
+#include <gradwire/transport.hpp>
+#include "base/clock.hpp"
 #include "transport/tcp/tcp_transport.hpp"
-#include "transport/transport.hpp"
 
 namespace gradwire::testing {
 

@@ -77,9 +77,9 @@ int main(int argc, char** argv) {
                       gw::SGD{.lr = 0.1},
                       {.out = plan.value("out", ""),
                        .resume = saves,
+                       .checkpoint_every = saves ? 1 : 0,
                        .schedule = {.warmup_steps = 3},
                        .clip_norm = plan.at("clip_norm"),
-                       .checkpoint_every = saves ? 1 : 0,
                        .strategy = plan.at("strategy") == "ps" ? gw::Strategy::ps : gw::Strategy::allreduce});
   const gw::Tensor watched = matrix_from<std::int64_t>(plan.at("watched"));
   Json report{{"first_step", trainer.steps()}, {"before", model.state(watched)}};

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include <gradwire/click_log.hpp>
 #include "support/catch.hpp"
 #include "support/errors.hpp"
 #include "support/scratch.hpp"

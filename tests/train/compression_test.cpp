@@ -129,7 +129,7 @@ TEST_CASE("a compressed step is within two roundings of the mean, and the same o
   const Script script = [size = size](int step, int rank) {
     return Share{noise(size, step, rank), noise(b_size, step, rank)};
   };
-  const double error = distance(run(script, ranks, 1, {.bucket_bytes = 1, .compression = compression}),
+  const double error = distance(run(script, ranks, 1, {.compression = compression, .bucket_bytes = 1}),
                                 exact_weights(script, ranks, 1));
   CHECK(error > 1e-4);
   CHECK(error < (compression == int8 ? one_step : 1.0 / 256));
@@ -202,7 +202,7 @@ TEST_CASE("micro-batches are compressed once, as their sum") {
 
 TEST_CASE("a skipped or failed step leaves no trace in a compressed run") {
   const gw::Compression compression = GENERATE(bf16, int8);
-  const gw::TrainerOptions options{.bucket_bytes = 1, .compression = compression};
+  const gw::TrainerOptions options{.compression = compression, .bucket_bytes = 1};
   const Floats expected = run(plain_share, 3, 3, options);
   const CapturedLog log;
   const auto results = results_of_ranks(3, [&](gw::Communicator& world) {
@@ -325,7 +325,7 @@ TEST_CASE("a compressed bucket makes both of its trips before backward has ended
       const gw::Tensor first = gw::sum(a);
       return first + gw::sum(model.b);
     };
-    gw::Trainer trainer(world, model, loss, gw::SGD{}, {.bucket_bytes = 1, .compression = int8});
+    gw::Trainer trainer(world, model, loss, gw::SGD{}, {.compression = int8, .bucket_bytes = 1});
     const std::uint64_t before = trainer.traffic().received_bytes;
     has_arrived = [&] { return trainer.traffic().received_bytes >= before + both_trips; };
     trainer.step(numbers({0}));

@@ -93,9 +93,9 @@ class ElasticJob {
   [[nodiscard]] gw::ConnectOptions options_of(int worker) const {
     gw::ConnectOptions options{.rank = std::min(worker, founders_ - 1),
                                .size = founders_,
+                               .elastic = true,
                                .rendezvous = port_.address(),
-                               .join_timeout = join_timeout_,
-                               .elastic = true};
+                               .join_timeout = join_timeout_};
     if (servers_ != nullptr) {
       options.servers = servers_->count();
       options.replicas = servers_->replicas();

@@ -61,7 +61,7 @@ TEST_CASE("masked tokens, tied weights and recomputation give the model of one w
   const gw::Strategy strategy = GENERATE(gw::Strategy::allreduce, gw::Strategy::sharded);
   const auto results = results_of_ranks(3, [&](gw::Communicator& world) {
     return train(world, recompute,
-                 {.micro_batch = micro_batch, .threads = 1, .bucket_bytes = 1, .strategy = strategy});
+                 {.micro_batch = micro_batch, .threads = 1, .strategy = strategy, .bucket_bytes = 1});
   });
   gw::Communicator world = alone();
   const Outcome expected = train(world, false, {.threads = 1});

@@ -157,7 +157,7 @@ TEST_CASE("threads that predict and update beside a Trainer see whole steps, in 
     Counter served;
     gw::Predictor predictor(served, {.micro_batch = 1, .threads = 1});
     gw::Trainer trainer(world, model, model.loss(), gw::SGD{.lr = 1},
-                        {.bucket_bytes = 1, .strategy = strategy});
+                        {.strategy = strategy, .bucket_bytes = 1});
     std::atomic<int> wrong = 0;
     std::atomic<int> reached = 0;
     std::vector<std::jthread> threads(world.rank() == 0 ? 3 : 0);

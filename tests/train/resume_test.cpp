@@ -42,12 +42,12 @@ void train_rank(gw::Communicator& world, const Recipe& recipe, Ending& ending) {
   gw::Trainer trainer(world, model, loss_of(model), recipe.optimizer,
                       {.out = world.rank() == 0 ? recipe.out : "/dev/null/run",
                        .resume = recipe.resume,
+                       .checkpoint_every = 3,
+                       .kept_checkpoints = recipe.kept,
+                       .config = recipe.config,
                        .schedule = {.warmup_steps = 2, .decay = gw::Schedule::Decay::cosine},
                        .seed = recipe.seed,
-                       .checkpoint_every = 3,
-                       .config = recipe.config,
                        .compression = recipe.compression,
-                       .kept_checkpoints = recipe.kept,
                        .reproducible = recipe.reproducible});
   ending.first_step = trainer.steps();
   const auto crash = [&](const gw::StepResult& step) {

@@ -58,7 +58,7 @@ TEST_CASE("three workers and two servers train to one worker's weights") {
   const Trained expected = train_alone(optimizer);
   const auto results =
       results_of_workers({hosts}, [&, bytes = bucket_bytes, rule = optimizer](gw::Communicator& world) {
-        return train(world, rule, {.bucket_bytes = bytes, .strategy = ps});
+        return train(world, rule, {.strategy = ps, .bucket_bytes = bytes});
       });
   for (const Trained& trained : results) {
     CHECK(distance(trained.weights, expected.weights) < 1e-5);
@@ -107,7 +107,7 @@ TEST_CASE("on one host, gradients leave during backward and nothing but the stat
           });
       return gw::mean(gw::square(model.second(hidden)));
     };
-    gw::Trainer trainer(world, model, loss, gw::SGD{}, {.bucket_bytes = 1024, .strategy = ps});
+    gw::Trainer trainer(world, model, loss, gw::SGD{}, {.strategy = ps, .bucket_bytes = 1024});
     const gw::TrafficStats before = trainer.traffic();
     bool left_early = false;
     // With two ranks, half of it goes to the other and half to the servers.

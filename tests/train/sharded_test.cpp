@@ -75,7 +75,7 @@ TEST_CASE("sharded gives the weights that allreduce gives") {
       gw::set_seed(world.rank());
       return train_ragged(
           world, optimizer,
-          {.micro_batch = world.rank() % 2, .bucket_bytes = bucket_bytes, .strategy = strategy});
+          {.micro_batch = world.rank() % 2, .strategy = strategy, .bucket_bytes = bucket_bytes});
     };
     return std::pair{train(allreduce), train(sharded)};
   });
@@ -91,7 +91,7 @@ TEST_CASE("a sharded run on two ranks writes allreduce's checkpoint, and resumes
   const Scratch scratch;
   train_until(2, 8, {.out = scratch / "allreduce", .bucket_bytes = 1024});
   for (const std::int64_t steps : {3, 8})
-    train_until(2, steps, {.out = scratch / "sharded", .bucket_bytes = 1024, .strategy = sharded});
+    train_until(2, steps, {.out = scratch / "sharded", .strategy = sharded, .bucket_bytes = 1024});
   const std::string expected = state_in(scratch / "allreduce");
   REQUIRE(!expected.empty());
   CHECK((state_in(scratch / "sharded") == expected));
@@ -100,11 +100,11 @@ TEST_CASE("a sharded run on two ranks writes allreduce's checkpoint, and resumes
 TEST_CASE("a run resumes across strategies, ranks and buckets") {
   const Scratch scratch;
   const auto out = scratch / "run";
-  train_until(3, 2, {.out = out, .bucket_bytes = 1, .strategy = sharded});
+  train_until(3, 2, {.out = out, .strategy = sharded, .bucket_bytes = 1});
   train_until(5, 4, {.out = out, .strategy = sharded});
   train_until(2, 6, {.out = out});
   train_until(1, 8, {.out = out, .strategy = sharded});
-  const Floats weights = train_until(4, 10, {.out = out, .bucket_bytes = 1024, .strategy = sharded});
+  const Floats weights = train_until(4, 10, {.out = out, .strategy = sharded, .bucket_bytes = 1024});
   CHECK(distance(weights, train_until(1, 10, {.out = scratch / "unbroken"})) < 2e-6);
 }
 
@@ -148,7 +148,7 @@ TEST_CASE("a sharded step that fails or is skipped changes nothing") {
         if (call == 2) throw gw::Error("no");
         return mean / 0;
       };
-      gw::Trainer trainer(world, model, loss, adam, {.bucket_bytes = 1, .strategy = sharded});
+      gw::Trainer trainer(world, model, loss, adam, {.strategy = sharded, .bucket_bytes = 1});
       for (int step = 0; step < (with_trouble ? 4 : 2); ++step) outcome_of([&] { trainer.step(samples(4)); });
       return weights_of(model);
     };
@@ -166,7 +166,7 @@ TEST_CASE("options that cannot go together are refused by name") {
   CHECK_THAT(making({.strategy = sharded, .staleness = 1}), has_text("staleness needs the strategy ps"));
   CHECK_THAT(making({.strategy = sharded, .compression = gw::Compression::bf16}),
              has_text("compression needs the strategy allreduce, since the strategy sharded"));
-  CHECK_THAT(making({.strategy = gw::Strategy::ps, .staleness = 1, .sync_batch_norm = true}),
+  CHECK_THAT(making({.sync_batch_norm = true, .strategy = gw::Strategy::ps, .staleness = 1}),
              has_text("InvalidArgument: Trainer: sync_batch_norm"));
   CHECK_THAT(making({.precision = static_cast<gw::Precision>(7)}), has_text("7 is not a Precision"));
 }

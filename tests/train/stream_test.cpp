@@ -5,6 +5,7 @@
 #include <map>
 #include <numeric>
 
+#include <gradwire/click_log.hpp>
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
 #include "train/jobs.hpp"
@@ -58,7 +59,7 @@ std::string train(int workers, const std::filesystem::path& out, const gw::Strea
   const auto rank_main = [&](gw::Communicator& world) {
     Classifier model(0.2F);
     gw::Trainer trainer(world, model, loss_of(model), gw::AdamW{.lr = 0.05},
-                        {.out = out, .resume = true, .seed = 3, .checkpoint_every = 1});
+                        {.out = out, .resume = true, .checkpoint_every = 1, .seed = 3});
     return outcome_of([&] { trainer.fit(data, options); });
   };
   return results_of_ranks(workers, rank_main).back();

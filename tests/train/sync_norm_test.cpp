@@ -140,7 +140,7 @@ TEST_CASE("a loss that throws between batch norms fails the step on all ranks, a
           [&](auto, const gw::Tensor&, const gw::Tensor& dy) { return std::vector{trip(dy, in_backward)}; });
       return gw::cross_entropy(model.head(model.upper(low)), batch["y"]);
     };
-    gw::Trainer trainer(world, model, loss, sgd, {.bucket_bytes = 1, .sync_batch_norm = true});
+    gw::Trainer trainer(world, model, loss, sgd, {.sync_batch_norm = true, .bucket_bytes = 1});
     const gw::Batch batch = share(samples(12), {4, 4, 4}, world.rank());
     const std::string outcome = outcome_of([&] { trainer.step(batch); });
     for (int step = 0; step < 4; ++step) trainer.step(batch);

@@ -67,7 +67,7 @@ TEST_CASE("a rank 0 that stood still at any point of its work on the disk change
         if (step == 2 && worker < sleeper) die(world);
       };
       const gw::TrainerOptions options{
-          .out = out.path(), .checkpoint_every = 1, .strategy = strategy, .kept_checkpoints = 2};
+          .out = out.path(), .checkpoint_every = 1, .kept_checkpoints = 2, .strategy = strategy};
       const std::vector<float> own = fit(world, options, steps, after_step);
       if (worker == workers - 1) weights = own;
       ++finished;

@@ -77,8 +77,8 @@ int main(int argc, char** argv) {
   gw::Trainer trainer(world, model, [&](const gw::Batch& batch) { return model.loss(batch); },
                       gw::AdamW{.lr = 0.1, .eps = 1, .weight_decay = 0.1},
                       {.max_skipped_steps = 3,
-                       .bucket_bytes = 1,
-                       .strategy = world.servers() > 0 ? gw::Strategy::ps : gw::Strategy::allreduce});
+                       .strategy = world.servers() > 0 ? gw::Strategy::ps : gw::Strategy::allreduce,
+                       .bucket_bytes = 1});
   Json report;
   try {
     follow(plan, world, trainer, report);

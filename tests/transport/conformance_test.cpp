@@ -1,4 +1,4 @@
-// The promises of transport/transport.hpp, checked on the transport that support/candidate.hpp gives.
+// The promises of gradwire/transport.hpp, checked on the transport that support/candidate.hpp gives.
 
 #include <algorithm>
 #include <cstdio>
@@ -272,7 +272,7 @@ TEST_CASE("messages that wait for their receives do not hold up the other direct
 
 TEST_CASE("a transport that says so shows a reader each byte once, and writes none") {
   if (!open_candidate(0)->capabilities().shows_in_place) return;
-  struct Collector final : Reader {  // NOLINT(*-virtual-class-destructor): it is final
+  struct Collector final : PieceReader {  // NOLINT(*-virtual-class-destructor): it is final
     void read(std::size_t offset, std::span<const std::byte> piece) override {
       if (offset == seen.size()) seen.insert(seen.end(), piece.begin(), piece.end());
     }

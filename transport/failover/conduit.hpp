@@ -31,9 +31,9 @@ struct Path {
 /// thread, brings a new path when the old one has failed or a better one is to be had.
 ///
 /// Both ends count messages. On a new path each says how many it has received whole, and the other goes on
-/// from there. A message that was cut short is received again from its start, so no Reader is honoured: it
-/// would see bytes twice. To have every message until it has arrived, a small one is copied into the journal
-/// after it has left, and a large one stays pending until its receipt comes.
+/// from there. A message that was cut short is received again from its start, so no PieceReader is honoured:
+/// it would see bytes twice. To have every message until it has arrived, a small one is copied into the
+/// journal after it has left, and a large one stays pending until its receipt comes.
 ///
 /// The path never sees the owner's transfers, only stand-ins. So the keeper can resend for an owner that is
 /// busy elsewhere, and yet transfers end only in the owner's own calls.

@@ -4,7 +4,7 @@
 #include <memory>
 #include <span>
 
-#include "transport/transport.hpp"
+#include <gradwire/transport.hpp>
 
 namespace gradwire::failover {
 

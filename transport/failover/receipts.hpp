@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "transport/transport.hpp"
+#include <gradwire/transport.hpp>
 
 namespace gradwire::failover {
 

@@ -8,8 +8,8 @@
 #include <functional>
 #include <memory>
 
+#include <gradwire/transport.hpp>
 #include "transport/message_channel.hpp"
-#include "transport/transport.hpp"
 
 namespace gradwire::rdma {
 

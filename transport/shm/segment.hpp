@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "transport/transport.hpp"
+#include <gradwire/transport.hpp>
 
 namespace gradwire::shm {
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "transport/transport.hpp"
+#include <gradwire/transport.hpp>
 
 namespace gradwire {
 

@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include <gradwire/transport.hpp>
 #include "base/descriptor.hpp"
-#include "transport/transport.hpp"
 
 namespace gradwire {
 

@@ -4,9 +4,9 @@
 
 #include <gradwire/error.hpp>
 
+#include <gradwire/transport.hpp>
 #include "transport/tcp/address.hpp"
 #include "transport/tcp/exposure.hpp"
-#include "transport/transport.hpp"
 
 namespace gradwire {
 

@@ -8,8 +8,8 @@
 #include <span>
 #include <string>
 
+#include <gradwire/transport.hpp>
 #include "base/descriptor.hpp"
-#include "transport/transport.hpp"
 #include "transport/ucx/config.hpp"
 
 namespace gradwire::ucx {

@@ -9,8 +9,8 @@
 #include <memory>
 #include <span>
 
+#include <gradwire/transport.hpp>
 #include "base/mapping.hpp"
-#include "transport/transport.hpp"
 #include "transport/ucx/endpoint.hpp"
 
 namespace gradwire::ucx {

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <memory>
 
+#include <gradwire/transport.hpp>
 #include "transport/rdma/side_line.hpp"
-#include "transport/transport.hpp"
 #include "transport/ucx/context.hpp"
 
 namespace gradwire::ucx {

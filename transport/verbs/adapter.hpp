@@ -12,8 +12,8 @@
 #include <string_view>
 #include <vector>
 
+#include <gradwire/transport.hpp>
 #include "base/owned.hpp"
-#include "transport/transport.hpp"
 
 namespace gradwire::verbs {
 

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include <gradwire/transport.hpp>
 #include "transport/rdma/choice.hpp"
-#include "transport/transport.hpp"
 #include "transport/verbs/adapter.hpp"
 
 namespace gradwire::verbs {

@@ -7,8 +7,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include <gradwire/transport.hpp>
 #include "transport/rdma/choice.hpp"
-#include "transport/transport.hpp"
 
 namespace gradwire::verbs {
 

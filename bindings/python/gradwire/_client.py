@@ -239,9 +239,9 @@ class ParameterClient:
         """An empty table. The name appears in messages."""
         return SparseTable(self._handle.sparse(name, options), options, self._workers)
 
-    def stats(self) -> TrafficStats:
+    def traffic(self) -> TrafficStats:
         """What this worker has sent to and received from the servers."""
-        return self._handle.stats()
+        return self._handle.traffic()
 
     def close(self) -> None:
         """Waits for this worker's open requests, and leaves the servers. Later calls raise Cancelled."""

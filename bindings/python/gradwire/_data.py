@@ -135,13 +135,15 @@ def split_dataset(dataset: Dataset, fraction: float, *, seed: int = 0) -> tuple[
     return _Subset(dataset, train), _Subset(dataset, test)
 
 
-def open_click_log(path: Path, *, test: Path | None = None, numeric_columns: int | None = None) -> ClickLog:
+def open_click_log(
+    path: Path, *, validation: Path | None = None, numeric_columns: int | None = None
+) -> ClickLog:
     """Opens a libsvm or tab-separated file, or a folder of train* and test* files. Raises IoError.
 
-    `test` replaces the folder's test files. `numeric_columns` counts those after the label; a line of 40
-    fields has 13 by default.
+    `validation` replaces the folder's test files. `numeric_columns` counts those after the label; a line
+    of 40 fields has 13 by default.
     """
-    return ClickLog(*_native.open_click_log(path, test, numeric_columns))
+    return ClickLog(*_native.open_click_log(path, validation, numeric_columns))
 
 
 def validation_of(given: Path | float | None, seed: int = 0) -> Validation:

@@ -132,7 +132,7 @@ void bind_client(py::module_& module) {
                                                   "What a gradwire.ParameterClient holds.")
       .def("dense", make_dense)
       .def("sparse", make_sparse)
-      .def("stats", [](const PyClient& self) { return to_python(self.stats()); })
+      .def("traffic", [](const PyClient& self) { return to_python(self.traffic()); })
       .def("close", &PyClient::close);
   module.def("make_client", make_client);
   module.def("serve", [](PyCommunicator& world) { return world.call(serve); });

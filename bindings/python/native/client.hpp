@@ -17,7 +17,7 @@ class PyClient {
   PyClient& operator=(const PyClient&) = delete;
   ~PyClient();
 
-  [[nodiscard]] TrafficStats stats() const { return client_.stats(); }
+  [[nodiscard]] TrafficStats traffic() const { return client_.traffic(); }
 
   /// Runs `body(ParameterClient&)` in this thread's turn and without the GIL.
   template <class Body>

@@ -114,7 +114,7 @@ void add_facts(py::class_<PyCommunicator>& type) {
           "describe", [](PyCommunicator& self, int rank) { return decode(self.get().describe(rank)); },
           py::arg("rank"), "A rank as messages name it, with its host and process.")
       .def(
-          "stats", [](PyCommunicator& self) { return to_python(self.get().stats()); },
+          "traffic", [](PyCommunicator& self) { return to_python(self.get().traffic()); },
           "The payload bytes that have been sent, received and staged.")
       .def("__repr__", [](PyCommunicator& self) {
         if (self.get().role() == Role::server) return std::string("<gradwire.Communicator of a server>");

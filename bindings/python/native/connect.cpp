@@ -108,11 +108,11 @@ decltype(ConnectOptions::allgather) allgather_from(py::object function) {
 }
 
 ConnectOptions options_from(Keywords keywords) {
-  ConnectOptions options{.interrupted = interrupted,
+  ConnectOptions options{.role = role_from(keywords),
+                         .allgather = allgather_from(keywords.take("allgather")),
                          .rdma = rdma_from({keywords.take("rdma"), "rdma"}),
                          .gpu = gpu_from({keywords.take("gpu"), "gpu"}),
-                         .role = role_from(keywords),
-                         .allgather = allgather_from(keywords.take("allgather"))};
+                         .interrupted = interrupted};
   keywords.read("rank", options.rank);
   keywords.read("size", options.size);
   keywords.read("rendezvous", options.rendezvous);

@@ -6,6 +6,8 @@
 #include <memory>
 #include <utility>
 
+#include <gradwire/arrays.hpp>
+#include <gradwire/click_log.hpp>
 #include <gradwire/error.hpp>
 #include <gradwire/text.hpp>
 
@@ -98,10 +100,10 @@ void bind_data(py::module_& module) {
     return to_python(read_without_gil([&] { return open_text(path, options); }));
   });
   module.def("open_click_log",
-             [](const std::filesystem::path& path, const std::optional<std::filesystem::path>& test,
+             [](const std::filesystem::path& path, const std::optional<std::filesystem::path>& validation,
                 std::optional<std::int64_t> numeric_columns) {
                const ClickLog log = without_gil([&] {
-                 return open_click_log(path, {test.value_or(""), numeric_columns});
+                 return open_click_log(path, {{.path = validation.value_or("")}, numeric_columns});
                });
                return py::make_tuple(unconst(log.train), unconst(log.test),
                                      log.format == ClickLog::Format::libsvm ? "libsvm" : "criteo",

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include <gradwire/transport.hpp>
 #include "cluster/job_config.hpp"
-#include "transport/transport.hpp"
 
 namespace gradwire {
 

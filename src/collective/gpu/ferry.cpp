@@ -6,6 +6,7 @@
 #include "base/module.hpp"
 #include "base/placement.hpp"
 #include "collective/allocator.hpp"
+#include "transport/registering.hpp"
 
 namespace gradwire {
 namespace {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include <gradwire/arrays.hpp>
 #include <gradwire/data.hpp>
 #include <gradwire/ops.hpp>
 

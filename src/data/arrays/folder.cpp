@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include <gradwire/arrays.hpp>
 #include <gradwire/data.hpp>
 
 #include "base/fail.hpp"

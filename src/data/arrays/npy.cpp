@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include <gradwire/arrays.hpp>
 #include <gradwire/data.hpp>
 #include <gradwire/ops.hpp>
 

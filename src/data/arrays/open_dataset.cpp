@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include <gradwire/arrays.hpp>
 #include <gradwire/data.hpp>
 #include <gradwire/ops.hpp>
 #include <gradwire/splits.hpp>
@@ -144,8 +145,6 @@ std::shared_ptr<const Dataset> dataset_of(const Split& split, const Preprocessin
 }
 
 }  // namespace
-
-DataSplits open_dataset(const std::filesystem::path& folder) { return open_dataset(folder, {}); }
 
 DataSplits open_dataset(const std::filesystem::path& folder, const Validation& validation) {
   check_validation("open_dataset", validation);

@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include <gradwire/click_log.hpp>
 #include <gradwire/data.hpp>
 
 #include "data/clicks/fields.hpp"
@@ -102,11 +103,14 @@ ClickLog open_click_log(const std::filesystem::path& path, const ClickLogOptions
   if (options.numeric_columns.value_or(0) < 0) {
     fail("open_click_log: numeric_columns is {}, and must not be negative", *options.numeric_columns);
   }
+  if (options.validation.fraction != 0) {
+    fail("open_click_log: no fraction of a stream can be held out; give a file to validate on");
+  }
   clicks::Opener opener(options.numeric_columns);
   ClickLog log;
   log.train = opener.open(clicks::files_at(path, "train"));
-  if (!options.test.empty()) {
-    log.test = opener.open(clicks::files_at(options.test, "test"));
+  if (!options.validation.path.empty()) {
+    log.test = opener.open(clicks::files_at(options.validation.path, "test"));
   } else if (storage::is_folder(path)) {
     if (clicks::Files files = clicks::files_of_split(path, "test"); !files.empty()) {
       log.test = opener.open(std::move(files));

@@ -35,7 +35,7 @@ class Guest {
   [[nodiscard]] bool has_left() const { return has_left_; }
 
  private:
-  struct Task final : Reader {  // NOLINT(*-virtual-class-destructor): it is final
+  struct Task final : PieceReader {  // NOLINT(*-virtual-class-destructor): it is final
     explicit Task(const Header& order) : order(order) {}
     void read(std::size_t offset, std::span<const std::byte> bytes) override {
       in_place->take(order, offset, bytes);

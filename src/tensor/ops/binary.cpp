@@ -7,7 +7,25 @@
 #include "tensor/ops/broadcast.hpp"
 
 namespace gradwire {
+
+struct OperandAccess {
+  static const Tensor& tensor(const Operand& operand) { return operand.tensor_; }
+  static std::optional<double> number(const Operand& operand) { return operand.number_; }
+};
+
 namespace {
+
+/// A tensor as it is, or a number as a scalar of this dtype on the device of `other`.
+Tensor beside(const Operand& operand, const Operand& other, DType number_dtype = DType::float32) {
+  const std::optional<double> number = OperandAccess::number(operand);
+  if (!number) return OperandAccess::tensor(operand);
+  const Tensor& neighbour = OperandAccess::tensor(other);
+  const Device device = neighbour.defined() ? neighbour.device() : current_device();
+  if (number_dtype == DType::float32) return Tensor::full({}, static_cast<float>(*number), device);
+  const Tensor exact = Tensor::empty({}, DType::float64, device);
+  fill(exact, std::bit_cast<std::uint64_t>(*number));
+  return cast(exact, number_dtype);
+}
 
 namespace binary = kernels::binary;
 
@@ -45,14 +63,14 @@ auto masked(const Tensor& condition, bool wanted) {
 
 Tensor compare(kernels::Compare::Relation relation, const Operand& left, const Operand& right) {
   // As in PyTorch, a number beside a float32 tensor is rounded first, so that a tensor of 0.1 equals 0.1.
-  Tensor a = left.beside(right);
-  Tensor b = right.beside(left);
+  Tensor a = beside(left, right);
+  Tensor b = beside(right, left);
   require_defined("compare", a);
   require_defined("compare", b);
   if (a.dtype() != DType::float32 || b.dtype() != DType::float32) {
     const NoGrad no_grad;
-    a = cast(left.beside(right, DType::float64), DType::float64);
-    b = cast(right.beside(left, DType::float64), DType::float64);
+    a = cast(beside(left, right, DType::float64), DType::float64);
+    b = cast(beside(right, left, DType::float64), DType::float64);
   }
   Tensor y = make_broadcast("compare", a, b);
   const Shape& shape = y.shape();
@@ -63,48 +81,39 @@ Tensor compare(kernels::Compare::Relation relation, const Operand& left, const O
 
 }  // namespace
 
-Tensor Operand::beside(const Operand& other, DType number_dtype) const {
-  if (!number_) return tensor_;
-  const Device device = other.tensor_.defined() ? other.tensor_.device() : current_device();
-  if (number_dtype == DType::float32) return Tensor::full({}, static_cast<float>(*number_), device);
-  const Tensor exact = Tensor::empty({}, DType::float64, device);
-  fill(exact, std::bit_cast<std::uint64_t>(*number_));
-  return cast(exact, number_dtype);
-}
-
 Tensor operator+(const Operand& a, const Operand& b) {
-  return differentiable("add", binary::Add{}, a.beside(b), b.beside(a), unchanged, unchanged);
+  return differentiable("add", binary::Add{}, beside(a, b), beside(b, a), unchanged, unchanged);
 }
 
 Tensor operator-(const Operand& a, const Operand& b) {
-  return differentiable("subtract", binary::Subtract{}, a.beside(b), b.beside(a), unchanged,
+  return differentiable("subtract", binary::Subtract{}, beside(a, b), beside(b, a), unchanged,
                         [](const Tensor& dy) { return -dy; });
 }
 
 Tensor operator*(const Operand& a, const Operand& b) {
-  const Tensor left = a.beside(b);
-  const Tensor right = b.beside(a);
+  const Tensor left = beside(a, b);
+  const Tensor right = beside(b, a);
   return differentiable("multiply", binary::Multiply{}, left, right, times(right), times(left));
 }
 
 Tensor operator/(const Operand& a, const Operand& b) {
-  const Tensor top = a.beside(b);
-  const Tensor bottom = b.beside(a);
+  const Tensor top = beside(a, b);
+  const Tensor bottom = beside(b, a);
   return differentiable(
       "divide", binary::Divide{}, top, bottom, [b = saved(bottom)](const Tensor& dy) { return dy / b; },
       [a = saved(top), b = saved(bottom)](const Tensor& dy) { return -dy * (a / b / b); });
 }
 
 Tensor maximum(const Operand& a, const Operand& b) {
-  const Tensor left = a.beside(b);
-  const Tensor right = b.beside(a);
+  const Tensor left = beside(a, b);
+  const Tensor right = beside(b, a);
   return differentiable("maximum", binary::Maximum{}, left, right, share_of_maximum(left, right),
                         share_of_maximum(right, left));
 }
 
 Tensor minimum(const Operand& a, const Operand& b) {
-  const Tensor left = a.beside(b);
-  const Tensor right = b.beside(a);
+  const Tensor left = beside(a, b);
+  const Tensor right = beside(b, a);
   return differentiable("minimum", binary::Minimum{}, left, right, share_of_maximum(right, left),
                         share_of_maximum(left, right));
 }
@@ -126,8 +135,8 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
     return differentiable("where", binary::Mask{where_zero}, is_zero, x, unchanged,
                           masked(is_zero, where_zero));
   };
-  return differentiable("where", binary::Add{}, branch(a.beside(condition), false),
-                        branch(b.beside(condition), true), unchanged, unchanged);
+  return differentiable("where", binary::Add{}, branch(beside(a, condition), false),
+                        branch(beside(b, condition), true), unchanged, unchanged);
 }
 
 }  // namespace gradwire

@@ -22,8 +22,8 @@ struct Stretch {
     const std::uint64_t before = latest_order();
     result = function();
     if (!result.defined()) fail("recompute: the function returned no tensor");
-    if (!result.requires_grad() || result.impl().node->order <= before) return;
-    ops = history_of(result.impl().node, before);
+    if (!result.requires_grad() || impl_of(result).node->order <= before) return;
+    ops = history_of(impl_of(result).node, before);
     std::unordered_set<const Node*> seen;
     for (const std::shared_ptr<Node>& op : ops) {
       for (const std::shared_ptr<Node>& input : op->inputs) {
@@ -105,8 +105,8 @@ Tensor recompute(std::function<Tensor()> function) {
     }
     walk_back(std::move(again), dy, inputs);
   };
-  y.impl().node = std::make_shared<Node>(y, std::span<const Tensor>{}, std::move(backward));
-  y.impl().node->inputs = stretch.sources;
+  impl_of(y).node = std::make_shared<Node>(y, std::span<const Tensor>{}, std::move(backward));
+  impl_of(y).node->inputs = stretch.sources;
   return y;
 }
 

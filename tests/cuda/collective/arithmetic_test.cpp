@@ -88,7 +88,7 @@ TEMPLATE_TEST_CASE("the kernel widens every half, and rounds once, as CUDA does"
       EXPECT(is_as_cuda_rounds(values[index], (term(0) + (term(1) + term(2))) / 3));
     }
   };
-  CHECK_NOTHROW(run_ranks(3, body, {.gpu = {.backend = "engine"}, .algorithm = "ring"}));
+  CHECK_NOTHROW(run_ranks(3, body, {.algorithm = "ring", .gpu = {.backend = "engine"}}));
 }
 
 /// Integers that overflow, and other numbers whose sums depend on the order.
@@ -150,9 +150,9 @@ TEST_CASE("with each algorithm, the engine gives a GPU the host's bits") {
     compare_with_host(world, memory, DType::int8, ReduceOp::average, 2);  // most blocks are empty
   };
   CHECK_NOTHROW(run_unlike_ranks(size, body, [&](int rank) {
-    return ConnectOptions{.host_id = algorithm == "two-level" ? std::to_string(rank / 2) : "one",
-                          .gpu = {.backend = "engine"},
-                          .algorithm = algorithm};
+    return ConnectOptions{.algorithm = algorithm,
+                          .host_id = algorithm == "two-level" ? std::to_string(rank / 2) : "one",
+                          .gpu = {.backend = "engine"}};
   }));
 }
 
@@ -164,7 +164,7 @@ TEST_CASE("the room for partial results grows, and serves one group of slices af
     for (const std::size_t count : {10, 10'000, 900'001})
       compare_with_host(world, memory, DType::uint8, ReduceOp::average, count);
   };
-  CHECK_NOTHROW(run_ranks(3, body, {.gpu = {.backend = "engine"}, .algorithm = algorithm}));
+  CHECK_NOTHROW(run_ranks(3, body, {.algorithm = algorithm, .gpu = {.backend = "engine"}}));
 }
 
 }  // namespace

@@ -54,7 +54,7 @@ TEST_CASE("tables are pushed from and pulled into a GPU's memory, in the order o
     GpuBytes memory(gpu_for(world), mebibyte);
     check_dense_table(client, memory);
     check_sparse_table(client, memory);
-    EXPECT(client.stats().staged_bytes >= client.stats().sent_bytes);
+    EXPECT(client.traffic().staged_bytes >= client.traffic().sent_bytes);
   };
   CHECK_NOTHROW(run_job(1, GENERATE(0, 2), body, serve));
 }
@@ -91,11 +91,11 @@ TEST_CASE("uneven blocks of several slices are right, and are counted once") {
     check_exchanges(world, memory, DType::float64, ragged(unit));
     check_uneven_reductions(world, memory, DType::float16, ReduceOp::sum, counts_for(world, unit));
 
-    const TrafficStats before = world.stats();
+    const TrafficStats before = world.traffic();
     const std::vector<std::size_t> counts{30, 20, 10};
     const Buffer all = memory.write(std::vector<int>(60));
     world.gather(memory.write(std::vector<int>(counts[world.rank()]), 60), {all, counts}, 0, memory.stream());
-    const TrafficStats after = world.stats();
+    const TrafficStats after = world.traffic();
     EXPECT(after.sent_bytes - before.sent_bytes ==
            (world.rank() == 0 ? 0 : sizeof(int) * counts[world.rank()]));
     EXPECT(after.received_bytes - before.received_bytes == (world.rank() == 0 ? sizeof(int) * 30 : 0));
@@ -113,7 +113,7 @@ TEST_CASE("a message goes from the root to the other rank") {
       Backstage::run(world, {Collective::message, buffer, memory.stream()});
       EXPECT(memory.read<int>(buffer) == std::vector<int>(count, 7));
     }
-    EXPECT(world.stats().sent_bytes == (world.rank() == 0 ? sizeof(int) * 100'003 : 0));
+    EXPECT(world.traffic().sent_bytes == (world.rank() == 0 ? sizeof(int) * 100'003 : 0));
   };
   CHECK_NOTHROW(run_ranks(2, body, over(backend)));
 }
@@ -161,7 +161,7 @@ TEST_CASE("every collective is right at every size, and says how it went") {
       check_movements(world, memory, block);
     }
     EXPECT(world.transport(gpu_for(world)) == way);
-    const TrafficStats stats = world.stats();
+    const TrafficStats stats = world.traffic();
     EXPECT(stats.staged_bytes == (way.starts_with("pinned") ? stats.sent_bytes + stats.received_bytes : 0));
     // With two ranks, an allreduce sends the buffer, two other calls half of it, and the root all of it.
     constexpr std::size_t all_buffers = sizeof(float) * 2 * (1 + 5'000 + 340'001);

@@ -70,7 +70,7 @@ TEST_CASE("memory from allocate() is registered in the first way that works") {
     GpuBytes memory(world, gpu_for(world), bytes);
     check_collectives(world, memory);
     if (is_thorough) check_uneven_blocks(world, memory);
-    const TrafficStats stats = world.stats();
+    const TrafficStats stats = world.traffic();
     EXPECT(stats.sent_bytes > bytes);
     EXPECT(stats.staged_bytes == (is_direct ? 0 : stats.sent_bytes + stats.received_bytes));
     EXPECT(world.transport(gpu_for(world)) == (is_direct ? "gpudirect/verbs" : "pinned/verbs"));
@@ -86,14 +86,14 @@ TEST_CASE("of registered memory, only partial results that need room of their ow
   const auto body = [](Communicator& world) {
     GpuBytes memory(world, gpu_for(world), bytes);
     check_reductions(world, memory, DType::float32, ReduceOp::average, 5'000);
-    EXPECT(world.stats().staged_bytes == 0);
+    EXPECT(world.traffic().staged_bytes == 0);
     check_reductions(world, memory, DType::bfloat16, ReduceOp::sum, 5'000);
     // In each of two rings, a rank passes on one block of sums.
-    EXPECT(world.stats().staged_bytes >= 2 * 4'900 * sizeof(float));
-    EXPECT(world.stats().staged_bytes <= 2 * 5'100 * sizeof(float));
+    EXPECT(world.traffic().staged_bytes >= 2 * 4'900 * sizeof(float));
+    EXPECT(world.traffic().staged_bytes <= 2 * 5'100 * sizeof(float));
     EXPECT(world.transport(gpu_for(world)) == "gpudirect+pinned/verbs");
   };
-  run_ranks(3, body, {.transport = "verbs", .gpu = {.backend = "engine"}, .algorithm = "ring"});
+  run_ranks(3, body, {.transport = "verbs", .algorithm = "ring", .gpu = {.backend = "engine"}});
 }
 
 TEST_CASE("memory from allocate() reaches a parameter server and its replica with no staged byte") {
@@ -103,9 +103,9 @@ TEST_CASE("memory from allocate() reaches a parameter server and its replica wit
     ParameterClient client(world);
     GpuBytes memory(world, gpu_for(world), bytes);
     check_dense_table(client, memory);
-    EXPECT(client.stats().sent_bytes > bytes && client.stats().staged_bytes == 0);
+    EXPECT(client.traffic().sent_bytes > bytes && client.traffic().staged_bytes == 0);
   };
-  run_job(1, 2, body, serve, {.transport = "verbs", .replicas = 2});
+  run_job(1, 2, body, serve, {.replicas = 2, .transport = "verbs"});
   CHECK((fences > 0) == !list_gpus().front().orders_adapter_writes);
 }
 

@@ -59,7 +59,7 @@ TEST_CASE("a stream that never gets to the call is a timeout, and the buffer is 
     }
   };
   for (const std::string& outcome :
-       outcomes_of(size, body, {.peer_timeout = 4s, .stall_timeout = 2s, .gpu = {.backend = backend}})) {
+       outcomes_of(size, body, {.gpu = {.backend = backend}, .peer_timeout = 4s, .stall_timeout = 2s})) {
     CHECK_THAT(outcome, has_text("Timeout: allreduce #3") &&
                             has_text(size == 1 ? "cuda:0" : "for rank 1 (") &&
                             has_text("has not finished the work that was queued before"));
@@ -89,7 +89,7 @@ TEST_CASE("a rank that aborts, leaves or never calls is named as on the host") {
     failed.wait();
   };
   run_ranks(3, body,
-            {.peer_timeout = 4s, .stall_timeout = deed == "idle" ? 2s : 60s, .gpu = {.backend = backend}});
+            {.gpu = {.backend = backend}, .peer_timeout = 4s, .stall_timeout = deed == "idle" ? 2s : 60s});
   for (const std::string& outcome : outcomes)
     CHECK_THAT(outcome, has_text(kind) && has_text("rank 2 (") && has_text(text));
 }
@@ -100,7 +100,8 @@ TEST_CASE("after the engine is closed in the middle of a call, nothing touches t
     GpuBytes memory(gpu_for(world), count);
     const Buffer buffer = memory.write(std::vector<std::uint8_t>(count, 1));
     Work work = world.allreduce_async(buffer, ReduceOp::sum, memory.stream());
-    while (world.rank() == 1 && world.stats().received_bytes == 0 && !work.done()) std::this_thread::yield();
+    while (world.rank() == 1 && world.traffic().received_bytes == 0 && !work.done())
+      std::this_thread::yield();
     if (world.rank() == 1) world.close();
     const std::string outcome = outcome_of([&] { work.wait(); });
     const auto* seen = reinterpret_cast<const std::uint8_t*>(stand_in::alias_of(buffer.data));

@@ -41,7 +41,7 @@ TEST_CASE("messages of any size go round a ring of GPUs, and say how they went")
       bytes += count * sizeof(int);
     }
     EXPECT(world.transport(gpu_for(world)) == way);
-    const TrafficStats stats = world.stats();
+    const TrafficStats stats = world.traffic();
     EXPECT(stats.sent_bytes == bytes && stats.received_bytes == bytes);
     EXPECT(stats.staged_bytes == (way == "nccl" ? 0 : 2 * bytes));
   };

@@ -114,13 +114,13 @@ Trained train(gw::Communicator& world, const Task& task, gw::Device device,
                       loss,
                       gw::SGD{.lr = 0.01, .momentum = 0.9},
                       {.clip_norm = 1,
+                       .sync_batch_norm = true,
                        .threads = 1,
-                       .bucket_bytes = 4096,
                        .device = device,
+                       .precision = precision,
                        .tf32 = false,
                        .strategy = strategy,
-                       .precision = precision,
-                       .sync_batch_norm = true}};
+                       .bucket_bytes = 4096}};
   trained.loss = trainer.fit(gw::MemoryDataset(task.samples), task.course).loss;
 
   const auto predict = [&] {

@@ -41,9 +41,9 @@ TEST_CASE("a steady compressed step allocates nothing") {
                         loss_of(model),
                         gw::AdamW{},
                         {.clip_norm = 1e-3,
-                         .bucket_bytes = 1,
                          .device = gw::Device::cuda(world.rank()),
-                         .compression = gw::Compression::int8}};
+                         .compression = gw::Compression::int8,
+                         .bucket_bytes = 1}};
     for (int step = 0; step < 3; ++step) trainer.step(samples(4));
     world.barrier();
     const std::uint64_t before = gw::stand_in::counters().allocations;
@@ -83,7 +83,7 @@ TEST_CASE("with two ranks, the host queues all of backward before it waits") {
       return gw::cross_entropy(model.head(gw::linear(batch["x"], weight)), batch["y"]);
     };
     gw::Trainer trainer{
-        world, model, loss, gw::SGD{}, {.bucket_bytes = 1, .device = gw::Device::cuda(world.rank())}};
+        world, model, loss, gw::SGD{}, {.device = gw::Device::cuda(world.rank()), .bucket_bytes = 1}};
     trainer.step(samples(4));
     const std::uint64_t before = gw::stand_in::counters().own_waits;
     trainer.step(samples(4));

@@ -43,7 +43,7 @@ Trained train_cnn(gw::Communicator& world, gw::Device device, const gw::Optimize
       *model,
       loss_of(*model),
       optimizer,
-      {.clip_norm = 1, .bucket_bytes = 4096, .device = device, .tf32 = false, .strategy = strategy}};
+      {.clip_norm = 1, .device = device, .tf32 = false, .strategy = strategy, .bucket_bytes = 4096}};
   trained.result = trainer.fit(data, {.epochs = 2, .batch = 8});
   trained.result.test = trainer.evaluate(data);
   trained.last = weights_of(*model);

@@ -54,7 +54,7 @@ class ProcessGroup(dist.ProcessGroup):
 
     @property
     def communicator(self) -> gw.Communicator:
-        """What carries the group's calls, for its `transport` and `stats`."""
+        """What carries the group's calls, for its `transport` and `traffic`."""
         return self._member.communicator
 
     # torch registers no backends with a group that is written in Python, but asks every group for them.

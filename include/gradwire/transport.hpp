@@ -12,9 +12,7 @@
 #include <string_view>
 
 #include <gradwire/device.hpp>
-#include <gradwire/log.hpp>
-
-#include "base/wait_set.hpp"
+#include <gradwire/wait_set.hpp>
 
 namespace gradwire {
 
@@ -67,12 +65,12 @@ class Registration {
 
 /// Is shown arriving bytes where they lie, in place of a copy, piece by piece. Pieces are cut at multiples of
 /// 64 bytes, and the transfer has its length and envelope before the first.
-class Reader {
+class PieceReader {
  public:
   virtual void read(std::size_t offset, std::span<const std::byte> piece) = 0;
 
  protected:
-  ~Reader() = default;
+  ~PieceReader() = default;
 };
 
 /// One send or receive. The caller owns it, and leaves it and its bytes alone while it is pending.
@@ -90,7 +88,7 @@ struct Transfer {
   /// Covers `bytes`, if they are registered.
   const Registration* registration = nullptr;
   /// With one, only the size of `bytes` counts.
-  Reader* reader = nullptr;
+  PieceReader* reader = nullptr;
   /// Given with a send; filled in by a receive that is done or too long.
   Envelope envelope{};
   /// Keeps the processor off registered bytes, so that they may be a GPU's. A small message then takes
@@ -180,9 +178,5 @@ class Transport {
   /// by copying.
   virtual std::unique_ptr<Registration> register_memory(const Region& region) = 0;
 };
-
-/// Null also if registering fails, which costs only speed and is logged at `level`.
-GRADWIRE_API std::unique_ptr<Registration> try_to_register(Transport& transport, const Region& region,
-                                                           LogLevel level);
 
 }  // namespace gradwire

@@ -1,4 +1,4 @@
-#include "transport/transport.hpp"
+#include "transport/registering.hpp"
 
 #include <gradwire/error.hpp>
 

@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/wait_set.hpp"
 #include "cluster/activity.hpp"
 #include "cluster/contexts.hpp"
 #include "cluster/fault.hpp"

@@ -12,6 +12,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/wait_set.hpp"
 #include "cluster/rendezvous.hpp"
 
 namespace gradwire {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <gradwire/data.hpp>
+#include <gradwire/splits.hpp>
 
 namespace gradwire {
 

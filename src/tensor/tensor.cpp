@@ -113,7 +113,8 @@ Tensor Tensor::clone() const {
 
 Tensor Tensor::detach() const {
   const TensorImpl& own = impl();
-  return Tensor(std::make_shared<Impl>(Impl{own.shape, own.dtype, own.layout, own.storage, own.byte_offset}));
+  return Tensor(std::make_shared<TensorImpl>(
+      TensorImpl{own.shape, own.dtype, own.layout, own.storage, own.byte_offset}));
 }
 
 bool Tensor::requires_grad() const { return impl().node && impl().node->wanted; }

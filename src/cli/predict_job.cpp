@@ -19,7 +19,7 @@
 #include "cli/xlearning.hpp"
 #include "cli/xlearning_inputs.hpp"
 #include "models/folders/config.hpp"
-#include "train/core_share.hpp"
+#include "train/setup/core_share.hpp"
 
 namespace gradwire::cli {
 namespace {

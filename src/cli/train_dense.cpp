@@ -12,7 +12,7 @@
 #include "base/storage.hpp"
 #include "cli/train_flags.hpp"
 #include "models/folders/config.hpp"
-#include "train/reproducible_options.hpp"
+#include "train/setup/reproducible_options.hpp"
 
 namespace gradwire::cli {
 namespace {

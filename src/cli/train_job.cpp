@@ -25,7 +25,7 @@
 #include "cluster/job_config.hpp"
 #include "collective/backstage.hpp"
 #include "models/folders/config.hpp"
-#include "train/latecomer.hpp"
+#include "train/elastic/latecomer.hpp"
 
 namespace gradwire::cli {
 namespace {

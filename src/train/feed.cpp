@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
-#include "train/agreement.hpp"
+#include "train/setup/agreement.hpp"
 
 namespace gradwire::train {
 

@@ -7,12 +7,12 @@
 #include "base/clock.hpp"
 #include "base/fail.hpp"
 #include "base/log.hpp"
-#include "train/agreement.hpp"
 #include "train/feed.hpp"
-#include "train/pace.hpp"
-#include "train/records.hpp"
-#include "train/reproducible_options.hpp"
-#include "train/usage_report.hpp"
+#include "train/observing/pace.hpp"
+#include "train/observing/usage_report.hpp"
+#include "train/setup/agreement.hpp"
+#include "train/setup/reproducible_options.hpp"
+#include "train/storage/records.hpp"
 
 namespace gradwire::train {
 namespace {

@@ -8,8 +8,8 @@
 
 #include "base/clock.hpp"
 #include "data/source.hpp"
+#include "train/observing/usage_meter.hpp"
 #include "train/run.hpp"
-#include "train/usage_meter.hpp"
 
 namespace gradwire::train {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "train/tally.hpp"
+#include "train/step/tally.hpp"
 
 namespace gradwire::train {
 

@@ -8,11 +8,11 @@
 #include "collective/backstage.hpp"
 #include "kernels/backend.hpp"
 #include "nn/optimizer.hpp"
-#include "train/agreement.hpp"
-#include "train/precision.hpp"
-#include "train/records.hpp"
-#include "train/reproducible_options.hpp"
 #include "train/schedule.hpp"
+#include "train/setup/agreement.hpp"
+#include "train/setup/precision.hpp"
+#include "train/setup/reproducible_options.hpp"
+#include "train/storage/records.hpp"
 
 namespace gradwire::train {
 namespace {

@@ -10,11 +10,11 @@
 #include <gradwire/trainer.hpp>
 
 #include "accord/failure_relay.hpp"
+#include "train/elastic/succession.hpp"
+#include "train/observing/tracer.hpp"
 #include "train/progress.hpp"
-#include "train/recorder.hpp"
-#include "train/replica.hpp"
-#include "train/succession.hpp"
-#include "train/tracer.hpp"
+#include "train/step/replica.hpp"
+#include "train/storage/recorder.hpp"
 
 namespace gradwire::train {
 

@@ -2,10 +2,10 @@
 
 #include "base/fail.hpp"
 #include "tensor/random.hpp"
-#include "train/elasticity.hpp"
+#include "train/elastic/elasticity.hpp"
 #include "train/fit.hpp"
+#include "train/observing/usage_report.hpp"
 #include "train/run.hpp"
-#include "train/usage_report.hpp"
 
 namespace gradwire {
 namespace {

@@ -17,7 +17,7 @@
 #include "cluster/council/council.hpp"
 #include "simulator/audit.hpp"
 #include "simulator/network.hpp"
-#include "train/succession.hpp"
+#include "train/elastic/succession.hpp"
 
 namespace gradwire::simulator {
 

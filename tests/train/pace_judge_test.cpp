@@ -1,4 +1,4 @@
-#include "train/pace_judge.hpp"
+#include "train/observing/pace_judge.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,8 +1,8 @@
 #include "support/catch.hpp"
 #include "support/errors.hpp"
-#include "train/buckets.hpp"
-#include "train/core_share.hpp"
 #include "train/schedule.hpp"
+#include "train/setup/core_share.hpp"
+#include "train/step/buckets.hpp"
 
 using namespace gradwire;
 using namespace gradwire::train;

@@ -11,10 +11,10 @@
 
 #include "support/catch.hpp"
 #include "support/scratch.hpp"
-#include "train/clock_offset.hpp"
 #include "train/elastic_job.hpp"
 #include "train/jobs.hpp"
-#include "train/trace_events.hpp"
+#include "train/observing/clock_offset.hpp"
+#include "train/observing/trace_events.hpp"
 
 namespace {
 

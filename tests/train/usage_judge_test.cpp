@@ -1,12 +1,12 @@
 // The judgement of a run's timings, on made-up ones. Times are in milliseconds.
 
-#include "train/usage_judge.hpp"
+#include "train/observing/usage_judge.hpp"
 
 #include <string>
 #include <vector>
 
 #include "support/catch.hpp"
-#include "train/usage_meter.hpp"
+#include "train/observing/usage_meter.hpp"
 
 namespace {
 

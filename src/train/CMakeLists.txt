@@ -32,6 +32,7 @@ gradwire_add_layer(gradwire_train INTO gradwire LINK nlohmann_json::nlohmann_jso
   setup/agreement.cpp
   setup/core_share.cpp
   setup/device_choice.cpp
+  setup/options.cpp
   setup/reproducible_options.cpp
   setup/shared_pictures.cpp
   step/arenas.cpp

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "accord/texts.hpp"
 #include "base/fail.hpp"
-#include "train/setup/agreement.hpp"
 
 namespace gradwire::train {
 

@@ -4,13 +4,13 @@
 #include <optional>
 #include <utility>
 
+#include "accord/texts.hpp"
 #include "base/clock.hpp"
 #include "base/fail.hpp"
 #include "base/log.hpp"
 #include "train/feed.hpp"
 #include "train/observing/pace.hpp"
 #include "train/observing/usage_report.hpp"
-#include "train/setup/agreement.hpp"
 #include "train/setup/reproducible_options.hpp"
 #include "train/storage/records.hpp"
 

@@ -2,110 +2,14 @@
 
 #include <utility>
 
-#include "base/fail.hpp"
 #include "base/log.hpp"
-#include "cluster/job_config.hpp"
 #include "collective/backstage.hpp"
-#include "kernels/backend.hpp"
-#include "nn/optimizer.hpp"
 #include "train/schedule.hpp"
-#include "train/setup/agreement.hpp"
-#include "train/setup/precision.hpp"
-#include "train/setup/reproducible_options.hpp"
+#include "train/setup/options.hpp"
 #include "train/storage/records.hpp"
 
 namespace gradwire::train {
 namespace {
-
-void validate(const TrainerOptions& options) {
-  const auto at_least = [](const char* name, auto value, int least) {
-    if (!(value >= least)) fail("Trainer: {} is {}, and must be at least {}", name, value, least);
-  };
-  at_least("warmup_steps", options.schedule.warmup_steps, 0);
-  at_least("total_steps", options.schedule.total_steps.value_or(1), 1);
-  at_least("clip_norm", options.clip_norm, 0);
-  at_least("micro_batch", options.micro_batch, 0);
-  at_least("threads", options.threads, 0);
-  if (options.threads > most_threads)
-    fail("Trainer: threads is {}, and must be at most {}", options.threads, most_threads);
-  at_least("checkpoint_every", options.checkpoint_every, 0);
-  at_least("kept_checkpoints", options.kept_checkpoints, 1);
-  at_least("max_skipped_steps", options.max_skipped_steps, 1);
-  at_least("staleness", options.staleness, 0);
-  if (options.staleness > max_staleness && options.staleness != unbounded_staleness) {
-    fail("Trainer: staleness is {}, and must be at most {} or unbounded", options.staleness, max_staleness);
-  }
-  if (options.strategy > Strategy::sharded)
-    fail("Trainer: {} is not a Strategy", static_cast<int>(options.strategy));
-  if (options.staleness > 0 && options.strategy != Strategy::ps)
-    fail("Trainer: staleness needs the strategy ps");
-  if (options.compression > Compression::int8)
-    fail("Trainer: {} is not a Compression", static_cast<int>(options.compression));
-  if (options.compression != Compression::none && options.strategy != Strategy::allreduce)
-    fail("Trainer: compression needs the strategy allreduce, since {} gradients in fp32 alone",
-         options.strategy == Strategy::ps ? "servers take" : "the strategy sharded sends");
-  train::validate("Trainer", options.precision);
-  if (options.balance && options.staleness > 0)
-    fail("Trainer: balance cannot go with staleness, where a small share would count as much as a large one");
-  if (options.sync_batch_norm && options.staleness > 0)
-    fail(
-        "Trainer: sync_batch_norm makes the ranks wait for each other at every layer, so it cannot go with "
-        "staleness");
-  format_config(options.config);
-}
-
-void require_servers(const Communicator& world, const TrainerOptions& options, const Trainable& model) {
-  constexpr std::string_view advice = "and this job has none. Start it with `gradwire run --servers S`";
-  if (world.servers() > 0) return;
-  if (options.strategy == Strategy::ps) fail("Trainer: the strategy ps needs parameter servers, {}", advice);
-  if (world.size() > 1 && !model.bags.empty()) {
-    fail("Trainer: {} workers need parameter servers to share the table '{}', {}", world.size(),
-         model.bags.front().name, advice);
-  }
-}
-
-void validate_elasticity(const Communicator& world, const TrainerOptions& options, const Trainable& model) {
-  if (options.min_workers < 1)
-    fail("Trainer: min_workers is {}, and must be at least 1", options.min_workers);
-  if (!options.elastic) {
-    if (options.min_workers > 1) fail("Trainer: min_workers needs elastic");
-    if (world.is_newcomer())
-      fail("Trainer: this process has found its job running, and only an elastic Trainer joins");
-    return;
-  }
-  const Roster& roster = Backstage::roster(world);
-  if (!Backstage::config(world).elastic)
-    fail("Trainer: elastic needs a communicator that has connected with elastic");
-  if (world.size() != roster.workers())
-    fail("Trainer: elastic needs all of the job's workers, and this communicator has {} of {}", world.size(),
-         roster.workers());
-  if (roster.size() > most_seats)
-    fail("Trainer: elastic is for jobs of at most {} processes, and this has {}", most_seats, roster.size());
-  if (world.size() < options.min_workers && !world.is_newcomer())
-    fail("Trainer: min_workers is {}, and the job starts with {}", options.min_workers, world.size());
-  if (options.strategy == Strategy::sharded && options.out.empty())
-    fail(
-        "Trainer: the strategy sharded recovers from checkpoints, so with elastic it needs a folder in "
-        "`out`");
-  if (options.staleness > 0) {
-    fail(
-        "Trainer: elastic cannot go with staleness, where a lost worker's updates may be half applied or "
-        "missing, and nobody could repeat them");
-  }
-  for (const auto& [name, bag] : model.bags) {
-    if (world.servers() == 0)
-      fail(
-          "Trainer: with elastic, the table '{}' needs parameter servers. Start the job with `gradwire run "
-          "--servers S`",
-          name);
-    if (bag->table) {
-      fail(
-          "Trainer: an elastic Trainer makes its own tables, and '{}' has one already. Give it a new model, "
-          "and resume from a checkpoint",
-          name);
-    }
-  }
-}
 
 Communicator duplicate_of(Communicator& world) {
   Backstage::require_worker(world, "Trainer");
@@ -129,10 +33,10 @@ StepResult result_of(const StepOutcome& outcome, std::int64_t step, double lr) {
 Run::Run(Communicator& world, const Module& model, const LossFunction& loss, const Optimizer& optimizer,
          TrainerOptions options)
     : world_(duplicate_of(world)),
-      model_(model),
       optimizer_(optimizer),
-      options_(std::move(options)),
-      replica_(world_, failures_, checked_model(loss), loss, optimizer, options_) {
+      options_(with_defaults(std::move(options), model)),
+      replica_(world_, failures_, Trainable(model), loss, optimizer, options_) {
+  check_setup(world_, failures_, replica_.model(), loss, optimizer_, options_);
   if (world_.is_newcomer()) return;
   tracer_.open(failures_, options_);
   replica_.set_up();
@@ -140,7 +44,7 @@ Run::Run(Communicator& world, const Module& model, const LossFunction& loss, con
   replica_.spread_model(progress_.steps);
   replica_.tables().hand_over();
   has_state_ = true;
-  if (options_.elastic && options_.strategy == Strategy::sharded) {
+  if (rolls_back(options_)) {
     save();  // there must be one to go back to
     recorder_.finish_writing();
   }
@@ -149,40 +53,6 @@ Run::Run(Communicator& world, const Module& model, const LossFunction& loss, con
 Run::~Run() {
   record_whole_steps();
   failures_.abandon();
-}
-
-Trainable Run::checked_model(const LossFunction& loss) {
-  Trainable model{model_.parameters(), model_.buffers(), BagAccess::bags_of(model_)};
-  const std::vector<NamedTensor>& parameters = model.parameters;
-  if (!options_.device) options_.device = parameters.empty() ? Device::cpu() : parameters[0].tensor.device();
-  if (options_.reproducible && options_.micro_batch == 0) options_.micro_batch = reproducible_micro_batch;
-  require_agreement(world_, "Trainer", facts_of(parameters));
-  require_agreement(world_, "Trainer", facts_of_buffers(model.buffers));
-  require_agreement(world_, "Trainer", facts_of(model.bags));
-  require_agreement(world_, "Trainer", facts_of(optimizer_, options_));
-  failures_.guard("setting up", [&] {
-    if (parameters.empty() && model.bags.empty()) fail("Trainer: the model has no parameters");
-    if (!loss) fail("Trainer: the loss function is empty");
-    gradwire::validate(optimizer_);
-    validate(options_);
-    require_reproducible(options_, model.bags);
-    validate_elasticity(world_, options_, model);
-    require_servers(world_, options_, model);
-    kernels::backend_for(*options_.device);  // a GPU is checked on its first use
-    if (world_.rank() == 0 && options_.out.empty() && (options_.resume || options_.checkpoint_every > 0)) {
-      fail("Trainer: resume and checkpoint_every need a folder in `out`");
-    }
-  });
-  failures_.settle();
-  warn_of_precision();
-  return model;
-}
-
-/// Once for the job, by the first rank that it concerns.
-void Run::warn_of_precision() {
-  const Statement first = first_statement(world_, precision_warning(options_.precision, *options_.device));
-  if (first.rank == world_.rank())
-    log(LogLevel::warning, "{} on {}", first.text, world_.describe(first.rank));
 }
 
 StepResult Run::step(const Batch& batch, const SamplePosition& position, const Schedule& schedule,

@@ -68,7 +68,7 @@ class Run {
   /// Whether any rank has asked to stop since the last step.
   bool agree_on_stop();
 
-  // In reunion.cpp, for elastic runs.
+  // In elastic/reunion.cpp, for elastic runs.
 
   /// What happens to the progress and the rows from here until `confirm` is undone by `leave`, since it
   /// will be done again.
@@ -111,8 +111,6 @@ class Run {
     std::uint64_t rows_end = 0;
   };
 
-  Trainable checked_model(const LossFunction& loss);
-  void warn_of_precision();
   void record_whole_steps();
   void note_frozen_set();
   void look_for_workers();
@@ -121,7 +119,6 @@ class Run {
 
   Communicator world_;
   FailureRelay failures_{world_};
-  const Module& model_;
   Optimizer optimizer_;
   TrainerOptions options_;
   Replica replica_;

@@ -4,6 +4,7 @@
 #include "base/log.hpp"
 #include "cluster/session.hpp"
 #include "collective/backstage.hpp"
+#include "train/setup/options.hpp"
 
 namespace gradwire::train {
 namespace {
@@ -39,8 +40,7 @@ void Elasticity::repeat_until_done(Needs needs, const std::function<void()>& cal
   const auto place = [&] { return std::pair{run_.progress().steps, run_.progress().epochs}; };
   const auto start = place();
   // The program may have changed the model since the last checkpoint. A newcomer has come from one.
-  bool needs_checkpoint =
-      run_.options().elastic && rolls_back() && needs == Needs::this_step_or_later && !is_newcomer_;
+  bool needs_checkpoint = rolls_back(run_.options()) && needs == Needs::this_step_or_later && !is_newcomer_;
   const auto call_to_the_end = [&] {
     if (needs_checkpoint) {
       run_.save();
@@ -51,11 +51,13 @@ void Elasticity::repeat_until_done(Needs needs, const std::function<void()>& cal
     run_.tracer().write();  // this may be the program's last call
     if (run_.options().elastic) run_.world().barrier();
   };
-  Outcome outcome = Outcome::interrupted;
-  while (outcome == Outcome::interrupted) {
-    outcome = attempt(call_to_the_end);
-    if (outcome == Outcome::done || !rolls_back()) continue;
-    if (needs == Needs::this_step || needs_checkpoint || !were_in_one_call_ || place() < start) {
+  while (true) {
+    const Outcome outcome = attempt(call_to_the_end);
+    if (outcome == Outcome::done) return;
+    if (!rolls_back(run_.options())) {
+      if (outcome == Outcome::done_elsewhere) return;
+    } else if (outcome != Outcome::interrupted || needs == Needs::this_step || needs_checkpoint ||
+               place() < start) {
       ++calls_;  // so that a rank that has yet to get here does not take the next call for this one
       throw_regrouped();
     }
@@ -67,8 +69,8 @@ StepResult Elasticity::step(const std::function<StepResult()>& call) {
   StepResult result;
   const Outcome outcome = attempt([&] { result = call(); });
   if (outcome == Outcome::done) return result;
-  if (rolls_back()) throw_regrouped();
-  if (outcome == Outcome::interrupted) {
+  if (rolls_back(run_.options())) throw_regrouped();
+  if (outcome != Outcome::done_elsewhere) {
     if (run_.progress().steps == before) throw_regrouped();
     ++calls_;  // it was applied, and no rank has returned from it
   }
@@ -90,9 +92,8 @@ Elasticity::Outcome Elasticity::attempt(const std::function<void()>& call) {
     return Outcome::done;
   }
   const Reunion reunion = regroup(remedy);
-  were_in_one_call_ = reunion.were_in_one_call;
-  const std::int64_t own_calls = std::exchange(calls_, reunion.most_calls);
-  return calls_ > own_calls ? Outcome::done_elsewhere : Outcome::interrupted;
+  if (std::exchange(calls_, reunion.most_calls) < reunion.most_calls) return Outcome::done_elsewhere;
+  return reunion.were_in_one_call ? Outcome::interrupted : Outcome::interrupted_ahead;
 }
 
 Elasticity::Remedy Elasticity::remedy_after(const std::function<void()>& work) {

@@ -43,7 +43,15 @@ class Elasticity {
   [[nodiscard]] bool is_in_call() const { return is_in_call_; }
 
  private:
-  enum class Outcome : std::uint8_t { done, done_elsewhere, interrupted };
+  enum class Outcome : std::uint8_t {
+    done,
+    /// Other ranks have returned from it.
+    done_elsewhere,
+    /// On all ranks.
+    interrupted,
+    /// While other ranks were still in the call before.
+    interrupted_ahead,
+  };
   enum class Remedy : std::uint8_t { none, shrink, grow };
 
   void repeat_until_done(Needs needs, const std::function<void()>& call);
@@ -51,7 +59,6 @@ class Elasticity {
   Remedy remedy_after(const std::function<void()>& work);
   Reunion regroup(Remedy remedy);
   void quit(std::exception_ptr cause);
-  [[nodiscard]] bool rolls_back() const { return run_.options().strategy == Strategy::sharded; }
   [[noreturn]] void throw_regrouped() const;
 
   Communicator& job_;
@@ -59,7 +66,6 @@ class Elasticity {
   /// The job's, if this object has set it.
   std::shared_ptr<std::atomic<bool>> is_steered_;
   std::int64_t calls_ = 0;
-  bool were_in_one_call_ = true;
   /// A callback's calls leave the remedy to `fit`.
   bool is_in_call_ = false;
   /// `Run::steps_taken` when newcomers came. Until it rises, an error ends them and not the job.

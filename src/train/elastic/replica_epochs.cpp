@@ -8,6 +8,7 @@
 #include "ps/connect.hpp"
 #include "tensor/impl.hpp"
 #include "tensor/transfer.hpp"
+#include "train/setup/options.hpp"
 #include "train/step/replica.hpp"
 
 namespace gradwire::train {
@@ -52,7 +53,7 @@ void Replica::connect_lasting() {
   world_.allreduce(std::span{&id, 1}, ReduceOp::max);  // for the newcomers
   client_ = ps::connect(world_, static_cast<std::uint64_t>(id));
   lasting_id_ = static_cast<std::int64_t>(ps::id_of(*client_));
-  if (!commitment_ && options_.strategy != Strategy::sharded)
+  if (!commitment_ && !rolls_back(options_))
     commitment_ = {.update = {.used = std::vector<bool>(model_.parameters.size() + model_.bags.size())}};
 }
 

@@ -14,6 +14,7 @@
 #include "train/elastic/succession.hpp"
 #include "train/run.hpp"
 #include "train/setup/agreement.hpp"
+#include "train/setup/options.hpp"
 #include "train/storage/records.hpp"
 
 namespace gradwire::train {
@@ -24,7 +25,7 @@ void Run::look_for_workers() {
   if (!is_short && !replica_.has_newcomers()) return;
   synchronize();
   // Shards move by way of a checkpoint.
-  if (options_.strategy == Strategy::sharded) save();
+  if (rolls_back(options_)) save();
   if (is_short) save_if_sound();
   recorder_.finish_writing();
   if (!is_short || await_newcomers()) throw NewcomersWait{};
@@ -57,7 +58,7 @@ bool Run::await_newcomers() {
 
 /// A checkpoint does not say what is frozen, since a program that resumes goes through its phases again.
 void Run::note_frozen_set() {
-  if (options_.strategy != Strategy::sharded || !recorder_.has_saved(progress_.steps)) return;
+  if (!rolls_back(options_) || !recorder_.has_saved(progress_.steps)) return;
   trainable_after_[progress_.steps] = replica_.trainable_set();
   if (std::ssize(trainable_after_) > options_.kept_checkpoints + 1)
     trainable_after_.erase(trainable_after_.begin());
@@ -83,11 +84,7 @@ void Run::leave() {
 
 Reunion Run::reunite(Communicator& job, std::int64_t calls) {
   world_ = job.duplicate();
-  const Trainable& model = replica_.model();
-  require_agreement(world_, "Trainer", shapes_of(model.parameters));
-  require_agreement(world_, "Trainer", facts_of_buffers(model.buffers));
-  require_agreement(world_, "Trainer", shapes_of(model.bags));
-  require_agreement(world_, "Trainer", facts_of(optimizer_, options_));
+  require_same_setup(world_, replica_.model(), optimizer_, options_, Occasion::regrouping);
 
   std::vector<Standing> standings(world_.size());
   if (has_state_) standings[world_.rank()] = {progress_.steps, progress_.epochs, calls};
@@ -98,7 +95,7 @@ Reunion Run::reunite(Communicator& job, std::int64_t calls) {
   tracer_.regroup();
   replica_.regroup();
   replica_.tables().hand_over();
-  if (options_.strategy == Strategy::sharded) {
+  if (rolls_back(options_)) {
     const Progress saved = recorder_.roll_back();
     if (trainable_after_.contains(saved.steps)) replica_.set_trainable(trainable_after_.at(saved.steps));
     replica_.follow(0, saved.steps, Replica::Transfer::none);

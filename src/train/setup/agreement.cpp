@@ -1,12 +1,16 @@
 #include "train/setup/agreement.hpp"
 
-#include <fmt/core.h>
+#include <span>
+#include <string>
 
 #include <functional>
 #include <string>
 
+#include "accord/texts.hpp"
+#include "base/fail.hpp"
 #include "kernels/cpu/instruction_sets.hpp"
 #include "nn/optimizer.hpp"
+#include "ps/connect.hpp"
 #include "train/schedule.hpp"
 
 namespace gradwire::train {
@@ -30,22 +34,31 @@ std::string describe_config(const std::string& config) {
                      std::hash<std::string>{}(config));
 }
 
-}  // namespace
+const char* article_for(const Tensor& target, Occasion occasion) {
+  if (occasion == Occasion::regrouping) return "the";
+  return target.requires_grad() ? "the trainable" : "the frozen";
+}
 
-Facts facts_of(std::span<const NamedTensor> parameters) {
+Facts facts_of(std::span<const NamedTensor> parameters, Occasion occasion) {
   Facts facts;
   for (const auto& [name, tensor] : parameters) {
-    facts.push_back(fmt::format("the {} parameter '{}' of shape {}",
-                                tensor.requires_grad() ? "trainable" : "frozen", name,
+    facts.push_back(fmt::format("{} parameter '{}' of shape {}", article_for(tensor, occasion), name,
                                 to_string(tensor.shape())));
   }
   return facts;
 }
 
-Facts shapes_of(std::span<const NamedTensor> parameters) {
+Facts facts_of(std::span<const ps::NamedBag> bags, Occasion occasion) {
   Facts facts;
-  for (const auto& [name, tensor] : parameters)
-    facts.push_back(fmt::format("the parameter '{}' of shape {}", name, to_string(tensor.shape())));
+  for (const auto& [name, bag] : bags) {
+    facts.push_back(fmt::format("{} table '{}' with {} pooling and {}", article_for(bag->stand_in, occasion),
+                                name, bag->pooling == Pooling::sum ? "sum" : "mean",
+                                ps::describe(bag->options)));
+    if (occasion == Occasion::regrouping) continue;
+    facts.push_back(bag->table ? fmt::format("rows of '{}' from the group of workers {:x}", name,
+                                             ps::id_of(*bag->table->client()))
+                               : fmt::format("no rows of '{}' yet", name));
+  }
   return facts;
 }
 
@@ -61,7 +74,7 @@ Facts facts_of_buffers(std::span<const NamedTensor> buffers) {
 Facts facts_of(const Optimizer& optimizer, const TrainerOptions& options) {
   return {
       gradwire::describe(optimizer),
-      describe(options.schedule),
+      train::describe(options.schedule),
       fmt::format("clip_norm {}", options.clip_norm),
       fmt::format("seed {}", options.seed),
       fmt::format("checkpoint_every {}", options.checkpoint_every),
@@ -83,6 +96,21 @@ Facts facts_of(const Optimizer& optimizer, const TrainerOptions& options) {
       options.balance ? "balance on" : "balance off",
       options.device.value_or(Device::cpu()).is_cpu() ? "the CPU as its device" : "a GPU as its device",
   };
+}
+
+}  // namespace
+
+void require_same_setup(Communicator& world, const Trainable& model, const Optimizer& optimizer,
+                        const TrainerOptions& options, Occasion occasion) {
+  require_agreement(world, "Trainer", facts_of(model.parameters, occasion));
+  require_agreement(world, "Trainer", facts_of_buffers(model.buffers));
+  require_agreement(world, "Trainer", facts_of(model.bags, occasion));
+  require_agreement(world, "Trainer", facts_of(optimizer, options));
+}
+
+void require_same_frozen_set(Communicator& world, const Trainable& model) {
+  require_agreement(world, "step", facts_of(model.parameters, Occasion::start));
+  require_agreement(world, "step", facts_of(model.bags, Occasion::start));
 }
 
 }  // namespace gradwire::train

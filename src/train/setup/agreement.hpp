@@ -1,25 +1,23 @@
 #pragma once
 
-// What must be the same on all ranks.
+// What must be the same on all ranks. They call these together, and all get the same Mismatch.
 
-#include <span>
+#include <cstdint>
 
 #include <gradwire/trainer.hpp>
 
-#include "accord/texts.hpp"
+#include "train/trainable.hpp"
 
 namespace gradwire::train {
 
-/// Each parameter's name and shape, and whether it is frozen.
-Facts facts_of(std::span<const NamedTensor> parameters);
+/// After a regrouping, ranks may differ in what they have frozen and in whose rows they have, since they are
+/// about to take both from one of them.
+enum class Occasion : std::uint8_t { start, regrouping };
 
-/// The same, frozen or not.
-Facts shapes_of(std::span<const NamedTensor> parameters);
+/// The model, and the settings that decide the updates or the order of collectives.
+void require_same_setup(Communicator& world, const Trainable& model, const Optimizer& optimizer,
+                        const TrainerOptions& options, Occasion occasion);
 
-/// Each buffer's name, dtype and shape.
-Facts facts_of_buffers(std::span<const NamedTensor> buffers);
-
-/// The settings that decide the updates, or the order of collectives.
-Facts facts_of(const Optimizer& optimizer, const TrainerOptions& options);
+void require_same_frozen_set(Communicator& world, const Trainable& model);
 
 }  // namespace gradwire::train

@@ -3,13 +3,13 @@
 
 #include <gradwire/trainer.hpp>
 
+#include "accord/texts.hpp"
 #include "base/fail.hpp"
 #include "base/gpu.hpp"
 #include "base/log.hpp"
 #include "base/module.hpp"
 #include "cluster/launchers/launch.hpp"
 #include "kernels/backend.hpp"
-#include "train/setup/agreement.hpp"
 
 namespace gradwire {
 namespace {

@@ -7,8 +7,8 @@
 
 #include <gradwire/trainer.hpp>
 
+#include "ps/embedding_bag_access.hpp"
 #include "train/progress.hpp"
-#include "train/strategies/tables.hpp"
 
 namespace gradwire::train {
 

@@ -149,20 +149,14 @@ void Replica::take_model_back() {
   });
 }
 
-std::vector<Tensor> Replica::trainables() const {
-  std::vector<Tensor> tensors(arenas_->tensors().begin(), arenas_->tensors().end());
-  for (const ps::NamedBag& named : tables_->bags()) tensors.push_back(named.bag->stand_in);
-  return tensors;
-}
-
 std::vector<bool> Replica::trainable_set() const {
   std::vector<bool> trainable;
-  for (const Tensor& tensor : trainables()) trainable.push_back(tensor.requires_grad());
+  for (const Tensor& tensor : model_.targets()) trainable.push_back(tensor.requires_grad());
   return trainable;
 }
 
 void Replica::set_trainable(const std::vector<bool>& learns) {
-  const std::vector<Tensor> targets = trainables();
+  const std::vector<Tensor> targets = model_.targets();
   for (std::size_t index = 0; index < targets.size(); ++index)
     targets[index].set_requires_grad(learns[index]);
 }
@@ -177,8 +171,7 @@ void Replica::follow_frozen_set() {
   if (trainable_set() == trainable_) return;
   try {
     synchronize();  // what is frozen now will not be pulled again
-    require_agreement(world_, "step", facts_of(arenas_->parameters()));
-    require_agreement(world_, "step", facts_of(tables_->bags()));
+    require_same_frozen_set(world_, model_);
   } catch (const Mismatch& error) {
     fail<Mismatch>("{} (all ranks must freeze or unfreeze the same parameters before the same step)",
                    error.what());

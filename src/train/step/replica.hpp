@@ -28,6 +28,7 @@
 #include "train/strategies/status_window.hpp"
 #include "train/strategies/tables.hpp"
 #include "train/strategies/updater.hpp"
+#include "train/trainable.hpp"
 
 namespace gradwire::train {
 
@@ -37,13 +38,6 @@ struct StepOutcome {
   bool skipped = false;
   std::optional<double> gradient_norm;
   bool stop = false;
-};
-
-/// What a Replica trains.
-struct Trainable {
-  std::vector<NamedTensor> parameters;
-  std::vector<NamedTensor> buffers;
-  std::vector<ps::NamedBag> bags;
 };
 
 /// This rank's copy of the model, kept equal to the other ranks', or with staleness close to them. It knows
@@ -130,8 +124,6 @@ class Replica {
   void build();
   void connect_lasting();
   void tear_down();
-  /// The parameters, and then the tables' stand-ins.
-  [[nodiscard]] std::vector<Tensor> trainables() const;
   void plan_buckets();
   void follow_frozen_set();
   void take_model_back();

@@ -9,28 +9,6 @@
 
 namespace gradwire::train {
 
-Facts facts_of(std::span<const ps::NamedBag> bags) {
-  Facts facts;
-  for (const auto& [name, bag] : bags) {
-    facts.push_back(fmt::format("the {} table '{}' with {} pooling and {}",
-                                bag->stand_in.requires_grad() ? "trainable" : "frozen", name,
-                                bag->pooling == Pooling::sum ? "sum" : "mean", ps::describe(bag->options)));
-    facts.push_back(bag->table ? fmt::format("rows of '{}' from the group of workers {:x}", name,
-                                             ps::id_of(*bag->table->client()))
-                               : fmt::format("no rows of '{}' yet", name));
-  }
-  return facts;
-}
-
-Facts shapes_of(std::span<const ps::NamedBag> bags) {
-  Facts facts;
-  for (const auto& [name, bag] : bags) {
-    facts.push_back(fmt::format("the table '{}' with {} pooling and {}", name,
-                                bag->pooling == Pooling::sum ? "sum" : "mean", ps::describe(bag->options)));
-  }
-  return facts;
-}
-
 Tables::Tables(Communicator& world, std::vector<ps::NamedBag> bags, std::size_t first_parameter,
                const std::shared_ptr<ps::Client>& client)
     : world_(world), bags_(std::move(bags)), first_parameter_(first_parameter) {

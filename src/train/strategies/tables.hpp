@@ -10,18 +10,11 @@
 #include <gradwire/communicator.hpp>
 
 #include "ps/embedding_bag_access.hpp"
-#include "train/setup/agreement.hpp"
 #include "train/storage/table_folders.hpp"
 #include "train/strategies/updater.hpp"
 #include "train/strategies/works.hpp"
 
 namespace gradwire::train {
-
-/// Each bag's name and options, whether it is frozen, and who made its table.
-Facts facts_of(std::span<const ps::NamedBag> bags);
-
-/// What a new worker must have in common with the others.
-Facts shapes_of(std::span<const ps::NamedBag> bags);
 
 /// The sparse tables of a model's EmbeddingBags. In a list of parameters they follow those of the arenas.
 class Tables {

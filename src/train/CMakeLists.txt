@@ -42,6 +42,7 @@ gradwire_add_layer(gradwire_train INTO gradwire LINK nlohmann_json::nlohmann_jso
   step/model_buffers.cpp
   step/ordered_tally.cpp
   step/replica.cpp
+  step/replica_setup.cpp
   step/reproducible_pass.cpp
   step/status.cpp
   step/tally.cpp

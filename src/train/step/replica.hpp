@@ -44,14 +44,14 @@ struct StepOutcome {
 /// nothing of epochs or files. All ranks make the same calls.
 class Replica {
  public:
-  /// The options are valid and name a device.
+  /// Does nothing yet. The options name a device.
   Replica(Communicator& world, FailureRelay& failures, Trainable model, LossFunction loss,
           const Optimizer& optimizer, const TrainerOptions& options);
   Replica(const Replica&) = delete;
   Replica& operator=(const Replica&) = delete;
   ~Replica();
 
-  /// Comes first, once the ranks have agreed on the model and options.
+  /// Comes first, once the model and options have passed `check_setup`.
   void set_up();
 
   /// Gives every rank the weights and buffers of rank 0, which has had so many steps.
@@ -72,6 +72,7 @@ class Replica {
   /// With staleness, gives all ranks the same weights and throws any rank's failure.
   void synchronize();
 
+  /// In inference/evaluation.cpp.
   Evaluation evaluate(Source data, std::int64_t batch);
 
   /// A step passes it on to the other ranks.
@@ -80,8 +81,8 @@ class Replica {
   [[nodiscard]] bool wants_stop() const { return stop_; }
   bool take_stop() { return stop_.exchange(false); }
 
-  // In replica_epochs.cpp. A regrouping is `leave`, new members in `world`, `regroup` and `follow`. After a
-  // failure it starts again with `leave`.
+  // In elastic/replica_epochs.cpp. A regrouping is `leave`, new members in `world`, `regroup` and `follow`.
+  // After a failure it starts again with `leave`.
 
   /// Drops all that belongs to the old ranks. Weights and buffers stay, and so does state that is whole here.
   void leave();
@@ -120,26 +121,33 @@ class Replica {
   [[nodiscard]] std::uint64_t pushed_bytes() const { return pushed_bytes_; }
 
  private:
-  [[nodiscard]] Context settings(bool recording) const;
+  // In replica_setup.cpp.
   void build();
-  void connect_lasting();
-  void tear_down();
-  void plan_buckets();
-  void follow_frozen_set();
   void take_model_back();
+  void follow_frozen_set();
+  void plan_buckets();
+
+  // A step, in this order.
   Status compute(GradientPass& pass, const Batch& batch, const SamplePosition& position);
   void find_non_finite(const GradientPass& pass);
+  StepOutcome finish_together(Status own, std::uint64_t step, double rate_share);
+  void skip_together(std::uint64_t step);
+  std::optional<double> update_together(const Status& all, std::uint64_t step, double rate_share);
+  double norm_of_sum(const std::vector<bool>& used);
+  void apply(const Update& update);
+
+  [[nodiscard]] Context settings(bool recording) const;
   [[nodiscard]] std::optional<std::string> count_skip(std::uint64_t step, const std::string& finding);
   [[nodiscard]] bool measures_norm(std::uint64_t step) const;
-  [[nodiscard]] double clipping_factor(double norm) const;
+  [[nodiscard]] double clipping_factor(std::optional<double> norm) const;
   void warn_if_unused(const std::vector<bool>& used);
   void note_whole_step(const Status& all, std::optional<double> gradient_norm);
 
-  StepOutcome finish_together(Status own, std::uint64_t step, double rate_share);
-  Update plan_update(const Status& all, std::uint64_t step, double rate_share, std::optional<double>& norm);
-  void update_together(const Update& update);
+  // In elastic/replica_epochs.cpp.
+  void connect_lasting();
+  void tear_down();
 
-  // In stale_steps.cpp.
+  // In strategies/stale_steps.cpp.
   StepOutcome finish_apart(const GradientPass& pass, Status own, std::uint64_t step, double rate_share);
   std::optional<double> update_apart(const GradientPass& pass, Status& own, std::uint64_t step,
                                      double rate_share);

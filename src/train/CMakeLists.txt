@@ -63,6 +63,7 @@ gradwire_add_layer(gradwire_train INTO gradwire LINK nlohmann_json::nlohmann_jso
   strategies/allreduce_updater.cpp
   strategies/compressed_sum.cpp
   strategies/courier.cpp
+  strategies/optimizer_state.cpp
   strategies/residuals.cpp
   strategies/server_updater.cpp
   strategies/sharded_updater.cpp

@@ -1,13 +1,10 @@
-#include <fmt/core.h>
-
 #include <cstdint>
 #include <optional>
 
 #include "base/placement.hpp"
-#include "nn/optimizer.hpp"
 #include "train/strategies/compressed_sum.hpp"
+#include "train/strategies/optimizer_state.hpp"
 #include "train/strategies/residuals.hpp"
-#include "train/strategies/update_counts.hpp"
 #include "train/strategies/updater.hpp"
 #include "train/strategies/works.hpp"
 
@@ -21,15 +18,10 @@ class AllreduceUpdater final : public Updater {
       : world_(world),
         failures_(failures),
         arenas_(arenas),
-        optimizer_(optimizer),
-        updates_(arenas.size()),
+        state_(arenas, optimizer, static_cast<std::size_t>(arenas.weights().shape().elements())),
         leftovers_(arenas) {
     if (compression != Compression::none)
       residuals_ = compressed_.emplace(world, arenas, compression).residuals();
-    for (const std::string_view name : state_names(optimizer)) {
-      state_.push_back(
-          {std::string{name}, Tensor::zeros(arenas.weights().shape(), DType::float32, arenas.device())});
-    }
   }
 
   void begin() override {
@@ -61,8 +53,8 @@ class AllreduceUpdater final : public Updater {
 
   double gradient_squares(const std::vector<bool>& used) override {
     if (world_.size() > 1) {  // a rank alone has measured them already
-      updates_.for_each_run(
-          used, [&](std::size_t first, std::size_t end) { arenas_.measure_gradients(first, end); });
+      state_.for_each_run(used,
+                          [&](std::size_t first, std::size_t end) { arenas_.measure_gradients(first, end); });
     }
     const std::vector<double> squares = arenas_.squares().to_vector<double>();
     double sum = 0;
@@ -73,28 +65,20 @@ class AllreduceUpdater final : public Updater {
   void update(const Update& update) override {
     if (residuals_ != nullptr) residuals_->commit(update);
     leftovers_.spend(update);
-    updates_.add(update.used);
-    updates_.for_each_run(update.used,
-                          [&](std::size_t first, std::size_t end) { update_run(first, end, update); });
+    state_.count(update);
+    state_.for_each_run(update.used, [&](std::size_t first, std::size_t end) {
+      const Extent extent = arenas_.extent_of(first, end);
+      state_.apply(update, first, extent, extent.offset);
+    });
   }
 
   void spread_weights() override { spread_arena(world_, arenas_.weights()); }
 
-  std::vector<NamedTensor> collect_state() override {
-    std::vector<NamedTensor> views;
-    for (std::size_t index = 0; index < arenas_.size(); ++index) {
-      const std::string& name = arenas_.parameters()[index].name;
-      views.push_back({name + "/step", Tensor::borrow(updates_.values().subspan(index, 1), {})});
-      for (const auto& [kind, arena] : state_) {
-        views.push_back({fmt::format("{}/{}", name, kind), arenas_.part_of(arena, index)});
-      }
-    }
-    return views;
-  }
+  std::vector<NamedTensor> collect_state() override { return state_.named(state_.arrays()); }
 
   void spread_state(std::span<const NamedTensor> /*state*/) override {
-    world_.broadcast(updates_.values());
-    for (const auto& [kind, arena] : state_) spread_arena(world_, arena);
+    world_.broadcast(state_.counts());
+    for (const Tensor& arena : state_.arrays()) spread_arena(world_, arena);
   }
 
   std::vector<NamedTensor> gather_residuals() override {
@@ -107,27 +91,10 @@ class AllreduceUpdater final : public Updater {
   }
 
  private:
-  void update_run(std::size_t first, std::size_t end, const Update& update) {
-    const Extent extent = arenas_.extent_of(first, end);
-    ParameterUpdate change{.weights = extent.of(arenas_.weights()),
-                           .gradients = extent.of(arenas_.gradients()).data(),
-                           .gradient_scale = static_cast<float>(update.gradient_scale),
-                           .lr = optimizer_.lr() * update.rate_share,
-                           .updates = updates_.values()[first],
-                           .device = arenas_.device()};
-    for (std::size_t kind = 0; kind < state_.size(); ++kind) {
-      change.state.at(kind) = extent.of(state_[kind].tensor).data();
-    }
-    apply(optimizer_, change);
-  }
-
   Communicator& world_;
   FailureRelay& failures_;
   Arenas& arenas_;
-  Optimizer optimizer_;
-  /// One arena for each array that the optimizer keeps.
-  std::vector<NamedTensor> state_;
-  UpdateCounts updates_;
+  OptimizerState state_;
   Works in_flight_;
   std::optional<CompressedSum> compressed_;
   /// The compressed sum's, if it has any. Otherwise a checkpoint's become leftovers.

@@ -1,14 +1,12 @@
 #include "train/strategies/server_updater.hpp"
 
-#include <fmt/core.h>
-
-#include <algorithm>
 #include <numeric>
 
 #include "base/placement.hpp"
 #include "collective/backstage.hpp"
 #include "nn/optimizer.hpp"
 #include "ps/connect.hpp"
+#include "train/strategies/optimizer_state.hpp"
 
 namespace gradwire::train {
 namespace {
@@ -65,10 +63,7 @@ void ServerUpdater::for_each_own_piece(const Bucket& bucket, const Visitor& visi
     part.offset += part.count * host_->rank();
   }
   for (std::size_t index = bucket.end_parameter; index-- > bucket.first_parameter;) {
-    const Extent parameter = arenas_.extents()[index];
-    const std::size_t begin = std::max(part.offset, parameter.offset);
-    const std::size_t end = std::min(part.end(), parameter.end());
-    if (begin < end) visit(index, Extent{begin, end - begin});
+    if (const Extent piece = arenas_.extents()[index].within(part); piece.count > 0) visit(index, piece);
   }
 }
 
@@ -165,18 +160,15 @@ void ServerUpdater::spread_weights() {
 }
 
 std::vector<NamedTensor> ServerUpdater::collect_state() {
-  const std::vector<std::string_view> kinds = state_names(optimizer_);
-  std::vector<NamedTensor> state;
-  for (std::size_t index = 0; index < tables_.size(); ++index) {
-    const auto& [name, parameter] = arenas_.parameters()[index];
-    state.push_back({name + "/step", Tensor::copy_of({tables_[index].updates()}, {}, Device::cpu())});
-    for (int kind = 0; kind < std::ssize(kinds); ++kind) {
-      const Tensor values = Tensor::empty(parameter.shape(), DType::float32, Device::cpu());
-      tables_[index].read(whole(values), kind + 1).wait();
-      state.push_back({fmt::format("{}/{}", name, kinds[kind]), values});
-    }
-  }
-  return state;
+  const auto count_of = [&](std::size_t parameter) {
+    return Tensor::copy_of({tables_[parameter].updates()}, {}, Device::cpu());
+  };
+  const auto part_of = [&](std::size_t parameter, std::size_t array) {
+    Tensor values = Tensor::empty(arenas_.tensors()[parameter].shape(), DType::float32, Device::cpu());
+    tables_[parameter].read(whole(values), static_cast<int>(array) + 1).wait();
+    return values;
+  };
+  return name_state(arenas_, optimizer_, count_of, part_of);
 }
 
 void ServerUpdater::spread_state(std::span<const NamedTensor> state) {

@@ -1,15 +1,12 @@
-#include <fmt/core.h>
-
 #include <numeric>
 #include <vector>
 
 #include "base/placement.hpp"
-#include "nn/optimizer.hpp"
 #include "tensor/impl.hpp"
 #include "tensor/transfer.hpp"
+#include "train/strategies/optimizer_state.hpp"
 #include "train/strategies/residuals.hpp"
 #include "train/strategies/shards.hpp"
-#include "train/strategies/update_counts.hpp"
 #include "train/strategies/updater.hpp"
 #include "train/strategies/works.hpp"
 
@@ -33,14 +30,9 @@ class ShardedUpdater final : public Updater {
       : world_(world),
         failures_(failures),
         arenas_(arenas),
-        optimizer_(optimizer),
         shards_(stripes_of(arenas, bucket_bytes), world.rank(), world.size()),
-        updates_(arenas.size()),
-        leftovers_(arenas) {
-    const Shape shape{static_cast<std::int64_t>(shards_.size())};
-    for (const std::string_view name : state_names(optimizer))
-      state_.push_back({std::string{name}, Tensor::zeros(shape, DType::float32, arenas.device())});
-  }
+        state_(arenas, optimizer, shards_.size()),
+        leftovers_(arenas) {}
 
   void send(const Bucket& bucket, const std::vector<bool>& /*used*/) override {
     const Device device = arenas_.device();
@@ -62,7 +54,7 @@ class ShardedUpdater final : public Updater {
 
   double gradient_squares(const std::vector<bool>& used) override {
     std::vector<kernels::Segment> segments;
-    for_each_cut(used, [&](const Cut& cut, std::int64_t /*updates*/) {
+    for_each_cut(used, [&](const Cut& cut, std::size_t /*parameter*/) {
       if (cut.own.count > 0)
         segments.push_back(
             {static_cast<std::int64_t>(cut.own.offset), static_cast<std::int64_t>(cut.own.count)});
@@ -81,10 +73,10 @@ class ShardedUpdater final : public Updater {
 
   void update(const Update& update) override {
     leftovers_.spend(update);
-    updates_.add(update.used);
+    state_.count(update);
     const Device device = arenas_.device();
-    for_each_cut(update.used, [&](const Cut& cut, std::int64_t updates) {
-      update_own(cut, update, updates);
+    for_each_cut(update.used, [&](const Cut& cut, std::size_t parameter) {
+      if (cut.own.count > 0) state_.apply(update, parameter, cut.own, cut.in_shard);
       // A CPU's new weights are still in cache, and its next update would only compete for the core.
       if (device.is_cpu()) {
         world_.allgather(blocks(arenas_.weights(), cut));
@@ -98,23 +90,15 @@ class ShardedUpdater final : public Updater {
   void spread_weights() override { spread_arena(world_, arenas_.weights()); }
 
   std::vector<NamedTensor> collect_state() override {
-    std::vector<Tensor> wholes(state_.size());
+    std::vector<Tensor> wholes(state_.arrays().size());
     for (Tensor& whole : wholes) whole = make_passing(arenas_.weights().shape(), DType::float32);
-    std::vector<NamedTensor> views;
-    for (std::size_t index = 0; index < arenas_.size(); ++index) {
-      const std::string& name = arenas_.parameters()[index].name;
-      views.push_back({name + "/step", Tensor::borrow(updates_.values().subspan(index, 1), {})});
-      for (std::size_t kind = 0; kind < state_.size(); ++kind)
-        views.push_back(
-            {fmt::format("{}/{}", name, state_[kind].name), arenas_.part_of(wholes[kind], index)});
-    }
-    return views;
+    return state_.named(wholes);
   }
 
   void gather_state(std::span<const NamedTensor> state) override {
-    for (std::size_t kind = 0; kind < state_.size(); ++kind) {
+    for (std::size_t kind = 0; kind < state_.arrays().size(); ++kind) {
       Tensor shard;
-      failures_.guard("saving", [&] { shard = state_[kind].tensor.to(Device::cpu()); });
+      failures_.guard("saving", [&] { shard = state_.arrays()[kind].to(Device::cpu()); });
       failures_.settle();
       for_each_stored(state, kind, shard,
                       [&](const Buffer& own, const Blocks<Buffer>& all) { world_.gather(own, all); });
@@ -122,14 +106,14 @@ class ShardedUpdater final : public Updater {
   }
 
   void spread_state(std::span<const NamedTensor> state) override {
-    world_.broadcast(updates_.values());
-    for (std::size_t kind = 0; kind < state_.size(); ++kind) {
+    world_.broadcast(state_.counts());
+    for (std::size_t kind = 0; kind < state_.arrays().size(); ++kind) {
       Tensor shard;
-      failures_.guard("opening the run", [&] { shard = state_[kind].tensor.to(Device::cpu()); });
+      failures_.guard("opening the run", [&] { shard = state_.arrays()[kind].to(Device::cpu()); });
       failures_.settle();
       for_each_stored(state, kind, shard,
                       [&](const Buffer& own, const Blocks<Buffer>& all) { world_.scatter(all, own); });
-      if (!arenas_.device().is_cpu()) overwrite(state_[kind].tensor, shard);
+      if (!arenas_.device().is_cpu()) overwrite(state_.arrays()[kind], shard);
     }
   }
 
@@ -144,26 +128,12 @@ class ShardedUpdater final : public Updater {
     return {Buffer(cut.extent.of(arena), arenas_.device()), cut.counts};
   }
 
-  /// Calls `visit(cut, updates)` for cuts that cover the used parameters.
+  /// Calls `visit(cut, its run's first parameter)` for cuts that cover the used parameters.
   template <class Visitor>
   void for_each_cut(const std::vector<bool>& used, const Visitor& visit) {
-    updates_.for_each_run(used, [&](std::size_t first, std::size_t end) {
-      for (const Cut& cut : shards_.cut(arenas_.padded(arenas_.extent_of(first, end))))
-        visit(cut, updates_.values()[first]);
+    state_.for_each_run(used, [&](std::size_t first, std::size_t end) {
+      for (const Cut& cut : shards_.cut(arenas_.padded(arenas_.extent_of(first, end)))) visit(cut, first);
     });
-  }
-
-  void update_own(const Cut& cut, const Update& update, std::int64_t updates) {
-    if (cut.own.count == 0) return;
-    ParameterUpdate change{.weights = cut.own.of(arenas_.weights()),
-                           .gradients = cut.own.of(arenas_.gradients()).data(),
-                           .gradient_scale = static_cast<float>(update.gradient_scale),
-                           .lr = optimizer_.lr() * update.rate_share,
-                           .updates = updates,
-                           .device = arenas_.device()};
-    for (std::size_t kind = 0; kind < state_.size(); ++kind)
-      change.state.at(kind) = state_[kind].tensor.data() + cut.in_shard;
-    apply(optimizer_, change);
   }
 
   /// Calls `visit(own, all)` for each parameter, with its part of `shard`, and on rank 0 its tensor of
@@ -175,7 +145,7 @@ class ShardedUpdater final : public Updater {
       for (const Cut& cut : shards_.cut(arenas_.extents()[index])) {  // one, unless it is empty
         Blocks<Buffer> all;
         if (world_.rank() == 0)
-          all = {state[index * (1 + state_.size()) + 1 + kind].tensor.values(), cut.counts};
+          all = {state[index * (1 + state_.arrays().size()) + 1 + kind].tensor.values(), cut.counts};
         visit(Extent{cut.in_shard, cut.own.count}.of(shard), all);
       }
     }
@@ -184,11 +154,8 @@ class ShardedUpdater final : public Updater {
   Communicator& world_;
   FailureRelay& failures_;
   Arenas& arenas_;
-  Optimizer optimizer_;
   Shards shards_;
-  /// This rank's shard of each array that the optimizer keeps.
-  std::vector<NamedTensor> state_;
-  UpdateCounts updates_;
+  OptimizerState state_;
   Works in_flight_;
   Leftovers leftovers_;
 };

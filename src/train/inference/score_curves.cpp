@@ -2,7 +2,6 @@
 
 #include <string>
 
-#include "base/log.hpp"
 #include "base/storage.hpp"
 #include "train/observing/curves.hpp"
 
@@ -22,8 +21,7 @@ void ScoreCurves::add(std::int64_t step, const Evaluation& means) {
     storage::append_file(file_, records);
   } catch (const IoError& error) {
     file_.clear();
-    if (!std::exchange(has_warned_, true))
-      log(LogLevel::warning, "TensorBoard's curves may stay incomplete: {}", error.what());
+    warning_.give(error);
   }
 }
 

@@ -6,6 +6,8 @@
 
 #include <gradwire/trainer.hpp>
 
+#include "train/observing/curve_warning.hpp"
+
 namespace gradwire::train {
 
 /// An evaluator's scores for TensorBoard, if the run has event files. They have a folder of their own, since
@@ -21,7 +23,7 @@ class ScoreCurves {
   std::filesystem::path run_;
   /// Empty unless this evaluator has a file that ends in a whole record.
   std::filesystem::path file_;
-  bool has_warned_ = false;
+  CurveWarning warning_;
 };
 
 }  // namespace gradwire::train

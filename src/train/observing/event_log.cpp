@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/interruption.hpp"
-#include "base/log.hpp"
 #include "base/thread.hpp"
 
 namespace gradwire::train {
@@ -72,8 +71,7 @@ void EventLog::write() {
   try {
     files_.write();
   } catch (const std::exception& error) {
-    if (!is_ending_ && !std::exchange(has_warned_, true))
-      log(LogLevel::warning, "TensorBoard's curves may stay incomplete: {}", error.what());
+    if (!is_ending_) warning_.give(error);
   }
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/clock.hpp"
+#include "train/observing/curve_warning.hpp"
 #include "train/observing/event_files.hpp"
 
 namespace gradwire::train {
@@ -50,7 +51,7 @@ class EventLog {
 
   /// The thread has these two to itself.
   EventFiles files_;
-  bool has_warned_ = false;
+  CurveWarning warning_;
   std::thread thread_;
 };
 

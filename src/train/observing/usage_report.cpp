@@ -1,10 +1,6 @@
 #include "train/observing/usage_report.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
-#include <array>
-#include <cmath>
 #include <limits>
 #include <map>
 #include <set>
@@ -16,11 +12,10 @@
 #include "collective/backstage.hpp"
 #include "train/observing/usage_judge.hpp"
 #include "train/setup/core_share.hpp"
+#include "train/storage/records.hpp"
 
 namespace gradwire::train {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 /// The numbers that a rank tells the others.
 struct Account {
@@ -119,30 +114,6 @@ void compare_probes(Communicator& world, const Streak& streak, Readings& reading
     readings.exchange -= probe.negative_waiting / count;
     readings.starved += (probe.busy - probe.compute) / count;
   }
-}
-
-std::string usage_rows(std::int64_t step, const Usage& usage) {
-  constexpr std::array names{"unknown", "compute", "loader", "slow_worker", "network", "one_host"};
-  const auto rounded = [](double value) { return std::round(value * 1e4) / 1e4; };
-  std::string rows;
-  const auto add = [&](const Json& fields) {
-    // A host's name need not be valid UTF-8.
-    rows +=
-        Json{{"step", step}, {"usage", fields}}.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
-  };
-  for (const WorkerUsage& worker : usage.workers) {
-    add({{"rank", worker.rank},
-         {"host", worker.host},
-         {"device", worker.device},
-         {"transport", worker.transport},
-         {"samples", worker.samples},
-         {"seconds", rounded(worker.seconds)},
-         {"data", rounded(worker.data)},
-         {"compute", rounded(worker.compute)},
-         {"waiting", rounded(worker.waiting)}});
-  }
-  add({{"bottleneck", names.at(static_cast<std::size_t>(usage.bottleneck))}, {"verdict", usage.verdict}});
-  return rows;
 }
 
 }  // namespace

@@ -143,6 +143,13 @@ std::optional<std::string> difference(const std::vector<std::string>& stored,
   return std::nullopt;
 }
 
+std::optional<std::string> difference(const Metadata& metadata, const Tensors& stored,
+                                      const RunIdentity& identity, const ModelState& state) {
+  if (auto change = difference(metadata.identity, identity)) return change;
+  if (auto change = difference(metadata.tables, names_of(state.tables))) return change;
+  return difference(stored, by_stored_name(state));
+}
+
 std::optional<Metadata> peek_metadata(const std::filesystem::path& file) {
   try {
     return parse_metadata(file, {.metadata = read_safetensors_metadata(file)});
@@ -161,15 +168,17 @@ Safetensors read_sound(const std::filesystem::path& file) {
   }
 }
 
-void load_sound_tables(const std::filesystem::path& file, const Bookmark& bookmark,
-                       std::span<const NamedTable> tables) {
+/// The tables come first, since only they can turn out to be damaged.
+void load_into(const ModelState& state, const std::filesystem::path& file, const Bookmark& bookmark,
+               const Tensors& stored) {
   try {
-    load_tables(tables, storage::folder_of(file) / bookmark.table_folder);
+    load_tables(state.tables, storage::folder_of(file) / bookmark.table_folder);
   } catch (const storage::Unavailable&) {
     throw;
   } catch (const IoError& error) {
     fail<DamagedCheckpoint>("the tables of {}: {}", file.string(), error.what());
   }
+  for (const auto& [name, tensor] : by_stored_name(state)) overwrite(tensor, stored.at(name));
 }
 
 }  // namespace
@@ -198,17 +207,10 @@ Bookmark read_checkpoint(const std::filesystem::path& file, const RunIdentity& i
                          const ModelState& state) {
   Safetensors content = read_sound(file);
   const Metadata metadata = parse_metadata(file, content);
-  const Tensors live = by_stored_name(state);
   std::vector<NamedTensor> residuals = take_residuals(content.tensors, state.weights);
-
-  std::optional<std::string> change = difference(metadata.identity, identity);
-  if (!change) change = difference(metadata.tables, names_of(state.tables));
-  if (!change) change = difference(content.tensors, live);
-  if (change)
+  if (const auto change = difference(metadata, content.tensors, identity, state))
     fail("cannot resume from {}: {}. Change that back, or choose another folder", file.string(), *change);
-
-  load_sound_tables(file, metadata.bookmark, state.tables);
-  for (const auto& [name, tensor] : live) overwrite(tensor, content.tensors.at(name));
+  load_into(state, file, metadata.bookmark, content.tensors);
   state.residuals = std::move(residuals);
   return metadata.bookmark;
 }
@@ -220,17 +222,12 @@ std::int64_t read_model(const std::filesystem::path& file, const std::optional<s
   const Metadata metadata = parse_metadata(file, content);
   std::erase_if(content.tensors, [](const auto& stored) { return !stored.first.starts_with("model/"); });
   std::vector<NamedTensor> no_residuals;
-  const Tensors live = by_stored_name({weights, buffers, {}, tables, no_residuals});
-
+  const ModelState state{weights, buffers, {}, tables, no_residuals};
   RunIdentity identity = metadata.identity;
   identity.config = config.value_or(identity.config);
-  std::optional<std::string> change = difference(metadata.identity, identity);
-  if (!change) change = difference(metadata.tables, names_of(tables));
-  if (!change) change = difference(content.tensors, live);
-  if (change) fail("{} is of another model than this evaluator's: {}", file.string(), *change);
-
-  load_sound_tables(file, metadata.bookmark, tables);
-  for (const auto& [name, tensor] : live) overwrite(tensor, content.tensors.at(name));
+  if (const auto change = difference(metadata, content.tensors, identity, state))
+    fail("{} is of another model than this evaluator's: {}", file.string(), *change);
+  load_into(state, file, metadata.bookmark, content.tensors);
   return metadata.bookmark.progress.steps;
 }
 

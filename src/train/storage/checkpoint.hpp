@@ -32,7 +32,7 @@ struct ModelState {
   std::span<const NamedTensor> buffers;
   std::span<const NamedTensor> optimizer;
   std::span<const NamedTable> tables;
-  /// See residuals.hpp. A run resumes with any or none, so reading makes the tensors.
+  /// See strategies/residuals.hpp. A run resumes with any or none, so reading makes the tensors.
   std::vector<NamedTensor>& residuals;
 };
 

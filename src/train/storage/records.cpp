@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <array>
+#include <cmath>
 #include <limits>
 
 #include "base/fail.hpp"
@@ -13,7 +15,7 @@ using Json = nlohmann::ordered_json;
 /// Sorted, since keeping the order takes quadratic time, and a config may name very many labels.
 using Config = nlohmann::json;
 
-/// A metric's name need not be valid UTF-8, and is no reason to fail a run.
+/// A metric's or a host's name need not be valid UTF-8, and is no reason to fail a run.
 std::string one_line(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 Json json_of(const Evaluation& means) {
@@ -77,6 +79,26 @@ std::string epoch_row(std::int64_t step, const EpochResult& epoch) {
 
 std::string test_row(std::int64_t step, const Evaluation& test) {
   return one_line({{"step", step}, {"test", json_of(test)}}) + '\n';
+}
+
+std::string usage_rows(std::int64_t step, const Usage& usage) {
+  constexpr std::array names{"unknown", "compute", "loader", "slow_worker", "network", "one_host"};
+  const auto rounded = [](double value) { return std::round(value * 1e4) / 1e4; };
+  std::string rows;
+  const auto add = [&](const Json& fields) { rows += one_line({{"step", step}, {"usage", fields}}) + '\n'; };
+  for (const WorkerUsage& worker : usage.workers) {
+    add({{"rank", worker.rank},
+         {"host", worker.host},
+         {"device", worker.device},
+         {"transport", worker.transport},
+         {"samples", worker.samples},
+         {"seconds", rounded(worker.seconds)},
+         {"data", rounded(worker.data)},
+         {"compute", rounded(worker.compute)},
+         {"waiting", rounded(worker.waiting)}});
+  }
+  add({{"bottleneck", names.at(static_cast<std::size_t>(usage.bottleneck))}, {"verdict", usage.verdict}});
+  return rows;
 }
 
 std::string as_in_json(const std::string& name) { return Json::parse(one_line(name)).get<std::string>(); }

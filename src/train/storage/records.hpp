@@ -17,6 +17,7 @@ namespace gradwire::train {
 std::string step_row(const StepResult& step);
 std::string epoch_row(std::int64_t step, const EpochResult& epoch);
 std::string test_row(std::int64_t step, const Evaluation& test);
+std::string usage_rows(std::int64_t step, const Usage& usage);
 
 /// A name as those rows have it, with U+FFFD for what is not UTF-8.
 std::string as_in_json(const std::string& name);

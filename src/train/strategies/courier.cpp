@@ -17,8 +17,7 @@ Courier::Courier(Device device, std::size_t most_buckets, Delivery deliver)
     while (gradients_ready_.size() < most_buckets) gradients_ready_.push_back(gpu.make_event());
     all_delivered_ = gpu.make_event();
   }
-  const SignalsBlocked for_the_host;
-  thread_ = std::thread([this] { work(); });
+  thread_ = start_thread("gw-courier", [this] { work(); });
 }
 
 Courier::~Courier() {

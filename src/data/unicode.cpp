@@ -33,12 +33,6 @@ std::size_t start_of_letter(std::string_view text, std::size_t byte) {
   return byte;
 }
 
-/// Accents, Hangul's vowels and finals, and the voicing marks of kana.
-bool joins_letter_before(utf8proc_int32_t code) {
-  return (code >= 0x300 && code <= 0x36f) || (code >= 0x1160 && code <= 0x11ff) || code == 0x3099 ||
-         code == 0x309a;
-}
-
 bool is_space(utf8proc_int32_t code) {
   constexpr int dos_end_of_file = 0x1a;
   constexpr int zero_width_space = 0x200b;
@@ -75,9 +69,8 @@ bool is_plain(std::string_view text) {
          std::ranges::all_of(text, [](char byte) { return static_cast<signed char>(byte) > 0; });
 }
 
-Inspection inspect(std::string_view text) {
-  Inspection found;
-  std::size_t& at = found.sound_bytes;
+std::size_t sound_bytes_of(std::string_view text) {
+  std::size_t at = 0;
   while (at < text.size()) {
     if (text.size() - at >= 8) {
       const std::uint64_t marks = marks_unless_plain(text.data() + at);
@@ -86,10 +79,13 @@ Inspection inspect(std::string_view text) {
     }
     const Letter letter = first_letter(text.substr(at));
     if (letter.bytes < 0 || letter.code == 0) break;
-    found.decomposed |= joins_letter_before(letter.code);
     at += letter.bytes;
   }
-  return found;
+  return at;
+}
+
+bool is_beyond_latin(std::string_view text) {
+  return std::ranges::any_of(text, [](unsigned char byte) { return byte >= 0xcc; });
 }
 
 std::string composed(std::string_view text) { return mapped(text, 0); }

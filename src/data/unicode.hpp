@@ -11,14 +11,11 @@ inline constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 /// Whether all bytes are ASCII, and none is zero.
 bool is_plain(std::string_view text);
 
-struct Inspection {
-  /// The text is UTF-8 without a zero up to here.
-  std::size_t sound_bytes = 0;
-  /// Whether that part has an accent, or a part of a syllable, that is stored apart from its letter.
-  bool decomposed = false;
-};
+/// How many of the first bytes are UTF-8 without a zero.
+std::size_t sound_bytes_of(std::string_view text);
 
-Inspection inspect(std::string_view text);
+/// Whether it has a letter from U+0300 on. `composed` changes no other text (Unicode's annex 15).
+bool is_beyond_latin(std::string_view text);
 
 /// In Unicode's form NFC. Text that is not UTF-8 stays as it is.
 std::string composed(std::string_view text);

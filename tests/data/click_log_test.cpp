@@ -129,6 +129,11 @@ TEST_CASE("tab-separated columns are read however they were saved") {
   CHECK(keys_of(batch) == keys_of(plain));
 }
 
+TEST_CASE("text is hashed in the form NFC, in every script") {
+  CHECK(keys_of(read("1\t\u0627\u0653\t\u212b\n", {.numeric_columns = 0})) ==
+        keys_of(read("1\t\u0622\t\u00c5\n", {.numeric_columns = 0})));
+}
+
 TEST_CASE("forty fields are Criteo's layout, and other counts must be explained") {
   const Scratch scratch;
   const ClickLog log = open_click_log(scratch.write("log", "1" + std::string(39, '\t')));

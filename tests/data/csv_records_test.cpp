@@ -192,6 +192,9 @@ TEST_CASE("text is UTF-8 unless an encoding is named") {
 TEST_CASE("an accent is the same joined to its letter or apart") {
   CHECK(read("x,label\ne\u0301,\u304b\u3099\n\"u\u0308\",\u1112\u1161\n").rows ==
         Rows{{"x", "label"}, {"\u00e9", "\u304c"}, {"\u00fc", "\ud558"}});
+  // Arabic, Tamil, and the sign for the angstrom, in a field whose last line is ASCII.
+  CHECK(read("x,label\n\u0627\u0653,\u0b95\u0bc6\u0bbe\n\"\u212b\nb\",c\n").rows ==
+        Rows{{"x", "label"}, {"\u0622", "\u0b95\u0bca"}, {"\u00c5\nb", "c"}});
 }
 
 TEST_CASE("a name has one key in all its spellings") {

@@ -28,7 +28,7 @@ std::string tidied(std::string_view text) {
     tidy += text[index];
     if (quoted && text.substr(index).starts_with(R"("")")) ++index;
   }
-  return inspect(tidy).decomposed ? composed(tidy) : tidy;
+  return is_beyond_latin(tidy) ? composed(tidy) : tidy;
 }
 
 int parse_label(std::string_view text) {

@@ -34,6 +34,7 @@ std::optional<std::string_view> Lines::next() {
   check(line);
   // On any line, since files are often joined with cat.
   if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
+  if (is_beyond_latin(line)) last_beyond_latin_ = number();
   return line;
 }
 
@@ -60,9 +61,8 @@ bool Lines::refill() {
   return !block.empty();
 }
 
-void Lines::check(std::string_view line) {
-  const auto [sound_bytes, decomposed] = inspect(line);
-  seen_decomposed_ |= decomposed;
+void Lines::check(std::string_view line) const {
+  const std::size_t sound_bytes = sound_bytes_of(line);
   if (sound_bytes == line.size()) return;
   if (number() == 1 && (line.starts_with("\xff\xfe") || line.starts_with("\xfe\xff")))
     fail_at(1, "the text is not UTF-8: it begins with the mark of UTF-16. Pass --encoding UTF-16");

@@ -33,8 +33,8 @@ class Lines {
 
   /// Of the line that `next` has returned, counted from one.
   [[nodiscard]] std::int64_t number() const { return next_.lines_before; }
-  /// Whether any line so far had letters that `composed` would join.
-  [[nodiscard]] bool seen_decomposed() const { return seen_decomposed_; }
+  /// The number of the latest line that `is_beyond_latin`, or zero.
+  [[nodiscard]] std::int64_t last_beyond_latin() const { return last_beyond_latin_; }
 
   [[nodiscard]] Position position() const { return next_; }
   /// While it is on, all that is read stays in memory for `return_to`.
@@ -51,7 +51,7 @@ class Lines {
  private:
   [[nodiscard]] std::string_view unread() const;
   bool refill();
-  void check(std::string_view line);
+  void check(std::string_view line) const;
 
   storage::Path file_;
   Decoder decoder_;
@@ -64,7 +64,7 @@ class Lines {
   std::uint64_t plain_from_ = 0;
   Position next_;
   bool remembering_ = false;
-  bool seen_decomposed_ = false;
+  std::int64_t last_beyond_latin_ = 0;
 };
 
 }  // namespace gradwire::csv

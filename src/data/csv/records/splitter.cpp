@@ -55,7 +55,7 @@ bool Splitter::advance() {
   }
   if (count_ > max_columns)
     lines_.fail_at<Unsplittable>(line_, "the row has more than the limit of {} fields", max_columns);
-  if (lines_.seen_decomposed()) compose();
+  if (lines_.last_beyond_latin() >= line_) compose();
   return true;
 }
 
@@ -131,7 +131,7 @@ void Splitter::compose() {
   composed_.clear();
   composed_.reserve(count_);  // so that none moves
   for (std::string_view& field : std::span{fields_}.first(count_)) {
-    if (inspect(field).decomposed) field = composed_.emplace_back(composed(field));
+    if (is_beyond_latin(field)) field = composed_.emplace_back(composed(field));
   }
 }
 

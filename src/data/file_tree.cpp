@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "data/litter.hpp"
+#include "data/unicode.hpp"
 
 namespace gradwire {
 namespace {
@@ -44,11 +45,8 @@ class Walk {
 
 }  // namespace
 
-std::string in_lower_case(std::string name) {
-  for (char& letter : name) {
-    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
-  }
-  return name;
+void require_existing(const storage::Path& path) {
+  if (!storage::exists(path)) fail<IoError>("cannot read {}: there is no such file or folder", path.string());
 }
 
 std::vector<std::string> files_below(const storage::Path& folder, const storage::Path& except) {
@@ -76,7 +74,7 @@ void require_apart(std::span<const std::string> training, std::span<const std::s
 FileKind kind_of_file(std::string_view name) {
   const std::size_t dot = name.rfind('.');
   if (dot == std::string_view::npos) return FileKind::other;
-  const std::string ending = in_lower_case(std::string(name.substr(dot + 1)));
+  const std::string ending = in_lower_case(name.substr(dot + 1));
   if (is_among(ending, {"jfif", "jpe", "jpeg", "jpg", "png"})) return FileKind::picture;
   if (is_among(ending,
                {"avif", "bmp", "gif", "heic", "heif", "jp2", "jxl", "pgm", "ppm", "tif", "tiff", "webp"})) {
@@ -85,8 +83,16 @@ FileKind kind_of_file(std::string_view name) {
   return is_among(ending, {"bin", "npy"}) ? FileKind::tokens : FileKind::other;
 }
 
+std::string_view unpacked_name(std::string_view name) {
+  const std::string lower = in_lower_case(name);
+  for (const std::string_view ending : {".gz", ".bz2", ".xz", ".zst", ".zip"}) {
+    if (lower.ends_with(ending)) return name.substr(0, name.size() - ending.size());
+  }
+  return name;
+}
+
 SetName set_named(std::string_view word) {
-  const std::string lower = in_lower_case(std::string(word));
+  const std::string lower = in_lower_case(word);
   if (is_among(lower, {"train", "training"})) return SetName::train;
   if (is_among(lower, {"val", "valid", "validation"})) return SetName::validation;
   return is_among(lower, {"test", "testing"}) ? SetName::test : SetName::none;

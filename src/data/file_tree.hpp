@@ -12,7 +12,8 @@
 
 namespace gradwire {
 
-std::string in_lower_case(std::string name);
+/// Throws IoError unless a file or folder is there.
+void require_existing(const storage::Path& path);
 
 /// The files in a folder and all below it, as paths from there, sorted name by name. It follows links, but
 /// not in a circle, and leaves out what is hidden and what file managers and Hadoop leave behind. They are
@@ -37,6 +38,10 @@ enum class FileKind : std::uint8_t {
 
 /// By the name's ending, in any case.
 FileKind kind_of_file(std::string_view name);
+
+/// Without an ending such as ".gz", in any case. Of two files that this makes alike, one is a packed copy.
+/// Formats that we cannot read count too: they give an error, where a part that is passed over gives none.
+std::string_view unpacked_name(std::string_view name);
 
 /// The sets that a folder may hold. Of those to evaluate on, the first is preferred.
 enum class SetName : std::uint8_t { none, train, validation, test };

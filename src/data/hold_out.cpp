@@ -6,6 +6,7 @@
 
 #include "base/fail.hpp"
 #include "base/random.hpp"
+#include "data/indices.hpp"
 #include "data/order.hpp"
 
 namespace gradwire {
@@ -23,12 +24,10 @@ class Subset final : public Dataset {
   [[nodiscard]] std::int64_t size() const override { return std::ssize(members_); }
 
   [[nodiscard]] Batch get(std::span<const std::int64_t> indices) const override {
+    require_indices_below(size(), indices);
     std::vector<std::int64_t> in_whole;
     in_whole.reserve(indices.size());
-    for (const std::int64_t index : indices) {
-      if (index < 0 || index >= size()) fail("Dataset::get: there is no sample {} among {}", index, size());
-      in_whole.push_back(members_[index]);
-    }
+    for (const std::int64_t index : indices) in_whole.push_back(members_[index]);
     return whole_->get(in_whole);
   }
 

@@ -6,7 +6,7 @@
 
 namespace gradwire {
 
-/// `kind_of_data` for a caller that wants text: tables are text, and pictures count only where there is
+/// `kind_of_data` for a caller that wants text: CSV files are text, and pictures count only where there is
 /// nothing else.
 GRADWIRE_API DataKind kind_preferring_text(const std::filesystem::path& path);
 

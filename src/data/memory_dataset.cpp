@@ -2,7 +2,7 @@
 
 #include <gradwire/data.hpp>
 
-#include "base/fail.hpp"
+#include "data/indices.hpp"
 
 namespace gradwire {
 namespace {
@@ -26,10 +26,7 @@ MemoryDataset::MemoryDataset(const Batch& samples) {
 std::int64_t MemoryDataset::size() const { return samples_.size(); }
 
 Batch MemoryDataset::get(std::span<const std::int64_t> indices) const {
-  const std::int64_t samples = size();
-  for (const std::int64_t index : indices) {
-    if (index < 0 || index >= samples) fail("Dataset::get: there is no sample {} among {}", index, samples);
-  }
+  require_indices_below(size(), indices);
   Batch batch;
   for (const auto& [name, tensor] : samples_.fields()) batch.add(name, rows_of(tensor, indices));
   return batch;

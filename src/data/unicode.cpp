@@ -90,13 +90,17 @@ bool is_beyond_latin(std::string_view text) {
 
 std::string composed(std::string_view text) { return mapped(text, 0); }
 
-std::string folded(std::string_view text) {
-  if (!is_plain(text)) return mapped(text, UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
+std::string in_lower_case(std::string_view text) {
   std::string lower(text);
   for (char& letter : lower) {
     if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
   }
   return lower;
+}
+
+std::string folded(std::string_view text) {
+  return is_plain(text) ? in_lower_case(text)
+                        : mapped(text, UTF8PROC_COMPAT | UTF8PROC_CASEFOLD | UTF8PROC_IGNORE);
 }
 
 std::string_view trimmed(std::string_view text) {

@@ -8,6 +8,10 @@ namespace gradwire {
 
 inline constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 
+inline bool starts_as_utf16(std::string_view text) {
+  return text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff");
+}
+
 /// Whether all bytes are ASCII, and none is zero.
 bool is_plain(std::string_view text);
 
@@ -19,6 +23,9 @@ bool is_beyond_latin(std::string_view text);
 
 /// In Unicode's form NFC. Text that is not UTF-8 stays as it is.
 std::string composed(std::string_view text);
+
+/// Only A to Z change, whatever the locale is.
+std::string in_lower_case(std::string_view text);
 
 /// Without case, or the difference between a letter and its wide or decomposed form.
 std::string folded(std::string_view text);

@@ -267,7 +267,7 @@ def test_the_stand_in_for_a_gpu_trains_the_cpus_model(build, processes, files, t
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("", "is a table: name the column to predict with --label"),
+        ("", "is a CSV file: name the column to predict with --label"),
         ("--model mlp", "give --label COLUMN and no --model"),
         ("--model mlp --label rent", "--label applies to tables alone"),
         ("--model gpt --data a.txt b.txt", "--data has 2 paths, and gpt takes one"),

@@ -12,8 +12,8 @@
 #include "base/storage.hpp"
 #include "data/arrays/idx.hpp"
 #include "data/arrays/npy.hpp"
-#include "data/file_tree.hpp"
 #include "data/gzip_reader.hpp"
+#include "data/unicode.hpp"
 
 namespace gradwire {
 namespace {
@@ -92,7 +92,7 @@ class IdxFile final : public ArrayFile {
 
 std::unique_ptr<ArrayFile> open_array(const std::filesystem::path& file) {
   return storage::blaming(file, [&]() -> std::unique_ptr<ArrayFile> {
-    if (in_lower_case(file).ends_with(".npy")) return std::make_unique<NpyFile>(file);
+    if (in_lower_case(file.string()).ends_with(".npy")) return std::make_unique<NpyFile>(file);
     return std::make_unique<IdxFile>(file);
   });
 }

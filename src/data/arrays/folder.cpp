@@ -9,7 +9,7 @@
 #include "base/fail.hpp"
 #include "base/storage.hpp"
 #include "data/arrays/idx.hpp"
-#include "data/file_tree.hpp"
+#include "data/unicode.hpp"
 
 namespace gradwire {
 namespace {

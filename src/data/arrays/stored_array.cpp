@@ -1,9 +1,9 @@
 #include "data/arrays/stored_array.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
-#include <limits>
+
+#include <gradwire/half.hpp>
 
 #include "base/fail.hpp"
 
@@ -16,21 +16,6 @@ DType dtype_for(char kind, std::size_t width) {
   if (width == 1) return is_signed ? DType::int8 : DType::uint8;
   if (width == 8) return is_signed ? DType::int64 : DType::uint64;
   return is_signed || width == 2 ? DType::int32 : DType::uint32;
-}
-
-/// IEEE 754 binary16: a sign, 5 bits of exponent and 10 of fraction.
-float from_half(std::uint16_t bits) {
-  const int exponent = bits >> 10 & 0x1f;
-  const int fraction = bits & 0x3ff;
-  float magnitude = 0;
-  if (exponent == 0x1f) {
-    magnitude =
-        fraction == 0 ? std::numeric_limits<float>::infinity() : std::numeric_limits<float>::quiet_NaN();
-  } else {
-    const int leading_one = exponent == 0 ? 0 : 0x400;
-    magnitude = std::ldexp(static_cast<float>(leading_one + fraction), std::max(exponent, 1) - 25);
-  }
-  return bits >> 15 != 0 ? -magnitude : magnitude;
 }
 
 /// Widens the 16-bit elements at the start of a tensor's memory, last first so that none is overwritten.
@@ -47,7 +32,8 @@ void widen_in_place(const Tensor& tensor, Convert convert) {
 
 void widen(const Tensor& tensor, char kind) {
   if (kind == 'f') {
-    widen_in_place<float>(tensor, from_half);
+    widen_in_place<float>(
+        tensor, [](std::uint16_t bits) { return static_cast<float>(std::bit_cast<Float16>(bits)); });
   } else {
     widen_in_place<std::int32_t>(
         tensor, [&](std::uint16_t bits) { return kind == 'i' ? static_cast<std::int16_t>(bits) : bits; });
@@ -55,6 +41,12 @@ void widen(const Tensor& tensor, char kind) {
 }
 
 }  // namespace
+
+void to_native_order(std::span<std::byte> elements, std::size_t width, std::endian order) {
+  if (order == std::endian::native || width == 1) return;
+  for (std::size_t at = 0; at < elements.size(); at += width)
+    std::ranges::reverse(elements.subspan(at, width));
+}
 
 std::uint64_t StoredArray::bytes() const {
   // An extent of zero must not excuse absurd ones beside it.
@@ -79,9 +71,7 @@ Tensor StoredArray::read(const std::function<void(std::span<std::byte>)>& fill) 
   Tensor tensor = Tensor::empty(shape, dtype_for(kind, width), Device::cpu());
   const std::span<std::byte> stored = tensor.bytes().first(size);
   fill(stored);
-  if (byte_order != std::endian::native && width > 1) {
-    for (std::size_t at = 0; at < size; at += width) std::ranges::reverse(stored.subspan(at, width));
-  }
+  to_native_order(stored, width, byte_order);
   if (width == 2) widen(tensor, kind);
   return tensor;
 }

@@ -14,6 +14,9 @@ namespace gradwire {
 
 inline constexpr std::uint64_t max_array_bytes = std::uint64_t{256} << 30U;
 
+/// In place. Each element has `width` bytes, and is stored in `order`.
+void to_native_order(std::span<std::byte> elements, std::size_t width, std::endian order);
+
 /// An array as a file's header describes it.
 struct StoredArray {
   /// NumPy's letter: 'i' signed, 'u' unsigned, 'f' floating-point or 'b' Boolean.

@@ -6,6 +6,7 @@
 #include "data/byte_positions.hpp"
 #include "data/clicks/fields.hpp"
 #include "data/clicks/formats.hpp"
+#include "data/phrases.hpp"
 #include "data/unicode.hpp"
 
 namespace gradwire::clicks {
@@ -72,7 +73,7 @@ float parse_numeric(const Fields& fields, std::int64_t index, const SquashedCoun
   const std::optional<double> value = parse_number(text);
   if (!value) {
     fail("field {} is {}, and must be a finite float32 number, or empty if it is missing", index + 1,
-         excerpt(text));
+         in_quotes(text));
   }
   return squashed(*value);
 }

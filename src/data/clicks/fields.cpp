@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/fail.hpp"
+#include "data/phrases.hpp"
 #include "data/unicode.hpp"
 
 namespace gradwire::clicks {
@@ -43,17 +44,7 @@ int parse_label(std::string_view text) {
   } else if (!label && !text.empty()) {
     advice = ". If this line is a heading, start it with '# '";
   }
-  fail("the label is {}, and must be 1 or 0, or +1 or -1{}", excerpt(text), advice);
-}
-
-std::string excerpt(std::string_view text) {
-  constexpr std::size_t max_bytes = 40;
-  std::string shown = "'";
-  for (const unsigned char byte : text.substr(0, max_bytes)) {
-    shown +=
-        byte >= ' ' && byte <= '~' ? std::string(1, static_cast<char>(byte)) : fmt::format("\\x{:02x}", byte);
-  }
-  return shown + (text.size() > max_bytes ? "...'" : "'");
+  fail("the label is {}, and must be 1 or 0, or +1 or -1{}", in_quotes(text), advice);
 }
 
 }  // namespace gradwire::clicks

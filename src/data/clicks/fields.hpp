@@ -79,7 +79,4 @@ inline std::int64_t hashed_key(std::uint64_t column, std::string_view text) {
   return key == no_key ? no_key - 1 : key;
 }
 
-/// A field for a message: in quotes, cut short, and with all but printable ASCII escaped.
-std::string excerpt(std::string_view text);
-
 }  // namespace gradwire::clicks

@@ -6,6 +6,7 @@
 
 #include "base/log.hpp"
 #include "data/file_tree.hpp"
+#include "data/unicode.hpp"
 
 namespace gradwire::clicks {
 namespace {
@@ -15,7 +16,6 @@ namespace {
 constexpr std::array stray_endings{"~",       ".bak", ".crc",  ".ipynb", ".json", ".md",
                                    ".md5",    ".npy", ".orig", ".py",    ".sh",   ".sha1",
                                    ".sha256", ".swp", ".tmp",  ".yaml",  ".yml"};
-constexpr std::array packed_endings{".gz", ".bz2", ".xz", ".zst", ".zip"};
 
 }  // namespace
 
@@ -23,12 +23,10 @@ std::vector<storage::Path> files_of_split(const storage::Path& folder, std::stri
   std::vector<storage::Path> files;
   for (const auto& [name, is_folder] : storage::list_entries(folder)) {
     const std::string lower = in_lower_case(name);
-    const auto ends_with_any = [&](const auto& endings) {
-      return std::ranges::any_of(endings, [&](const char* ending) { return lower.ends_with(ending); });
-    };
-    if (!lower.starts_with(split) || ends_with_any(stray_endings) || is_folder) continue;
-    const storage::Path unpacked = (folder / name).replace_extension();
-    if (ends_with_any(packed_endings) && std::ranges::find(files, unpacked) != files.end()) {
+    const auto has_ending = [&](const char* ending) { return lower.ends_with(ending); };
+    if (!lower.starts_with(split) || std::ranges::any_of(stray_endings, has_ending) || is_folder) continue;
+    if (const storage::Path unpacked = folder / unpacked_name(name);
+        std::ranges::count(files, unpacked) > 0) {
       log(LogLevel::warning, "reading {} and ignoring {}, as its packed copy", unpacked.string(), name);
       continue;
     }

@@ -4,6 +4,7 @@
 
 #include "data/clicks/fields.hpp"
 #include "data/clicks/formats.hpp"
+#include "data/phrases.hpp"
 
 namespace gradwire::clicks {
 namespace {
@@ -29,7 +30,7 @@ std::int64_t key_of_tidy(std::string_view name) {
       rest.empty() || (rest.starts_with(".0") && rest.find_first_not_of('0', 1) == std::string_view::npos);
   if (end == digits.data() || !whole) return hashed_key(0, name);
   if (error != std::errc{} || (negative && index > std::uint64_t{1} << 63U)) {
-    fail("the index {} does not fit in 64 bits", excerpt(name));
+    fail("the index {} does not fit in 64 bits", in_quotes(name));
   }
   const auto key = static_cast<std::int64_t>(negative ? 0 - index : index);
   if (key == no_key) fail("the index {} is reserved: its bits mark an empty place", name);
@@ -49,11 +50,11 @@ std::int64_t parse_row(std::string_view text, Features& features) {
   for (std::string_view word = take_word(text); !word.empty(); word = take_word(text)) {
     const std::size_t colon = word.find(':');
     if (colon == 0 || colon == std::string_view::npos)
-      fail("{} is not of the form index:value", excerpt(word));
+      fail("{} is not of the form index:value", in_quotes(word));
     const std::string_view name = word.substr(0, colon);
     if (name == "qid") continue;
     const std::optional<double> value = parse_number(word.substr(colon + 1));
-    if (!value) fail("the value in {} is not a finite float32 number", excerpt(word));
+    if (!value) fail("the value in {} is not a finite float32 number", in_quotes(word));
     if (++count > max_features) fail("the line has more than the limit of {} features", max_features);
     features.keys.push_back(key_of(name));
     features.values.push_back(static_cast<float>(*value));

@@ -17,8 +17,7 @@ constexpr std::size_t block_bytes = std::size_t{128} << 10U;
 /// Names what a file is instead, where its first line would only give a baffling error.
 void require_text(std::string_view start) {
   refuse_binary_formats(start);
-  if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff"))
-    fail("it is in UTF-16. Convert it to UTF-8");
+  if (starts_as_utf16(start)) fail("it is in UTF-16. Convert it to UTF-8");
   const std::string_view line = start.substr(0, start.find('\n'));
   if (line.substr(0, line.find_first_of(" \t")).find('\0') != std::string_view::npos)
     fail("it is not text in libsvm or tab-separated form");

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/thread.hpp"
+#include "data/indices.hpp"
 
 namespace gradwire::clicks {
 namespace {
@@ -64,12 +65,12 @@ class Chunk final : public Dataset {
   [[nodiscard]] std::int64_t size() const override { return lines_->size(); }
 
   [[nodiscard]] Batch get(std::span<const std::int64_t> indices) const override {
+    require_indices_below(size(), indices);
     const Tensor labels = Tensor::empty({std::ssize(indices)}, DType::float32, Device::cpu());
     float* label = labels.values().data();
     std::vector<Line> lines;
     lines.reserve(indices.size());
     for (const std::int64_t index : indices) {
-      if (index < 0 || index >= size()) fail("Dataset::get: there is no sample {} among {}", index, size());
       lines.push_back((*lines_)[index]);
       __builtin_prefetch(lines.back().text.data());
       *label++ = lines.back().positive ? 1 : 0;

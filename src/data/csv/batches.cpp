@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "base/fail.hpp"
+#include "data/indices.hpp"
 
 namespace gradwire::csv {
 namespace {
@@ -20,13 +20,11 @@ class StoredRows final : public Dataset {
   [[nodiscard]] std::int64_t size() const override { return rows_.size(); }
 
   [[nodiscard]] Batch get(std::span<const std::int64_t> indices) const override {
+    require_indices_below(size(), indices);
     const std::size_t width = rows_.width();
     std::vector<Cell> cells(indices.size() * width);
-    for (std::size_t row = 0; row < indices.size(); ++row) {
-      const std::int64_t index = indices[row];
-      if (index < 0 || index >= size()) fail("Dataset::get: there is no sample {} among {}", index, size());
-      rows_.read(index, std::span{cells}.subspan(row * width, width));
-    }
+    for (std::size_t row = 0; row < indices.size(); ++row)
+      rows_.read(indices[row], std::span{cells}.subspan(row * width, width));
     return maker_->make(cells, width);
   }
 

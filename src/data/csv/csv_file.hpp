@@ -20,7 +20,7 @@ namespace gradwire::csv {
 /// Whether it is what pandas and R write above the rows' numbers, or what pandas makes of that later.
 bool is_unnamed(std::string_view name);
 
-/// One file of a table: its columns by name, and its fields as numbers with the file's own decimal mark.
+/// One file: its columns by name, and its fields as numbers with the file's own decimal mark.
 class CsvFile {
  public:
   /// Throws IoError unless the header has the `expected` names.

@@ -7,23 +7,14 @@
 
 #include "data/csv/numbers.hpp"
 #include "data/file_tree.hpp"
+#include "data/unicode.hpp"
 
 namespace gradwire::csv {
 namespace {
 
-/// Formats that cannot be read count too: they give an error, where a part that is passed over would give
-/// none.
-std::string_view unpacked(std::string_view name) {
-  const std::string lower = in_lower_case(std::string(name));
-  for (const std::string_view ending : {".gz", ".bz2", ".xz", ".zst", ".zip"}) {
-    if (lower.ends_with(ending)) return name.substr(0, name.size() - ending.size());
-  }
-  return name;
-}
-
 /// As Hadoop names its output.
 bool is_bare_part(std::string_view path) {
-  const std::string_view name = unpacked(path.substr(path.rfind('/') + 1));
+  const std::string_view name = unpacked_name(path.substr(path.rfind('/') + 1));
   return name.starts_with("part-") && name.find('.') == std::string_view::npos;
 }
 
@@ -59,7 +50,7 @@ void add_folder(const storage::Path& folder, FileSets& files) {
   std::map<SetName, std::vector<std::string>> sets;
   std::set<std::string_view> taken;
   for (const std::string& name : names) {
-    const bool is_packed_copy = !taken.insert(unpacked(name)).second;
+    const bool is_packed_copy = !taken.insert(unpacked_name(name)).second;
     (is_packed_copy ? files.unused : sets[set_mentioned(name)]).push_back((folder / name).string());
   }
   const auto move_first_of = [&](std::initializer_list<SetName> names, std::vector<std::string>& to) {
@@ -74,12 +65,12 @@ void add_folder(const storage::Path& folder, FileSets& files) {
 }  // namespace
 
 bool is_csv_name(std::string_view name) {
-  const std::string lower = in_lower_case(std::string(unpacked(name)));
+  const std::string lower = in_lower_case(unpacked_name(name));
   return lower.ends_with(".csv") || lower.ends_with(".tsv");
 }
 
 std::vector<std::string> files_at(const storage::Path& path) {
-  if (!storage::exists(path)) fail<IoError>("cannot read {}: there is no such file or folder", path.string());
+  require_existing(path);
   if (!storage::is_folder(path)) return {path.string()};
   std::vector<std::string> files = names_in(path);
   for (std::string& name : files) name = (path / name).string();

@@ -81,10 +81,10 @@ class Pass {
 
   LearnedColumns conclude() {
     for (const std::string& warning : warnings_) log(LogLevel::warning, "{}", warning);
-    LearnedColumns table{.file_notes = std::move(file_notes_)};
+    LearnedColumns learned{.file_notes = std::move(file_notes_)};
     std::size_t cell = 0;
     for (const ColumnPlan& plan : plans_) {
-      Finding& finding = plan.is_label ? table.label : table.inputs.emplace_back();
+      Finding& finding = plan.is_label ? learned.label : learned.inputs.emplace_back();
       if (plan.kind == Kind::ignored) {
         finding.column = {.name = plan.name, .kind = Kind::ignored};
       } else {
@@ -92,7 +92,7 @@ class Pass {
         finding.code.cell = cell++;
       }
     }
-    return table;
+    return learned;
   }
 
  private:

@@ -1,5 +1,8 @@
 #include "data/csv/open_csv.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <map>
 #include <memory>
@@ -95,11 +98,11 @@ class Opener {
   }
 
   BatchMaker learn(Files files, SplitRows& rows) {
-    if (options_.label.empty()) fail("{} is a table: name the column to predict with --label", files[0]);
-    LearnedColumns table = learn_columns(files, options_, rows);
-    note_files(table.file_notes, "", splits_.notes);
-    inputs_ = std::move(table.inputs);
-    label_ = std::move(table.label);
+    if (options_.label.empty()) fail("{} is a CSV file: name the column to predict with --label", files[0]);
+    LearnedColumns learned = learn_columns(files, options_, rows);
+    note_files(learned.file_notes, "", splits_.notes);
+    inputs_ = std::move(learned.inputs);
+    label_ = std::move(learned.label);
     splits_.columns = {.label = label_.column, .missing = options_.format.missing};
     std::map<std::string, Finding*> by_name;
     for (Finding& input : inputs_) by_name.emplace(name_key(input.column.name), &input);
@@ -115,9 +118,7 @@ class Opener {
   [[noreturn]] void refuse_lack_of_inputs(const std::string& file) const {
     std::vector<std::string> lines;
     note_columns(inputs_, label_, lines);
-    std::string table;
-    for (const std::string& line : lines) table += '\n' + line;
-    fail<IoError>("{} has no column to learn from, besides the label:{}", file, table);
+    fail<IoError>("{} has no column to learn from, besides the label:\n{}", file, fmt::join(lines, "\n"));
   }
 
   /// A competition's test file has none.

@@ -43,7 +43,7 @@ std::string temporary_folder() {
 
 [[noreturn]] void fail_to_spill(const std::string& folder, const std::string& cause) {
   fail<IoError>(
-      "the table is too large for memory, and cannot go to a temporary file in {}: {}. Set TMPDIR to a "
+      "the rows are too many for memory, and cannot go to a temporary file in {}: {}. Set TMPDIR to a "
       "folder on a disk with room for 8 bytes a value",
       folder, cause);
 }
@@ -95,7 +95,7 @@ void RowStore::read(std::int64_t row, std::span<Cell> into) const {
   while (!rest.empty()) {
     const ssize_t count = ::pread(file_.get(), rest.data(), rest.size(), end - std::ssize(rest));
     if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) fail<IoError>("cannot read the table's temporary file in {}: {}", folder_, errno_text());
+    if (count <= 0) fail<IoError>("cannot read the rows' temporary file in {}: {}", folder_, errno_text());
     rest = rest.subspan(count);
   }
 }

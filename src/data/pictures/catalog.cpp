@@ -170,7 +170,7 @@ Catalog make_catalog(const std::filesystem::path& folder, const PictureOptions& 
 }  // namespace pictures
 
 std::vector<std::filesystem::path> list_pictures(const std::filesystem::path& path) {
-  if (!storage::exists(path)) fail<IoError>("cannot read {}: there is no such file or folder", path.string());
+  require_existing(path);
   if (!storage::is_folder(path)) return {path};
   std::vector<std::filesystem::path> files;
   for (const std::string& file : pictures::Lister(true).pictures_below(path)) files.push_back(path / file);

@@ -5,6 +5,7 @@
 
 #include "base/fail.hpp"
 #include "base/log.hpp"
+#include "data/indices.hpp"
 #include "data/pictures/framing.hpp"
 #include "data/pictures/limits.hpp"
 #include "data/reading.hpp"
@@ -61,9 +62,7 @@ void Preparer::prepare(const std::string& file, std::uint64_t key, float* planes
 }
 
 Batch ListedPictures::get(std::span<const std::int64_t> indices) const {
-  for (const std::int64_t index : indices) {
-    if (index < 0 || index >= size()) fail("Dataset::get: there is no sample {} among {}", index, size());
-  }
+  require_indices_below(size(), indices);
   const std::int64_t samples = std::ssize(indices);
   const Shape one = preparer_.shape();
   const Tensor inputs = Tensor::empty({samples, one[0], one[1], one[2]}, DType::float32, Device::cpu());

@@ -10,6 +10,7 @@
 #include "data/arrays/npy.hpp"
 #include "data/file_tree.hpp"
 #include "data/reading.hpp"
+#include "data/unicode.hpp"
 
 namespace gradwire::text {
 namespace {
@@ -20,7 +21,7 @@ constexpr std::int64_t scan_tokens = 1 << 15;
 
 void require_text(std::string_view start) {
   if (start.starts_with("\x1f\x8b")) fail("it is gzipped; unpack it, since samples are read in any order");
-  if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff")) fail("it is UTF-16; save it as UTF-8");
+  if (starts_as_utf16(start)) fail("it is UTF-16; save it as UTF-8");
   if (const std::size_t zero = start.find('\0'); zero != std::string_view::npos)
     fail("it is not text: byte {} is zero. A file of tokens must be named .npy or .bin", zero);
 }
@@ -112,10 +113,7 @@ void TokenFile::read_bytes(std::uint64_t offset, std::span<std::byte> into) cons
 void TokenFile::read(std::int64_t first, std::span<std::int64_t> tokens) const {
   std::vector<std::byte> stored(tokens.size() * width_);
   read_bytes(offset_ + first * width_, stored);
-  if (byte_order_ != std::endian::native) {
-    for (std::size_t at = 0; at < stored.size(); at += width_)
-      std::ranges::reverse(std::span{stored}.subspan(at, width_));
-  }
+  to_native_order(stored, width_, byte_order_);
   switch (width_) {
     case 1:
       return widen<std::uint8_t>(stored.data(), is_signed_, tokens);

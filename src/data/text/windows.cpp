@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/fail.hpp"
+#include "data/indices.hpp"
 
 namespace gradwire::text {
 
@@ -30,6 +30,7 @@ Windows::Windows(std::shared_ptr<const Corpus> corpus, Range tokens, std::int64_
     : corpus_(std::move(corpus)), tokens_(tokens), length_(length) {}
 
 Batch Windows::get(std::span<const std::int64_t> indices) const {
+  require_indices_below(size(), indices);
   const Shape shape{std::ssize(indices), length_};
   const Tensor inputs = Tensor::empty(shape, DType::int64, Device::cpu());
   const Tensor targets = Tensor::empty(shape, DType::int64, Device::cpu());
@@ -37,7 +38,6 @@ Batch Windows::get(std::span<const std::int64_t> indices) const {
   std::int64_t* y = targets.values<std::int64_t>().data();
   std::vector<std::int64_t> window(length_ + 1);
   for (const std::int64_t index : indices) {
-    if (index < 0 || index >= size()) fail("Dataset::get: there is no sample {} among {}", index, size());
     corpus_->read(tokens_.begin + index * length_, window);
     x = std::copy(window.begin(), window.end() - 1, x);
     y = std::copy(window.begin() + 1, window.end(), y);

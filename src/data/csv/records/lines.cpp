@@ -64,7 +64,7 @@ bool Lines::refill() {
 void Lines::check(std::string_view line) const {
   const std::size_t sound_bytes = sound_bytes_of(line);
   if (sound_bytes == line.size()) return;
-  if (number() == 1 && (line.starts_with("\xff\xfe") || line.starts_with("\xfe\xff")))
+  if (number() == 1 && starts_as_utf16(line))
     fail_at(1, "the text is not UTF-8: it begins with the mark of UTF-16. Pass --encoding UTF-16");
   const std::string where =
       sound_bytes == 0 ? "at the start of the line" : "after " + in_quotes(line.substr(0, sound_bytes));

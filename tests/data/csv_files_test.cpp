@@ -121,6 +121,19 @@ TEST_CASE("a folder's parts are read in natural order") {
              has_text("given twice"));
 }
 
+TEST_CASE("a first row that has the label's name among its values is not taken for the header") {
+  const std::string wines = "1,14.2,1.7\n2,12.3,0.9\n1,13.2,1.8\n2,12.1,1.1\n";
+  CHECK_THAT(refusal_of(wines, {.label = "1"}),
+             has_text("t.csv:1: this looks like a row of data") && has_text("label on line 3"));
+  CHECK_THAT(refusal_of("5.1,red,setosa\n6.3,blue,virginica\n4.9,red,setosa\n", {.label = "setosa"}),
+             has_text("--header-line 1"));
+  CHECK(open_text(wines, {.label = "1", .format = {.header_line = 1}}).train->size() == 3);
+
+  const auto [header, label] = GENERATE(
+      table<std::string, std::string>({{"0,1,2", "1"}, {"age,0,height", "0"}, {"400.5,class,401", "class"}}));
+  CHECK(open_text(header + "\n3,0,5\n4,1,7\n", {.label = label}).train->size() == 2);
+}
+
 TEST_CASE("later files need the first one's columns") {
   const Scratch scratch;
   const auto open_with = [&](const std::string& second) {

@@ -28,6 +28,7 @@ class CsvFile {
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const std::vector<std::string>& names() const { return records_.names(); }
+  [[nodiscard]] std::int64_t header_line() const { return records_.header_line(); }
   [[nodiscard]] std::optional<std::size_t> find(std::string_view name) const;
 
   /// Of the expected names.

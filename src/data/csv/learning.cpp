@@ -15,9 +15,42 @@ namespace {
 
 using Kind = Column::Kind;
 
+/// As pandas names columns that have no names, and as years go.
+bool counts_up(std::span<const double> numbers) {
+  const auto skips = [](double one, double next) { return next != one + 1; };
+  return numbers.size() > 1 && std::ranges::adjacent_find(numbers, skips) == numbers.end();
+}
+
+/// In a file without a header, --label may name a value of the first row, as the 1 of "column 1" does. That
+/// row has its numbers where a later one with the same label has them.
+void require_header(CsvFile& file, std::size_t label) {
+  constexpr int rows_searched = 4096;
+  const std::vector<std::string>& names = file.names();
+  std::vector<double> numbers;
+  std::vector<std::size_t> words;
+  for (std::size_t place = 0; place < names.size(); ++place) {
+    if (const std::optional<Number> number = parse_number(names[place], 0)) {
+      numbers.push_back(number->value);
+    } else if (!names[place].empty()) {
+      words.push_back(place);
+    }
+  }
+  if (numbers.empty() || counts_up(numbers)) return;
+  const auto has_number = [&](std::size_t place) { return parse_number(file.field(place), 0).has_value(); };
+  for (int row = 0; row < rows_searched && file.next(); ++row) {
+    if (file.field(label) != names[label] || std::ranges::any_of(words, has_number)) continue;
+    fail<IoError>(
+        "{0}:{1}: this looks like a row of data: it has numbers, and {2} is also the label on line {3}. Add "
+        "a "
+        "line of names above it, or pass --header-line {1} if it is the header",
+        file.path(), file.header_line(), in_quotes(names[label]), file.line());
+  }
+}
+
 /// The header's named columns, with the label last.
 std::vector<ColumnPlan> plan_columns(const std::string& path, const CsvOptions& options) {
-  const CsvFile file(path, options.format, {&options.label, 1});
+  CsvFile file(path, options.format, {&options.label, 1});
+  if (!options.format.header_line) require_header(file, file.places()[0]);
   std::vector<ColumnPlan> plans;
   for (const std::string& name : file.names()) plans.push_back({name});
   ColumnPlan& label = plans[file.places()[0]];

@@ -25,7 +25,7 @@ void place_gradient(const Tensor& parameter, const Tensor& place) {
 BackwardPass::BackwardPass(const Tensor& loss) : loss_(loss) {
   require_float("backward", loss);
   if (!loss.requires_grad()) fail("backward: nothing that this tensor was computed from needs a gradient");
-  plan(true);
+  plan(history_of_loss(), true);
 }
 
 BackwardPass::BackwardPass(const Tensor& loss, std::span<const Tensor> parameters)
@@ -34,22 +34,30 @@ BackwardPass::BackwardPass(const Tensor& loss, std::span<const Tensor> parameter
   for (std::size_t index = 0; index < parameters.size(); ++index) {
     if (parameters[index].requires_grad()) stops_[impl_of(parameters[index]).node.get()].index = index;
   }
-  plan(false);
+  plan(history_of_loss(), false);
 }
 
-void BackwardPass::plan(bool all_leaves) {
+BackwardPass::BackwardPass(Ops ops, std::span<Node* const> sources) {
+  for (const Node* source : sources) {
+    if (source != nullptr) stops_.try_emplace(source);
+  }
+  plan(std::move(ops), false);
+}
+
+BackwardPass::Ops BackwardPass::history_of_loss() {
   if (loss_.shape().elements() != 1) {
     fail("backward: a tensor of shape {} is not one element; reduce it with sum() or mean()",
          to_string(loss_.shape()));
   }
-  if (!loss_.requires_grad()) return;
+  if (!loss_.requires_grad()) return {};
   // As an op's result, so that a loss which is itself a leaf is no special case.
-  {
-    const ContextScope recording({.threads = context().threads});
-    loss_ = loss_.clone();
-  }
+  const ContextScope recording({.threads = context().threads});
+  loss_ = loss_.clone();
+  return history_of(impl_of(loss_).node);
+}
 
-  for (std::shared_ptr<Node>& op : history_of(impl_of(loss_).node)) {
+void BackwardPass::plan(Ops ops, bool all_leaves) {
+  for (std::shared_ptr<Node>& op : ops) {
     bool needed = false;
     for (const std::shared_ptr<Node>& input : op->inputs) {
       if (all_leaves && input && input->is_leaf() && input->wanted && !input->is_reserved())
@@ -66,10 +74,14 @@ void BackwardPass::plan(bool all_leaves) {
   }
 }
 
-void BackwardPass::run(float scale, const std::function<void(std::size_t)>& on_ready) {
+void BackwardPass::run(float scale, const OnReady& on_ready) {
+  if (!ops_.empty()) run_from(Tensor::full(loss_.shape(), scale, loss_.device()), on_ready);
+}
+
+void BackwardPass::run_from(const Tensor& gradient, const OnReady& on_ready) {
   if (ops_.empty()) return;
   const NoGrad no_grad;
-  ops_.back()->add(Tensor::full(loss_.shape(), scale, loss_.device()));
+  ops_.back()->add(gradient);
   std::vector<Node*> targets;
   for (; !ops_.empty(); ops_.pop_back()) {
     Node& op = *ops_.back();

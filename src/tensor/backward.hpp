@@ -25,37 +25,48 @@ void place_gradient(const Tensor& parameter, const Tensor& place);
 
 class Node;
 
-/// One walk back over the history of a one-element tensor.
+/// One walk back over the history of a loss, which has one element, or over a stretch of the tape.
 class BackwardPass {
  public:
+  /// In the order in which they ran.
+  using Ops = std::vector<std::shared_ptr<Node>>;
+  using OnReady = std::function<void(std::size_t index)>;
+
   /// Plans the gradients of all tensors that ask for one.
   explicit BackwardPass(const Tensor& loss);
 
   /// Plans the gradients of `parameters` and of nothing else. Frozen ones are never reached.
   BackwardPass(const Tensor& loss, std::span<const Tensor> parameters);
 
+  /// Plans the gradients of those `sources` that are not null, which `ops` took from before the first of
+  /// them.
+  BackwardPass(Ops ops, std::span<Node* const> sources);
+
   /// Whether the loss depends on `parameters[index]`.
   [[nodiscard]] bool reaches(std::size_t index) const { return reached_[index]; }
 
   /// Adds `scale` times the gradient to each reached parameter's, and calls `on_ready` with its index as
   /// soon as nothing more will be added. By then `grad()` is defined.
-  void run(float scale, const std::function<void(std::size_t index)>& on_ready);
+  void run(float scale, const OnReady& on_ready);
+
+  /// The same from the gradient of the last op's result.
+  void run_from(const Tensor& gradient, const OnReady& on_ready = {});
 
  private:
   static constexpr std::size_t not_a_parameter = -1;
 
   /// A node that the gradient must reach.
   struct Stop {
-    /// For a leaf: the ops that have yet to add to it, and its place among the parameters.
+    /// The ops that have yet to add to it.
     std::size_t uses_left = 0;
     std::size_t index = not_a_parameter;
   };
 
-  void plan(bool all_leaves);
+  Ops history_of_loss();
+  void plan(Ops ops, bool all_leaves);
 
   Tensor loss_;
-  /// In the order in which they ran.
-  std::vector<std::shared_ptr<Node>> ops_;
+  Ops ops_;
   std::unordered_map<const Node*, Stop> stops_;
   std::vector<bool> reached_;
 };

@@ -23,6 +23,17 @@ TEST_CASE("recomputed functions have their gradients") {
   check(OP(recompute([=] { return conv2d(x[0], x[1]); })), {any({2, 3, 5, 5}), any({4, 3, 3, 3})});
 }
 
+TEST_CASE("a branch that gets no gradient adds nothing to what it was computed from") {
+  const Tensor x = Tensor::full({3}, 1).set_requires_grad();
+  const auto blocked = [](const Tensor& input) {
+    return custom_op(
+        "blocked", {input}, [](std::span<const Tensor> inputs) { return inputs[0].clone(); },
+        [](std::span<const Tensor>, const Tensor&, const Tensor&) { return std::vector<Tensor>(1); });
+  };
+  sum(recompute([&, y = 2 * x] { return blocked(exp(y)) + blocked(y) + 3 * x; })).backward();
+  CHECK(x.grad().to_vector() == std::vector<float>{3, 3, 3});
+}
+
 TEST_CASE("the second run draws the same numbers, and leaves no other trace") {
   const TrainingMode training;
   const auto outcome = [](bool recomputes) {

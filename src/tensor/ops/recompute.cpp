@@ -6,6 +6,7 @@
 
 #include <gradwire/ops.hpp>
 
+#include "tensor/backward.hpp"
 #include "tensor/checks.hpp"
 #include "tensor/context.hpp"
 #include "tensor/random.hpp"
@@ -60,29 +61,6 @@ Stretch repeat(const std::function<Tensor()>& function, Circumstances first_time
   }
 }
 
-/// Carries `dy` back to those sources that `outer` wants.
-void walk_back(Stretch stretch, const Tensor& dy, const Gradients& outer) {
-  std::unordered_set<const Node*> needed(outer.nodes().begin(), outer.nodes().end());
-  needed.erase(nullptr);
-  const auto is_needed = [&](const std::shared_ptr<Node>& node) { return needed.contains(node.get()); };
-  for (const std::shared_ptr<Node>& op : stretch.ops) {
-    if (std::ranges::any_of(op->inputs, is_needed)) needed.insert(op.get());
-  }
-  stretch.result = {};
-  stretch.ops.back()->add(dy);
-  std::vector<Node*> targets;
-  for (; !stretch.ops.empty(); stretch.ops.pop_back()) {
-    if (!is_needed(stretch.ops.back())) continue;
-    Node& op = *stretch.ops.back();
-    targets.clear();
-    for (const std::shared_ptr<Node>& input : op.inputs)
-      targets.push_back(is_needed(input) ? input.get() : nullptr);
-    if (!op.gradient().defined()) fill(op.blank());
-    Gradients gradients(targets);
-    std::exchange(op.backward, {})(op.take_gradient(), gradients);
-  }
-}
-
 }  // namespace
 
 Tensor recompute(std::function<Tensor()> function) {
@@ -103,7 +81,8 @@ Tensor recompute(std::function<Tensor()> function) {
         !std::ranges::equal(again.sources, sources, {}, &std::shared_ptr<Node>::get)) {
       fail("recompute: the function used other tensors, or gave another shape, than the first time");
     }
-    walk_back(std::move(again), dy, inputs);
+    again.result = {};
+    BackwardPass(std::move(again.ops), inputs.nodes()).run_from(dy);
   };
   impl_of(y).node = std::make_shared<Node>(y, std::span<const Tensor>{}, std::move(backward));
   impl_of(y).node->inputs = stretch.sources;

@@ -7,10 +7,10 @@
 
 #include <cmath>
 
-#include "base/random.hpp"
 #include "kernels/cpu/math-inl.hpp"
 #include "kernels/cpu/matmul_block-inl.hpp"
 #include "kernels/cpu/memory.hpp"
+#include "kernels/dropout.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace gradwire::kernels::cpu::HWY_NAMESPACE {
@@ -100,15 +100,17 @@ HWY_INLINE auto visible(Index column, Index seen) {
   return hn::FirstN(Floats{}, static_cast<std::size_t>(std::clamp<Index>(seen - column, 0, lanes)));
 }
 
-/// Writes what dropout multiplies the first `seen` weights of a row by.
-void draw_factors(const AttentionDropout dropout, Index first_weight, Index seen, float* factors) {
-  const float kept = dropout.probability < 1 ? 1 / (1 - dropout.probability) : 0.0F;
+/// Writes what dropout multiplies the first `seen` weights of a row by, and returns `factors`. Null without
+/// dropout.
+const float* draw_factors(const AttentionDropout dropout, Index first_weight, Index seen, float* factors) {
+  if (dropout.probability == 0) return nullptr;
+  const float kept = scale_of_kept(dropout.probability);
   const std::uint64_t first = dropout.first_counter + static_cast<std::uint64_t>(first_weight);
 #pragma omp simd
-  for (Index i = 0; i < seen; ++i) {
-    const float draw = unit_interval(random_word(dropout.key, first + static_cast<std::uint64_t>(i)));
-    factors[i] = draw < dropout.probability ? 0.0F : kept;
-  }
+  for (Index i = 0; i < seen; ++i)
+    factors[i] =
+        is_dropped(dropout.probability, dropout.key, first + static_cast<std::uint64_t>(i)) ? 0.0F : kept;
+  return factors;
 }
 
 /// Turns a row of `end` dot products into weights, and returns the logarithm of their denominator.
@@ -131,7 +133,6 @@ float softmax_row(float* row, Index seen, Index end, float scale, const float* f
 void attend(const CausalAttention& attention, Index first_head, Index end_head) {
   const Index length = attention.shape.length;
   const Index depth = attention.shape.head_width;
-  const bool drops = attention.dropout.probability > 0;
   const Panel keys_across(depth, length);
   const Panel values(length, depth);
   const Panel weights(band_rows, length);
@@ -146,9 +147,9 @@ void attend(const CausalAttention& attention, Index first_head, Index end_head) 
       multiply(end - begin, end, depth, head.queries(attention.qkv).from(begin, 0), keys_across, weights);
       for (Index query = begin; query < end; ++query) {
         const Index row = head.first_row + query;
-        if (drops) draw_factors(attention.dropout, row * length, query + 1, factors.row(0));
-        attention.log_sums[row] = softmax_row(weights.row(query - begin), query + 1, end,
-                                              scale_of(attention.shape), drops ? factors.row(0) : nullptr);
+        const float* const drawn = draw_factors(attention.dropout, row * length, query + 1, factors.row(0));
+        attention.log_sums[row] =
+            softmax_row(weights.row(query - begin), query + 1, end, scale_of(attention.shape), drawn);
       }
       multiply(end - begin, depth, end, weights.matrix(), values, mixed);
       mixed.write(attention.y + head.in_y + begin * head.width, head.width, end - begin, depth);
@@ -190,7 +191,6 @@ struct RowGradient {
 void attend_backward(const CausalAttentionBackward& attention, Index first_head, Index end_head) {
   const Index length = attention.shape.length;
   const Index depth = attention.shape.head_width;
-  const bool drops = attention.dropout.probability > 0;
   const Panel keys_across(depth, length);
   const Panel values_across(depth, length);
   const Panel keys(length, depth);
@@ -219,15 +219,10 @@ void attend_backward(const CausalAttentionBackward& attention, Index first_head,
       multiply(rows, end, depth, dy.matrix(), values_across, dweights);
       for (Index query = begin; query < end; ++query) {
         const Index row = head.first_row + query;
-        if (drops) draw_factors(attention.dropout, row * length, query + 1, factors.row(0));
+        const float* const drawn = draw_factors(attention.dropout, row * length, query + 1, factors.row(0));
         const float mean = dot(dy.row(query - begin), head.outputs(attention.y).from(query, 0).data, depth);
-        RowGradient{query + 1,
-                    end,
-                    scale_of(attention.shape),
-                    attention.log_sums[row],
-                    mean,
-                    drops ? factors.row(0) : nullptr}
-            .apply(weights.row(query - begin), dweights.row(query - begin));
+        RowGradient{query + 1, end, scale_of(attention.shape), attention.log_sums[row], mean, drawn}.apply(
+            weights.row(query - begin), dweights.row(query - begin));
       }
       multiply(end, depth, rows, weights.matrix().transposed(), dy, dvalues, Result::adds);
       multiply(end, depth, rows, dweights.matrix().transposed(), queries, dkeys, Result::adds);

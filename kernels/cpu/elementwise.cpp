@@ -4,9 +4,9 @@
 
 #include <functional>
 
-#include "base/random.hpp"
 #include "kernels/cpu/math-inl.hpp"
 #include "kernels/cpu/rows.hpp"
+#include "kernels/dropout.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace gradwire::kernels::cpu::HWY_NAMESPACE {
@@ -97,12 +97,11 @@ void compare_as(const Compare& compare) {
 }
 
 void drop(const Dropout dropout, Index begin, Index end) {
-  const float scale = dropout.probability < 1 ? 1 / (1 - dropout.probability) : 0.0F;
+  const float scale = scale_of_kept(dropout.probability);
 #pragma omp simd
   for (Index i = begin; i < end; ++i) {
-    const float draw =
-        unit_interval(random_word(dropout.key, dropout.first_counter + static_cast<std::uint64_t>(i)));
-    dropout.y[i] = dropout.x[i] * (draw < dropout.probability ? 0.0F : scale);
+    const std::uint64_t counter = dropout.first_counter + static_cast<std::uint64_t>(i);
+    dropout.y[i] = dropout.x[i] * (is_dropped(dropout.probability, dropout.key, counter) ? 0.0F : scale);
   }
 }
 

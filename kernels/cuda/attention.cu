@@ -6,8 +6,8 @@
 #include <cmath>
 #include <type_traits>
 
-#include "base/random.hpp"
 #include "kernels/cuda/attention_products.cuh"
+#include "kernels/dropout.hpp"
 
 namespace gradwire::kernels::cuda::attention {
 namespace {
@@ -44,7 +44,7 @@ struct Problem {
         heads(shape.heads),
         jobs(shape.batch * shape.heads, divide_up(shape.head_width, side)),
         scale(1 / std::sqrt(static_cast<float>(shape.head_width))),
-        kept_scale(dropout.probability < 1 ? 1 / (1 - dropout.probability) : 0.0F) {}
+        kept_scale(scale_of_kept(dropout.probability)) {}
 
   [[nodiscard]] unsigned blocks() const {
     return static_cast<unsigned>(tiles * jobs.height.value() * jobs.width.value());
@@ -104,8 +104,8 @@ class Meeting {
     Tile::each([&](int i, int j) {
       // The distances are constants, which spares most of the multiplications by the counter.
       const Index distance = (query(i, j) - query(0, 0)) * length + (key(i, j) - key(0, 0));
-      const std::uint64_t word = random_word(problem.dropout.key, first + distance);
-      if (unit_interval(word) < problem.dropout.probability) dropped_ |= bit(i, j);
+      if (is_dropped(problem.dropout.probability, problem.dropout.key, first + distance))
+        dropped_ |= bit(i, j);
     });
   }
 

@@ -1,5 +1,5 @@
-#include "base/random.hpp"
 #include "kernels/cuda/strided.cuh"
+#include "kernels/dropout.hpp"
 
 namespace gradwire::kernels::cuda {
 namespace {
@@ -77,7 +77,7 @@ struct Drop {
     Pack<float, n> values = load<n>(dropout.x + i);
     for (int j = 0; j < n; ++j) {
       const std::uint64_t counter = dropout.first_counter + static_cast<std::uint64_t>(i + j);
-      values[j] *= unit_interval(random_word(dropout.key, counter)) < dropout.probability ? 0.0F : scale;
+      values[j] *= is_dropped(dropout.probability, dropout.key, counter) ? 0.0F : scale;
     }
     store(dropout.y + i, values);
   }
@@ -129,7 +129,7 @@ void run(const Compare& compare, const Site& site) {
 }
 
 void run(const Dropout& dropout, const Site& site) {
-  const float scale = dropout.probability < 1 ? 1 / (1 - dropout.probability) : 0.0F;
+  const float scale = scale_of_kept(dropout.probability);
   for_each(range_of(dropout.count, dropout.x, dropout.y), Drop{dropout, scale}, site);
 }
 

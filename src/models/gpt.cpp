@@ -6,6 +6,7 @@
 #include <gradwire/models.hpp>
 
 #include "base/fail.hpp"
+#include "models/gpt_limits.hpp"
 #include "nn/module_access.hpp"
 #include "tensor/checks.hpp"
 
@@ -122,12 +123,12 @@ void check(const GptOptions& options) {
   const auto require_size = [](std::string_view name, std::int64_t size, std::int64_t most) {
     if (size < 1 || size > most) fail("make_gpt: {} must be from 1 to {}, not {}", name, most, size);
   };
-  require_size("the vocabulary", options.vocabulary, 1 << 24);
-  require_size("the length", options.length, 1 << 24);
-  require_size("the width", options.width, 1 << 16);
+  require_size("the vocabulary", options.vocabulary, largest_gpt.vocabulary);
+  require_size("the length", options.length, largest_gpt.length);
+  require_size("the width", options.width, largest_gpt.width);
   require_size("the heads", options.heads, options.width);
-  require_size("the layers", options.layers, 1 << 10);
-  if (options.hidden != 0) require_size("the hidden width", options.hidden, 1 << 18);
+  require_size("the layers", options.layers, largest_gpt.layers);
+  if (options.hidden != 0) require_size("the hidden width", options.hidden, largest_gpt.hidden);
   if (options.width % options.heads != 0)
     fail("make_gpt: a width of {} does not divide into {} heads", options.width, options.heads);
   for (const float probability :

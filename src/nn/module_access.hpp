@@ -1,6 +1,6 @@
 #pragma once
 
-// Weights that are no tensor, such as an EmbeddingBag's table.
+// What the library may do with a Module, and a program may not.
 
 #include <string>
 #include <vector>
@@ -9,7 +9,8 @@
 
 namespace gradwire {
 
-/// One element that takes such a weight's place on the tape, and is frozen for it.
+/// For a weight that is no tensor, such as an EmbeddingBag's table: one element that takes its place on the
+/// tape, and is frozen for it.
 struct StandIn {
   /// As a parameter's.
   std::string name;

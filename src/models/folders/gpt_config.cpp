@@ -7,6 +7,7 @@
 
 #include "models/folders/config.hpp"
 #include "models/folders/dialects.hpp"
+#include "models/gpt_limits.hpp"
 
 namespace gradwire::folders {
 namespace {
@@ -27,7 +28,6 @@ constexpr std::array gpt2_aliases{
     std::pair{"max_position_embeddings", gpt2_keys.length}, std::pair{"hidden_size", gpt2_keys.width},
     std::pair{"num_attention_heads", gpt2_keys.heads}, std::pair{"num_hidden_layers", gpt2_keys.layers}};
 
-/// The limits are those of `make_gpt`.
 GptOptions read_options(const Fields& fields, const Keys& keys, GptOptions options) {
   const auto size = [&]<class Size>(const char* key, Size& value, std::int64_t most) {
     value = static_cast<Size>(fields.size(key, {1, most}, value));
@@ -35,12 +35,12 @@ GptOptions read_options(const Fields& fields, const Keys& keys, GptOptions optio
   const auto share = [&](const char* key, float& value) {
     value = static_cast<float>(fields.number(key, {0, 1}, value));
   };
-  size(keys.vocabulary, options.vocabulary, 1 << 24);
-  size(keys.length, options.length, 1 << 24);
-  size(keys.width, options.width, 1 << 16);
-  size(keys.heads, options.heads, 1 << 16);
-  size(keys.layers, options.layers, 1 << 10);
-  size(keys.hidden, options.hidden, 1 << 18);
+  size(keys.vocabulary, options.vocabulary, largest_gpt.vocabulary);
+  size(keys.length, options.length, largest_gpt.length);
+  size(keys.width, options.width, largest_gpt.width);
+  size(keys.heads, options.heads, largest_gpt.heads);
+  size(keys.layers, options.layers, largest_gpt.layers);
+  size(keys.hidden, options.hidden, largest_gpt.hidden);
   if (options.width % options.heads != 0)
     fields.refuse(keys.width, fmt::format("must divide into {} heads", options.heads));
   share(keys.eps, options.eps);

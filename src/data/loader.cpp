@@ -34,6 +34,7 @@ Loader::Loader(Source source, const LoaderOptions& options)
     fail("there is no rank {} among {}", options.rank, options.ranks);
   }
   if (!options.device.is_cpu()) uploader_.emplace(options.device, stream_);
+  // Not `start_thread`: a program that a dataset starts would inherit its blocked signals.
   thread_ = std::thread([this, timeline = Timeline::share_current()] {
     const TimelineScope scope(timeline, Track::loader);
     read_ahead();

@@ -24,16 +24,6 @@ std::vector<int> gather_marks(Communicator& world, int mark) {
   return marks;
 }
 
-template <class Kind>
-std::string message_of(const std::function<void()>& call) {
-  try {
-    call();
-  } catch (const Kind& error) {
-    return error.what();
-  }
-  return "no error";
-}
-
 TEST_CASE("the others go on without ranks that leave or abort, down to the last") {
   const int size = GENERATE(2, 5);
   const bool first_goes = GENERATE(true, false);
@@ -45,17 +35,17 @@ TEST_CASE("the others go on without ranks that leave or abort, down to the last"
       if (world.rank() == (first_goes ? 0 : world.size() - 1)) {
         if (world.size() % 2 == 0) return world.close();
         world.abort("enough");
-        refusals += message_of<Cancelled>([&] { (void)world.shrink(); }) != "no error" ? 1 : 0;
+        refusals += error_of<Cancelled>([&] { (void)world.shrink(); }) != "no error" ? 1 : 0;
         return;
       }
       const Communicator old = std::exchange(world, [&] {
-        if (message_of<PeerLost>([&] { world.barrier(); }) == "no error") throw std::logic_error("no loss");
+        if (error_of<PeerLost>([&] { world.barrier(); }) == "no error") throw std::logic_error("no loss");
         return world.shrink();
       }());
       const std::vector<int> marks = gather_marks(world, mark);
       if (mark == (first_goes ? size : 1)) seen.push_back(marks);
       if (world.epoch() != size - world.size()) throw std::logic_error("wrong epoch");
-      (void)message_of<PeerLost>([&] { world.barrier(); });
+      (void)error_of<PeerLost>([&] { world.barrier(); });
     }
   });
   REQUIRE(std::ssize(seen) == size - 1);
@@ -72,7 +62,7 @@ TEST_CASE("a communicator that has regrouped is dead, and so are its duplicates"
     Communicator next = world.shrink();
     next.barrier();
     if (next.rank() != 0) return;
-    errors = {message_of<Error>([&] { copy.barrier(); }), message_of<Error>([&] { (void)world.shrink(); }),
+    errors = {error_of<Error>([&] { copy.barrier(); }), error_of<Error>([&] { (void)world.shrink(); }),
               std::to_string(next.size())};
   });
   CHECK_THAT(errors[0], has_text("shrink() has replaced"));
@@ -88,8 +78,8 @@ TEST_CASE("a part of the job cannot regroup, and a rank that shrinks alone gives
             [&](Communicator& world) {
               Communicator part = world.split(world.rank() / 2);
               if (world.rank() != 0) return done.wait();
-              of_part = message_of<InvalidArgument>([&] { (void)part.shrink(); });
-              alone = message_of<Timeout>([&] { (void)world.shrink(); });
+              of_part = error_of<InvalidArgument>([&] { (void)part.shrink(); });
+              alone = error_of<Timeout>([&] { (void)world.shrink(); });
               done.count_down();
             },
             {.join_timeout = 2s});
@@ -130,7 +120,7 @@ TEST_CASE("a newcomer joins a running job, also in the place of its first rank 0
   }
   running.wait();
   if (!replaces_rank_0)
-    CHECK_THAT(message_of<Error>([&] { Communicator::connect(options_for(1, false)); }),
+    CHECK_THAT(error_of<Error>([&] { Communicator::connect(options_for(1, false)); }),
                has_text("running already"));
   Communicator world = Communicator::connect(options_for(replaces_rank_0 ? 0 : 1));
   CHECK(world.is_newcomer());

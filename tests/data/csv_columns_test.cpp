@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "data/tables.hpp"
+#include "support/captured_log.hpp"
 #include "support/catch.hpp"
 
 namespace gradwire::tables {
@@ -65,12 +66,12 @@ TEST_CASE("it is the variety of words that makes a mixed column text") {
   CHECK_THAT(refusal_of(with_column({"1", "2", "inf"})), has_text("t.csv:4: 'inf'"));
   CHECK(column_of({"0", "0", "a", "a", "b", "b"}).categories == Words{"0", "a", "b"});
 
-  Warnings warnings;
+  const CapturedLog warnings;
   const CsvSplits tickets = open_text(
       with_column(400, [](int row) { return fmt::format("{}{}", row % 4 == 3 ? "PC " : "", row % 200); }));
   CHECK(tickets.columns.inputs[0].categories.size() == 200);
-  REQUIRE(warnings.lines.size() == 1);
-  CHECK_THAT(warnings.lines[0], has_text("t.csv:5: 'PC 3'"));
+  REQUIRE(warnings.lines().size() == 1);
+  CHECK_THAT(warnings.lines()[0], has_text("t.csv:5: 'PC 3'"));
 }
 
 TEST_CASE("a column of numbers is never lost in silence") {
@@ -84,20 +85,20 @@ TEST_CASE("a column of numbers is never lost in silence") {
     CHECK_THAT(refusal_of(with_column(600, field)), has_text("t.csv:3: ") && has_text("--ignore 'a'"));
   }
 
-  Warnings warnings;
+  const CapturedLog warnings;
   CHECK(open_text(with_column(600, spelt)).columns.inputs[0].kind == Kind::ignored);
   CHECK(column_of({"0", "1", "x", "x", "-", "-"}).kind == Kind::text);
-  REQUIRE(warnings.lines.size() == 2);
-  CHECK_THAT(warnings.lines[0], has_text("t.csv:2: ") && has_text("left out"));
-  CHECK_THAT(warnings.lines[1], has_text("t.csv:4: ") && has_text("read as text"));
+  REQUIRE(warnings.lines().size() == 2);
+  CHECK_THAT(warnings.lines()[0], has_text("t.csv:2: ") && has_text("left out"));
+  CHECK_THAT(warnings.lines()[1], has_text("t.csv:4: ") && has_text("read as text"));
 }
 
 TEST_CASE("codes and bands earn no warning") {
-  Warnings warnings;
+  const CapturedLog warnings;
   const std::string form = GENERATE("id{}", "A-{}", "{} Main Street", "{0}-{0}9");
   open_text(with_column(100, [&](int row) { return fmt::format(fmt::runtime(form), row); }));
   column_of({"<=50K", ">50K", "<=50K", ">50K"});
-  CHECK(warnings.lines.empty());
+  CHECK(warnings.lines().empty());
 }
 
 TEST_CASE("a column may begin after thousands of gaps") {
@@ -155,34 +156,34 @@ TEST_CASE("categories match however they are saved") {
 }
 
 TEST_CASE("two spellings in one column stay apart, with a warning") {
-  Warnings warnings;
+  const CapturedLog warnings;
   const std::string text = with_column({"1.10", "1.1", "02", "1.1", "1.10", "02"});
   const CsvSplits table = open_text(text, {.text = {"a"}});
   CHECK(table.columns.inputs[0].categories == Words{"1.1", "1.10", "2"});
   CHECK(values_of(*table.train, "categories") == Values{2, 1, 3, 1, 2, 3});
   CHECK(are_equal(table, open_text(text, {.columns = table.columns})));
   CHECK(column_of({"Ulm", "Ulm", "ulm"}).categories == Words{"Ulm"});
-  REQUIRE(warnings.lines.size() == 2);
-  CHECK_THAT(warnings.lines[0], has_text("both '1.1' and '1.10'"));
-  CHECK_THAT(warnings.lines[1], has_text("both 'Ulm' and 'ulm'"));
+  REQUIRE(warnings.lines().size() == 2);
+  CHECK_THAT(warnings.lines()[0], has_text("both '1.1' and '1.10'"));
+  CHECK_THAT(warnings.lines()[1], has_text("both 'Ulm' and 'ulm'"));
 }
 
 TEST_CASE("a slip of typing in a category or a class earns a warning") {
   const std::string slip = GENERATE("new york", "New York.", "New  York", "NewYork", "Ｎew York");
-  Warnings warnings;
+  const CapturedLog warnings;
   column_of({"New York", "New York", slip, "A+", "A+", "A-", "A"});
   open_text("a;y\n1;New York\n2;Ulm\n3;" + slip + "\n");
-  REQUIRE(warnings.lines.size() == 2);
-  for (const std::string& line : warnings.lines) CHECK_THAT(line, has_text("'" + slip + "'"));
+  REQUIRE(warnings.lines().size() == 2);
+  for (const std::string& line : warnings.lines()) CHECK_THAT(line, has_text("'" + slip + "'"));
 }
 
 TEST_CASE("dates in a local form earn a warning") {
   const std::string form = GENERATE("{}/3/2024", "2024/03/{}", "{} Mar 2024", "March {}th, 2024 9:30",
                                     "{}-Mar-24", "{}. März 2024", "2024-Mar-{}");
-  Warnings warnings;
+  const CapturedLog warnings;
   open_text(with_column(20, [&](int row) { return fmt::format(fmt::runtime(form), 10 + row % 9); }));
-  REQUIRE(warnings.lines.size() == 1);
-  CHECK_THAT(warnings.lines[0], has_text("in column 'a'") && has_text("Write dates as 2024-12-31"));
+  REQUIRE(warnings.lines().size() == 1);
+  CHECK_THAT(warnings.lines()[0], has_text("in column 'a'") && has_text("Write dates as 2024-12-31"));
 }
 
 TEST_CASE("text that never varies is left out") {
@@ -251,10 +252,10 @@ TEST_CASE("a label is classes or a quantity") {
   CHECK_THAT(refusal_of(table_of("a,y", 30, [](int row) { return fmt::format("{0},{0} kg", row); })),
              has_text("nearly every row has another label"));
 
-  Warnings warnings;
+  const CapturedLog warnings;
   CHECK(labelled({"a", "", "b", "?"}).train->size() == 2);
-  REQUIRE(warnings.lines.size() == 1);
-  CHECK_THAT(warnings.lines[0], has_text("t.csv:3: ") && has_text("2 such rows"));
+  REQUIRE(warnings.lines().size() == 1);
+  CHECK_THAT(warnings.lines()[0], has_text("t.csv:3: ") && has_text("2 such rows"));
 }
 
 TEST_CASE("choices of columns that cannot hold are refused") {
@@ -324,26 +325,26 @@ TEST_CASE_METHOD(Trained, "a reader stays failed after a word among numbers") {
 }
 
 TEST_CASE_METHOD(Trained, "a reader matches another case, and tells of a single unknown value") {
-  Warnings warnings;
+  const CapturedLog warnings;
   const std::string text = table_of("a,town", 50, [](int row) { return row == 0 ? "1,r" : "1,Q"; });
   Values expected(50, 2);
   expected[0] = 0;
   CHECK(values_of(reader(text).next(99).batch["categories"]) == expected);
-  REQUIRE(warnings.lines.size() == 2);
-  CHECK_THAT(warnings.lines[0], has_text("new.csv:2: 'r'") && has_text("1 of the 50 rows"));
-  CHECK_THAT(warnings.lines[1], has_text("new.csv:3: 'Q'") && has_text("49 of the 50 rows"));
+  REQUIRE(warnings.lines().size() == 2);
+  CHECK_THAT(warnings.lines()[0], has_text("new.csv:2: 'r'") && has_text("1 of the 50 rows"));
+  CHECK_THAT(warnings.lines()[1], has_text("new.csv:3: 'Q'") && has_text("49 of the 50 rows"));
 }
 
 TEST_CASE_METHOD(Trained, "a reader warns once of each thing that training never had") {
-  Warnings warnings;
+  const CapturedLog warnings;
   const Batch batch = reader("a,town\n-,r\n,s\n1e300,\n-1e300,NA\n").next(10).batch;
   CHECK(values_of(batch["x"]) == Values{0, 0, 1e6, -1e6});
   CHECK(values_of(batch["categories"]) == Values{0, 0, 0, 0});
-  REQUIRE(warnings.lines.size() == 4);
-  CHECK_THAT(warnings.lines[0], has_text("new.csv:2: column 'a' has no value"));
-  CHECK_THAT(warnings.lines[1], has_text("new.csv:4: ") && has_text("far from"));
-  CHECK_THAT(warnings.lines[2], has_text("new.csv:4: column 'town' has no value"));
-  CHECK_THAT(warnings.lines[3], has_text("new.csv:2: 'r'") && has_text("2 of the 4 rows"));
+  REQUIRE(warnings.lines().size() == 4);
+  CHECK_THAT(warnings.lines()[0], has_text("new.csv:2: column 'a' has no value"));
+  CHECK_THAT(warnings.lines()[1], has_text("new.csv:4: ") && has_text("far from"));
+  CHECK_THAT(warnings.lines()[2], has_text("new.csv:4: column 'town' has no value"));
+  CHECK_THAT(warnings.lines()[3], has_text("new.csv:2: 'r'") && has_text("2 of the 4 rows"));
 }
 
 }  // namespace

@@ -14,6 +14,7 @@
 #include "data/csv/open_csv.hpp"
 #include "data/kind.hpp"
 #include "data/tables.hpp"
+#include "support/captured_log.hpp"
 #include "support/catch.hpp"
 
 namespace gradwire::tables {
@@ -141,10 +142,10 @@ TEST_CASE("later files need the first one's columns") {
   };
   CHECK_THAT(error_of<IoError>([&] { open_with("a,y\n1,0\n"); }),
              has_text("2.csv:1: there is no column 'b'"));
-  Warnings warnings;
+  const CapturedLog warnings;
   CHECK(open_with("a,b,c,y\n1,w0,1,0\n").train->size() == 7);
-  REQUIRE(warnings.lines.size() == 1);
-  CHECK_THAT(warnings.lines[0], has_text("2.csv: leaving out 'c'"));
+  REQUIRE(warnings.lines().size() == 1);
+  CHECK_THAT(warnings.lines()[0], has_text("2.csv: leaving out 'c'"));
 }
 
 TEST_CASE("a validation set is read by what the training rows taught") {

@@ -3,11 +3,10 @@
 #include <string>
 #include <vector>
 
-#include <gradwire/log.hpp>
-
 #include "data/contents.hpp"
 #include "data/csv/records.hpp"
 #include "simulator/seeds.hpp"
+#include "support/captured_log.hpp"
 #include "support/catch.hpp"
 #include "support/errors.hpp"
 #include "support/scratch.hpp"
@@ -81,14 +80,11 @@ TEST_CASE("a stray quote swallows no rows in silence") {
   CHECK_THAT(refusal_of("x,label\n2,\"b\n3,c\n4,\"d\"\n"),
              has_text("t.csv:2: field 2 begins with a quote, and goes on after the next one on line 4"));
 
-  std::string warnings;
-  set_log_sink([&](LogLevel, std::string_view message) { warnings += message; });
+  const CapturedLog warnings;
   read("x,size,label\n1,\"two,\nlines\",a\n");
-  const std::string for_sound_file = warnings;
+  CHECK(warnings.lines().empty());
   read("x,size,label\n1,\"big,a\n2,small,b\n3,5\",c\n");
-  set_log_sink({});
-  CHECK(for_sound_file.empty());
-  CHECK_THAT(warnings, has_text("t.csv:2: quotes make one row of the lines up to 4"));
+  CHECK_THAT(warnings.text(), has_text("t.csv:2: quotes make one row of the lines up to 4"));
 }
 
 TEST_CASE("the header is told from what is like it") {
@@ -297,16 +293,8 @@ Rows random_table(Random& random) {
   return rows;
 }
 
-/// Random text may look like stray quotes.
-struct Quiet {
-  Quiet() {
-    set_log_sink([](LogLevel, std::string_view) {});
-  }
-  ~Quiet() { set_log_sink({}); }
-};
-
 TEST_CASE("random tables in random dialects are read back") {
-  const Quiet quiet;
+  const CapturedLog quiet;  // random text may look like stray quotes
   for (const std::uint64_t seed : simulator::seeds(300)) {
     INFO(simulator::replay(seed));
     Random random(seed);
@@ -320,7 +308,7 @@ TEST_CASE("random tables in random dialects are read back") {
 }
 
 TEST_CASE("a damaged table gives full rows, or an error that names the file") {
-  const Quiet quiet;
+  const CapturedLog quiet;  // random text may look like stray quotes
   for (const std::uint64_t seed : simulator::seeds(300)) {
     INFO(simulator::replay(seed));
     Random random(seed);

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include <gradwire/csv.hpp>
-#include <gradwire/log.hpp>
 
 #include "support/errors.hpp"
 #include "support/scratch.hpp"
@@ -72,17 +71,5 @@ inline std::string notes_of(const CsvSplits& table) {
   for (const std::string& note : table.notes) text += note + "\n";
   return text;
 }
-
-/// Collects what is logged while it lives.
-struct Warnings {
-  Warnings() {
-    set_log_sink([this](LogLevel, std::string_view message) { lines.emplace_back(message); });
-  }
-  ~Warnings() { set_log_sink({}); }
-  Warnings(const Warnings&) = delete;
-  Warnings& operator=(const Warnings&) = delete;
-
-  Words lines;
-};
 
 }  // namespace gradwire::tables

@@ -9,6 +9,8 @@
 
 #include <gradwire/gradwire.hpp>
 
+#include "support/captured_log.hpp"
+
 namespace gw = gradwire;
 
 /// The CPU, or with GW_TEST_DEVICE=cuda the GPUs in turn.
@@ -56,19 +58,3 @@ std::string outcome_of(const std::function<void()>& action);
 
 /// Waits for what another thread is about to do. False only if that has not happened within a minute.
 bool comes_true(const std::function<bool()>& condition);
-
-/// Collects the library's messages while it lives.
-class CapturedLog {
- public:
-  CapturedLog() {
-    gw::set_log_sink([this](gw::LogLevel, std::string_view message) { text_.append(message) += '\n'; });
-  }
-  ~CapturedLog() { gw::set_log_sink({}); }
-  CapturedLog(const CapturedLog&) = delete;
-  CapturedLog& operator=(const CapturedLog&) = delete;
-
-  [[nodiscard]] const std::string& text() const { return text_; }
-
- private:
-  std::string text_;
-};

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+from optional_modules import require_module
 from processes import Processes
 from real_hdfs import RealHdfs, is_installed
 from webhdfs import WebHdfs
@@ -54,6 +55,12 @@ def processes(tmp_path_factory):
 
 
 @pytest.fixture
+def out(tmp_path):
+    """A folder for a run, which is not there yet."""
+    return tmp_path / "run"
+
+
+@pytest.fixture
 def launch(build, processes):
     """Starts `gradwire run -n WORKERS FLAGS -- COMMAND`. Keywords go to `processes.start`."""
 
@@ -68,8 +75,7 @@ def launch(build, processes):
 @pytest.fixture
 def fs(tmp_path, build):
     """A stand-in for WebHDFS."""
-    if not (build / "lib/libgradwire_webhdfs.so").exists():
-        pytest.skip("this build has no WebHDFS module")
+    require_module(build, "webhdfs")
     with WebHdfs(tmp_path / "hdfs") as started:
         yield started
 

@@ -5,19 +5,11 @@ import importlib.metadata
 from dataclasses import dataclass
 
 import numpy as np
+from sample_order import mix
 
 NUMERIC = 13
 VOCABULARIES = [8, 12, 20, 30, 50, 80, 120, 200, 3, 5, 10, 25, 300, 500] + [1000, 5000, 20_000, 100_000] * 3
 INTERACTING = [(0, 1), (2, 3), (4, 5), (0, 6), (1, 7)]
-
-
-def mix(key, counter):
-    """SplitMix64, on arrays of uint64."""
-    word = np.atleast_1d(np.asarray(key, np.uint64))
-    word = word + (np.atleast_1d(np.asarray(counter, np.uint64)) + 1) * 0x9E3779B97F4A7C15
-    word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9
-    word = (word ^ word >> 27) * 0x94D049BB133111EB
-    return word ^ word >> 31
 
 
 @dataclass

@@ -2,10 +2,9 @@
 
 import json
 
-import numpy as np
 from processes import wait_until
 from safetensors.numpy import load_file
-from training import saved_step, train, write_pictures
+from training import assert_same_weights, saved_step, train, write_pictures
 
 FLAGS = ["--batch", 24, "--optimizer", "sgd", "--lr", 0.02, "--schedule", "constant", "--threads", 1]
 
@@ -44,9 +43,7 @@ class Training:
         weights, expected = (
             load_file(out / "model.safetensors") for out in (self.out, self._folder / "alone")
         )
-        assert weights.keys() == expected.keys()
-        for name in expected:
-            np.testing.assert_allclose(weights[name], expected[name], atol=1e-5, err_msg=name)
+        assert_same_weights(weights, expected, 1e-5)
 
     def check_all(self, processes, workers):
         for process in processes:

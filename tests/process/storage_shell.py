@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+from optional_modules import require_module
 from processes import wait_until
 
 
@@ -13,8 +14,7 @@ class StorageError(Exception):
 
 class StorageShell:
     def __init__(self, build, processes, env=None):
-        if not (build / "lib/libgradwire_webhdfs.so").exists():
-            pytest.skip("this build has no WebHDFS module")
+        require_module(build, "webhdfs")
         self.process = processes.start([build / "tests/storage_shell"], env, stdin=subprocess.PIPE)
         self._answers = 0
 

@@ -6,6 +6,7 @@ import shlex
 
 import pytest
 from networking import NETLAB, needs_namespaces, worker
+from optional_modules import require_module
 
 pytestmark = needs_namespaces
 
@@ -62,8 +63,7 @@ def test_messages_arrive_once(build, processes, victim):
 
 
 def test_ucx_is_dialled_again(build, processes):
-    if not (build / "lib/libgradwire_ucx.so").exists():
-        pytest.skip("this build has no UCX module")
+    require_module(build, "ucx")
     command = worker(build, *["allreduce:1000000:registered"] * 2)
     assert run_with_resets(processes, 2, command, victim=1, transport="ucx").stdout.count(": ok") == 2
 

@@ -46,11 +46,6 @@ def text(tmp_path):
     return tmp_path / "text.txt"
 
 
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "run"
-
-
 def window_loss(model, tokens, length):
     windows = torch.tensor(np.array(tokens, np.int64)).unfold(0, length + 1, length)
     return F.cross_entropy(model(windows[:, :-1]).logits.flatten(0, 1), windows[:, 1:].flatten()).item()

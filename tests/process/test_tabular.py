@@ -10,10 +10,11 @@ import pandas as pd
 import pytest
 from csv_tables import RENTS, Twin, adult, flats, train_on, write
 from model_folders import assert_top, lines_of, predict
+from optional_modules import require_module
 from processes import Processes
 from safetensors.numpy import load_file
 from sklearn.metrics import r2_score, roc_auc_score
-from training import assert_all_fail, summary_of
+from training import assert_all_fail, assert_same_weights, summary_of
 from webhdfs import WebHdfs
 
 FORMAT_1 = Path(__file__).parent / "tabular_format_1"
@@ -178,8 +179,7 @@ def test_workers_train_the_model_of_one(build, processes, files, tmp_path):
     for workers in (1, 3):
         summary_of(processes.run_ranks(train_on(build, files[0], tmp_path / str(workers), *flags), workers))
     alone, together = (load_file(tmp_path / name / "model.safetensors") for name in "13")
-    for name, expected in alone.items():
-        np.testing.assert_allclose(together[name], expected, atol=1e-6, err_msg=name)
+    assert_same_weights(together, alone, 1e-6)
 
 
 def test_a_reproducible_run_resumes_with_other_workers(build, processes, files, tmp_path):
@@ -240,8 +240,7 @@ def test_workers_with_different_tables_are_refused_briefly(build, processes, tmp
 
 
 def test_a_run_on_hdfs_has_an_evaluator_and_predicts(build, processes, files, tmp_path):
-    if not (build / "lib/libgradwire_webhdfs.so").exists():
-        pytest.skip("this build has no WebHDFS module")
+    require_module(build, "webhdfs")
     with WebHdfs(tmp_path / "hdfs") as fs:
         (fs.root / "flats.csv.gz").write_bytes(gzip.compress(files[0].read_bytes()))
         data, out = f"{fs.url}/flats.csv.gz", f"{fs.url}/run"

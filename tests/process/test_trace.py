@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 import pytest
+from optional_modules import require_module
 from training import summary_of, train, write_pictures
 from webhdfs import WebHdfs
 
@@ -178,8 +179,7 @@ def test_a_gpus_kernels_are_called_launches(build, processes, tmp_path, gpus):
 
 
 def test_the_file_may_be_on_hdfs(build, processes, data, tmp_path):
-    if not (build / "lib/libgradwire_webhdfs.so").exists():
-        pytest.skip("this build has no WebHDFS module")
+    require_module(build, "webhdfs")
     with WebHdfs(tmp_path / "hdfs") as fs:
         summary_of(
             [processes.run(train(build, data, tmp_path / "run", *FLAGS, "--trace", f"{fs.url}/a/b.json"))]

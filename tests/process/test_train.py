@@ -9,17 +9,20 @@ import subprocess
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
-from training import assert_all_fail, files_in, rows_of, summary_of, train, write_pictures
+from training import (
+    assert_all_fail,
+    assert_same_weights,
+    files_in,
+    rows_of,
+    summary_of,
+    train,
+    write_pictures,
+)
 
 
 @pytest.fixture
 def data(tmp_path):
     return write_pictures(tmp_path / "data", side=12)
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "run"
 
 
 def test_summary_files_and_plain_progress(build, processes, data, out):
@@ -89,8 +92,7 @@ def test_workers_on_two_hosts_train_the_same_model(build, processes, data, tmp_p
     ranks = processes.run_ranks(command, 3, env=lambda rank: {"GRADWIRE_HOST_ID": f"host{rank // 2}"})
     assert summary_of(ranks)["transport"] == "shm+tcp"
     one, three = (load_file(tmp_path / name / "model.safetensors") for name in ("one", "three"))
-    for name in one:
-        np.testing.assert_allclose(three[name], one[name], atol=1e-5, rtol=0, equal_nan=False)
+    assert_same_weights(three, one, 1e-5)
 
 
 def test_freeze(build, processes, data, tmp_path):

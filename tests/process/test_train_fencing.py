@@ -19,11 +19,6 @@ LEFT_BEHIND = "the job has gone on without this process"
 
 
 @pytest.fixture
-def out(tmp_path):
-    return tmp_path / "run"
-
-
-@pytest.fixture
 def command(build, tmp_path, out):
     return train(build, write_pictures(tmp_path / "data", train=4000, side=8), out, *FLAGS)
 

@@ -8,6 +8,7 @@ import signal
 import numpy as np
 import pytest
 from click_logs import write_criteo
+from optional_modules import require_module
 from processes import wait_until
 from safetensors.numpy import load_file
 from servers import start_job, table_of, wait_for_epochs
@@ -57,8 +58,8 @@ def assert_same_model(out, expected_out, tolerance):
 def test_three_workers_and_two_servers_train_one_workers_model(
     build, processes, launch, command, tmp_path, model, transport
 ):
-    if transport == "ucx" and not (build / "lib/libgradwire_ucx.so").exists():
-        pytest.skip("this build has no UCX module")
+    if transport == "ucx":
+        require_module(build, "ucx")
     flags = (*SGD, "--steps", 15)
     alone = summary_of([processes.run(command(model, "alone", *flags))])
     job = launch(

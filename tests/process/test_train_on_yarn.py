@@ -5,11 +5,10 @@ import shlex
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 from processes import Processes, wait_until
 from safetensors.numpy import load, load_file
-from training import rows_of, summary_of, train, write_pictures
+from training import assert_same_weights, rows_of, summary_of, train, write_pictures
 from yarn_cluster import ABORTED, USER
 
 EXAMPLES = Path(__file__).parents[2] / "examples/clusters"
@@ -35,10 +34,7 @@ def command(build, hadoop, alone):
 
 
 def assert_same_model(weights, alone):
-    expected = load_file(alone / "run/model.safetensors")
-    assert weights.keys() == expected.keys()
-    for name, values in weights.items():
-        np.testing.assert_allclose(values, expected[name], atol=1e-5, err_msg=name)
+    assert_same_weights(weights, load_file(alone / "run/model.safetensors"), 1e-5)
 
 
 def finish(job, hadoop, alone):

@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 import torch_train
 from safetensors.torch import load_file
+from sample_order import shuffled
 from training import rows_of, summary_of, train, write_pictures
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
@@ -20,22 +21,9 @@ STEPS, BATCH, WARMUP, SEED = 20, 14, 4, 5
 torch.set_num_threads(1)
 
 
-def random_word(key, counter):
-    word = (key + (counter + 1) * 0x9E3779B97F4A7C15) % 2**64
-    word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-    word = (word ^ word >> 27) * 0x94D049BB133111EB % 2**64
-    return word ^ word >> 31
-
-
 def batches(samples, batch=BATCH):
-    """The order of the data is part of the checkpoint format, so it is spelled out here."""
     for epoch in range(STEPS):
-        key = random_word(random_word(SEED, int.from_bytes(b"order", "big")), epoch)
-        order = list(range(samples))
-        for left in range(samples, 1, -1):
-            other = random_word(key, left) % left
-            order[left - 1], order[other] = order[other], order[left - 1]
-        yield from torch.tensor(order).split(batch)
+        yield from torch.tensor(shuffled(samples, SEED, epoch)).split(batch)
 
 
 def rate_share(step):

@@ -26,11 +26,6 @@ def data(tmp_path_factory):
 
 
 @pytest.fixture
-def out(tmp_path):
-    return tmp_path / "run"
-
-
-@pytest.fixture
 def command(build, data, out):
     return lambda *flags, out=out: train(build, data, out, "--batch", 32, "--threads", 1, *flags, model="mlp")
 

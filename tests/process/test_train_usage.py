@@ -8,11 +8,6 @@ from networking import NETLAB, needs_namespaces
 from training import summary_of, train, usage_of, write_pictures
 
 
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "run"
-
-
 def table_in(stderr):
     """Its lines, and the verdict."""
     lines = stderr.splitlines()

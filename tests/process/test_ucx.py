@@ -10,14 +10,14 @@ from pathlib import Path
 
 import pytest
 from networking import assert_all_succeed, failure_of, start_looping, worker
+from optional_modules import require_module
 
 UCX = {"GRADWIRE_TRANSPORT": "ucx", "UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}
 
 
 @pytest.fixture(autouse=True)
 def _module(build):
-    if not (build / "lib/libgradwire_ucx.so").exists():
-        pytest.skip("this build has no UCX module")
+    require_module(build, "ucx")
 
 
 def status_of(task):

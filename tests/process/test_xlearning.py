@@ -11,7 +11,7 @@ from click_logs import write_criteo, write_libsvm
 from PIL import Image
 from processes import wait_until
 from safetensors.numpy import load_file
-from training import rows_of, saved_step, summary_of, write_pictures
+from training import assert_same_weights, rows_of, saved_step, summary_of, write_pictures
 from webhdfs import WebHdfs
 from xlearning import XLearning
 
@@ -69,9 +69,7 @@ def assert_same_run(out, expected_out):
         row.get("samples") for row in rows_of(expected_out)
     ]
     actual, expected = (load_file(run / "model.safetensors") for run in (out, expected_out))
-    assert actual.keys() == expected.keys()
-    for name, values in expected.items():
-        np.testing.assert_allclose(actual[name], values, atol=1e-4, rtol=0, err_msg=name)
+    assert_same_weights(actual, expected, 1e-4)
 
 
 def assert_complete(application):

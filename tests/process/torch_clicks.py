@@ -6,8 +6,8 @@ import json
 import numpy as np
 import torch
 import torch.nn.functional as F
-from click_logs import mix
 from safetensors.torch import load_file
+from sample_order import mix, shuffled
 from servers import table_of
 from torch import nn
 
@@ -80,12 +80,8 @@ class Model(nn.Module):
 
 def batches(lines, batch, seed=0):
     """The lines of each step of a first epoch, for a batch that divides a chunk."""
-    key = mix(mix(seed, int.from_bytes(b"order", "big")), 0)
     for start in range(0, lines, CHUNK):
-        order = list(range(start, min(start + CHUNK, lines)))
-        lefts = np.arange(len(order), 1, -1, dtype=np.uint64)
-        for left, other in zip(lefts.tolist(), (mix(key, start + lefts) % lefts).tolist(), strict=True):
-            order[left - 1], order[other] = order[other], order[left - 1]
+        order = shuffled(min(CHUNK, lines - start), seed, 0, start)
         yield from (order[first : first + batch] for first in range(0, len(order), batch))
 
 

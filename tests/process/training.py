@@ -31,6 +31,14 @@ def summary_of(ranks):
     return json.loads(ranks[0].stdout.splitlines()[-1])
 
 
+def assert_same_weights(actual, expected, tolerance):
+    assert actual.keys() == expected.keys()
+    for name, values in expected.items():
+        np.testing.assert_allclose(
+            actual[name], values, atol=tolerance, rtol=0, equal_nan=False, err_msg=name
+        )
+
+
 def rows_of(out):
     """Without those of usage, whose timings differ from run to run."""
     return list(map(json.loads, repeatable_content(out / "metrics.jsonl").splitlines()))

@@ -2,10 +2,10 @@
 
 import os
 import sys
-import time
 from pathlib import Path
 
 import pytest
+from processes import wait_until
 from ranks import Ranks
 
 HERE = Path(__file__).parent
@@ -59,10 +59,7 @@ def warnings(caplog):
     """Those up to one that has this text. A thread passes them on."""
 
     def until(text):
-        deadline = time.monotonic() + 30
-        while not any(text in message for message in caplog.messages):
-            assert time.monotonic() < deadline, caplog.messages
-            time.sleep(0.005)
+        wait_until(lambda: any(text in message for message in caplog.messages), f"the warning {text!r}")
         return caplog.messages
 
     return until

@@ -7,12 +7,12 @@ import time
 import pytest
 from fabric import apart, with_locked_memory
 from networking import assert_all_succeed, failure_of, start_looping, worker
+from optional_modules import require_module
 
 
 @pytest.fixture(autouse=True)
 def _module(build):
-    if not (build / "lib/libgradwire_ucx.so").exists():
-        pytest.skip("this build has no UCX module")
+    require_module(build, "ucx")
 
 
 def start_pair(build, processes, seconds=600, **variables):

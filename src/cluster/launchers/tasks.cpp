@@ -3,6 +3,17 @@
 #include "cluster/launchers/readers.hpp"
 
 namespace gradwire::launchers {
+namespace {
+
+// It may be meant, as in a sweep, or have been inherited from a container's or a shell's environment.
+std::string lone_task_warning(const char* launcher) {
+  return fmt::format(
+      "{} has started several tasks, but WORLD_SIZE is 1, so each is a job of its own. To make one job of "
+      "them, set WORLD_SIZE to the number of workers",
+      launcher);
+}
+
+}  // namespace
 
 std::optional<std::string> master_address(const Surroundings& around) {
   return around.address("MASTER_ADDR", "MASTER_PORT");
@@ -20,7 +31,13 @@ Launch seat_task(const Surroundings& around, const char* launcher, const char* i
   const int servers = around.number(servers_name).value_or(0);
   const std::optional<int> wanted = around.number("WORLD_SIZE", 1);
   const int task = count != nullptr ? around.index(index, count) : *around.number(index);
-  if (wanted == 1 && servers == 0) return {.launcher = launcher, .rank = 0, .size = 1};
+  if (wanted == 1 && servers == 0) {
+    const bool is_one_of_several = task > 0 || (count != nullptr && around.number(count) > 1);
+    return {.launcher = launcher,
+            .rank = 0,
+            .size = 1,
+            .warning_if_alone = is_one_of_several ? lone_task_warning(launcher) : ""};
+  }
 
   if (count == nullptr && !wanted) {
     fail(

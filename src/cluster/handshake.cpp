@@ -9,6 +9,7 @@
 
 #include "base/fail.hpp"
 #include "base/log.hpp"
+#include "base/openssl.hpp"
 
 namespace gradwire {
 namespace {
@@ -23,6 +24,7 @@ constexpr std::size_t links_from_one_rank = 4;
 unsigned char* as_unsigned(std::string& text) { return reinterpret_cast<unsigned char*>(text.data()); }
 
 std::string hmac(const std::string& key, std::string text) {
+  keep_openssl_through_exit();
   std::string digest(sha256_bytes, '\0');
   if (HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), as_unsigned(text), text.size(),
            as_unsigned(digest), nullptr) == nullptr) {
@@ -38,6 +40,7 @@ bool equal_in_constant_time(const std::string& left, const std::string& right) {
 }  // namespace
 
 std::string make_nonce() {
+  keep_openssl_through_exit();
   std::string nonce(nonce_bytes, '\0');
   if (RAND_bytes(as_unsigned(nonce), nonce_bytes) != 1) fail<Error>("OpenSSL has no random bytes");
   return nonce;

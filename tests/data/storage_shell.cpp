@@ -1,9 +1,12 @@
 // Lets a Python test call base/storage.hpp. Each line of input is a JSON array of a function's name and its
 // arguments, and the answer is a line with its "result", or with its "error" and that one's "kind".
 
+#include <atomic>
 #include <csignal>
+#include <cstdlib>
 #include <iostream>
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "base/interruption.hpp"
 #include "base/storage.hpp"
@@ -16,6 +19,20 @@ using Json = nlohmann::json;
 volatile std::sig_atomic_t has_signal = 0;
 
 std::span<std::byte> bytes_of(std::string& text) { return std::as_writable_bytes(std::span{text}); }
+
+/// As with a live Trainer, a thread is at work while the process exits, which here takes two more writes.
+[[noreturn]] void exit_while_writing(const std::string& path) {
+  static std::atomic<int> writes = 0;
+  std::atexit([] {
+    for (const int enough = writes + 2; writes < enough;)
+      std::this_thread::sleep_for(gradwire::interruption_poll);
+  });
+  storage::exists(path);
+  std::thread([path] {
+    for (;; ++writes) storage::write_file(path, "text");
+  }).detach();
+  std::exit(EXIT_SUCCESS);
+}
 
 class Shell {
  public:
@@ -32,6 +49,7 @@ class Shell {
     if (name == "claim_file") return storage::claim_file(text(1), text(2));
     if (name == "open_file") return (input_ = storage::open_file(text(1)))->size();
     if (name == "read") return read(words.at(1), words.at(2));
+    if (name == "exit_while_writing") exit_while_writing(text(1));
 
     if (name == "write_file")
       storage::write_file(text(1), text(2));

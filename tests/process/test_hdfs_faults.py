@@ -277,6 +277,19 @@ def test_the_configuration_is_read_as_hadoop_3_reads_it(fs, start, conf):
     assert fs.count("GETFILESTATUS") == 1
 
 
+def test_configurations_nest_and_an_included_file_may_be_one_property(fs, start, conf):
+    (conf / "core-site.xml").write_text(
+        '<configuration xmlns:xi="http://www.w3.org/2001/XInclude"><configuration>'
+        '<property name="fs.defaultFS" value="hdfs://127.0.0.1:8020"/><xi:include href="web.xml"/>'
+        "</configuration></configuration>"
+    )
+    (conf / "web.xml").write_text(f'<property name="dfs.namenode.http-address" value="{fs.addresses[0]}"/>')
+    assert start().is_folder("hdfs:///")
+    (conf / "web.xml").write_text("<configuration>" * 100 + "</configuration>" * 100)
+    with failing("web.xml includes itself, or nests more than 32 deep"):
+        start().is_folder("hdfs:///")
+
+
 def test_a_single_name_node_is_found_by_the_default_file_system(fs, start, conf):
     write_configuration(conf / "core-site.xml", {"fs.defaultFS": "hdfs://127.0.0.1:8020"})
     web = fs.addresses[0].replace("127.0.0.1", "0.0.0.0")
@@ -430,6 +443,14 @@ def test_a_log_goes_on_through_a_real_failover(start, real_hdfs):
     real_hdfs.fail_over_to(1 - real_hdfs.active)
     shell.log("after")
     assert real_hdfs.get(path) == b"before after"
+
+
+def test_a_process_can_exit_while_a_thread_uses_tls(start, tmp_path):
+    certificate = write_certificate(tmp_path / "ours.pem")
+    with WebHdfs(tmp_path / "hdfs", certificate=certificate) as fs:
+        shell = start(GRADWIRE_HDFS_CA=certificate)
+        shell.ask("exit_while_writing", f"{fs.url}/a")
+        assert shell.process.wait().returncode == 0, shell.process
 
 
 def test_tls_is_verified(start, tmp_path):

@@ -9,7 +9,7 @@
 namespace gradwire::webhdfs {
 namespace {
 
-constexpr int most_includes_deep = 8;
+constexpr int most_levels = 32;         // of files and <configuration> elements together
 constexpr int most_substitutions = 20;  // as in Hadoop
 
 std::filesystem::path find_folder() {
@@ -37,19 +37,25 @@ HadoopConfig::HadoopConfig() : folder_(find_folder()) {
 }
 
 void HadoopConfig::read(const std::filesystem::path& file, int depth) {
-  if (depth > most_includes_deep) fail("{} includes itself", file.string());
   pugi::xml_document document;
   const pugi::xml_parse_result result =
       document.load_file(file.c_str(), pugi::parse_default | pugi::parse_trim_pcdata);
   if (result.status == pugi::status_file_not_found) return;
   if (!result) fail("{} is not sound XML at byte {}: {}", file.string(), result.offset, result.description());
-  for (const pugi::xml_node node : document.child("configuration").children()) {
+  read_children(document, file, depth);
+}
+
+void HadoopConfig::read_children(const pugi::xml_node& parent, const std::filesystem::path& file, int depth) {
+  if (depth > most_levels) fail("{} includes itself, or nests more than {} deep", file.string(), most_levels);
+  for (const pugi::xml_node node : parent.children()) {
     const std::string_view tag = node.name();
     if (tag == "property") {
       const std::string name = field_of(node, "name");
       const std::string value = field_of(node, "value");
       if (!value.empty() && !finals_.contains(name)) values_[name] = value;
       if (field_of(node, "final") == "true") finals_.insert(name);
+    } else if (tag == "configuration") {
+      read_children(node, file, depth + 1);
     } else if (tag.ends_with(":include")) {
       constexpr std::string_view scheme = "file:";
       std::string_view other = node.attribute("href").value();

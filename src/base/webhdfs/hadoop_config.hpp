@@ -7,6 +7,10 @@
 #include <string_view>
 #include <vector>
 
+namespace pugi {
+class xml_node;
+}
+
 namespace gradwire::webhdfs {
 
 /// The properties in core-site.xml and hdfs-site.xml, in the folder where Hadoop's own programs look for
@@ -24,6 +28,7 @@ class HadoopConfig {
 
  private:
   void read(const std::filesystem::path& file, int depth);
+  void read_children(const pugi::xml_node& parent, const std::filesystem::path& file, int depth);
 
   std::filesystem::path folder_;
   std::map<std::string, std::string> values_;

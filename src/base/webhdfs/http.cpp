@@ -16,6 +16,7 @@
 
 #include "base/descriptor.hpp"
 #include "base/interruption.hpp"
+#include "base/openssl.hpp"
 #include "base/owned.hpp"
 #include "base/thread.hpp"
 
@@ -70,6 +71,7 @@ class Pool {
   /// Never destroyed. A forked child starts a new one, since it has the old one's lock in any state.
   static Pool& instance() {
     static Pool* pool = [] {
+      keep_openssl_through_exit();
       curl_global_init(CURL_GLOBAL_DEFAULT);
       pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
       return new Pool;

@@ -47,14 +47,15 @@ struct Action {
   }
 };
 
-class Descriptor {
+/// Not a Descriptor, whose opening holds a lock that all sockets need: a file server may hang.
+class OpenFile {
  public:
   // Without O_NONBLOCK, opening a pipe waits for its other end. Regular files ignore the flag.
-  Descriptor(const Action& action, const Path& path, int flags, mode_t mode = 0666)
+  OpenFile(const Action& action, const Path& path, int flags, mode_t mode = 0666)
       : fd_(action.call([&] { return ::open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, mode); })) {}
-  ~Descriptor() { ::close(fd_); }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
+  ~OpenFile() { ::close(fd_); }
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
 
   [[nodiscard]] int get() const { return fd_; }
 
@@ -84,11 +85,11 @@ class LocalFile final : public InputFile {
 
  private:
   Action action_;
-  Descriptor file_;
+  OpenFile file_;
   std::uint64_t size_ = 0;
 };
 
-void write_all(const Action& action, const Descriptor& file, Bytes bytes) {
+void write_all(const Action& action, const OpenFile& file, Bytes bytes) {
   while (!bytes.empty()) {
     bytes = bytes.subspan(action.call([&] { return ::write(file.get(), bytes.data(), bytes.size()); }));
   }
@@ -96,7 +97,7 @@ void write_all(const Action& action, const Descriptor& file, Bytes bytes) {
 
 /// A new name is durable only once its folder is.
 void sync_folder(const Action& action, const Path& path) {
-  const Descriptor folder(action, path, O_RDONLY | O_DIRECTORY);
+  const OpenFile folder(action, path, O_RDONLY | O_DIRECTORY);
   // Some network file systems cannot sync a folder, and say so with EINVAL.
   action.call([&] { return ::fsync(folder.get()) == 0 || errno == EINVAL ? 0 : -1; });
 }
@@ -130,7 +131,7 @@ class NewFile final : public OutputFile {
  private:
   Action action_;
   Path temporary_;
-  Descriptor file_;
+  OpenFile file_;
 };
 
 class LocalLog final : public LogFile {
@@ -146,7 +147,7 @@ class LocalLog final : public LogFile {
 
  private:
   Action action_;
-  Descriptor file_;
+  OpenFile file_;
 };
 
 class LocalStore final : public Store {
@@ -182,8 +183,7 @@ class LocalStore final : public Store {
 
   void append_file(const Path& file, std::string_view text) const override {
     const Action action{"write", file};
-    write_all(action, Descriptor(action, file, O_WRONLY | O_CREAT | O_APPEND),
-              std::as_bytes(std::span{text}));
+    write_all(action, OpenFile(action, file, O_WRONLY | O_CREAT | O_APPEND), std::as_bytes(std::span{text}));
   }
 
   [[nodiscard]] std::unique_ptr<LogFile> open_log(const Path& file) const override {

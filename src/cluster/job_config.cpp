@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/counted.hpp"
 #include "base/fail.hpp"
 #include "base/log.hpp"
 #include "base/settings.hpp"
@@ -206,11 +207,8 @@ std::string JobConfig::own_name() const {
 std::string JobConfig::summary() const {
   std::string line = fmt::format("{}: {}", launcher.empty() ? "no launcher" : launcher, own_name());
   if (part != Part::member) return line;
-  const auto count = [](int number, std::string_view noun) {
-    return fmt::format("{} {}{}", number, noun, number == 1 ? "" : "s");
-  };
-  line += " in a job of " + count(identity.workers(), "worker");
-  if (identity.servers > 0) line += " and " + count(identity.servers, "server");
+  line += " in a job of " + counted(identity.workers(), "worker");
+  if (identity.servers > 0) line += " and " + counted(identity.servers, "server");
   if (venue.kind != VenueConfig::Kind::none) return fmt::format("{}, which meets {}", line, venue.text());
   return rendezvous.host.empty() ? line : fmt::format("{}, which meets at {}", line, rendezvous.text());
 }

@@ -1,8 +1,10 @@
 #include "launch/posix.hpp"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <sys/signalfd.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -41,6 +43,17 @@ bool is_readable(const OwnedFd& reader) {
   return ::poll(&event, 1, 0) > 0;
 }
 
+sigset_t unless_ignored(std::initializer_list<int> signals) {
+  sigset_t heeded;
+  sigemptyset(&heeded);
+  for (const int number : signals) {
+    struct sigaction inherited {};
+    ::sigaction(number, nullptr, &inherited);
+    if (inherited.sa_handler != SIG_IGN) sigaddset(&heeded, number);
+  }
+  return heeded;
+}
+
 OwnedFd watch_signals(const sigset_t& signals) {
   return OwnedFd(checked(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "watch for signals"));
 }
@@ -59,12 +72,14 @@ int execute(std::span<const std::string> command) {
   return errno;
 }
 
+int shell_status(int wait_status) {
+  return WIFSIGNALED(wait_status) ? signal_base + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
 std::string random_hex(std::size_t bytes) {
   std::vector<std::uint8_t> random(bytes);
   checked(::getentropy(random.data(), bytes), "get random bytes");
-  std::string text;
-  for (const std::uint8_t byte : random) text += fmt::format("{:02x}", byte);
-  return text;
+  return fmt::format("{:02x}", fmt::join(random, ""));
 }
 
 }  // namespace gradwire::launch

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <csignal>
+#include <initializer_list>
 #include <span>
 #include <string>
 #include <string_view>
@@ -47,6 +48,9 @@ Pipe make_pipe();
 /// Whether a read would not block. False once it is closed.
 bool is_readable(const OwnedFd& reader);
 
+/// Those of `signals` that this process has not inherited as ignored, as SIGHUP is under nohup.
+sigset_t unless_ignored(std::initializer_list<int> signals);
+
 /// A descriptor from which blocked `signals` can be read.
 OwnedFd watch_signals(const sigset_t& signals);
 
@@ -55,6 +59,10 @@ int next_signal(const OwnedFd& watched);
 
 /// Replaces this process by the command. It returns only if that fails, with the errno.
 int execute(std::span<const std::string> command);
+
+/// A shell gives the exit status, or this plus the number of the signal.
+inline constexpr int signal_base = 128;
+int shell_status(int wait_status);
 
 /// Two digits for each of up to 256 bytes.
 std::string random_hex(std::size_t bytes);

@@ -14,11 +14,6 @@ constexpr Duration time_to_linger = 1s;
 // `timeout` and others signal a process and then its group, so a quick repeat is not a second request.
 constexpr Duration repeat_window = 1s;
 
-bool is_ignored(int number) {
-  struct sigaction action {};
-  return ::sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
-}
-
 int milliseconds_until(Instant deadline) {
   const Duration left = std::clamp<Duration>(deadline - Clock::now(), 0s, 1h);
   return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(left).count());
@@ -36,12 +31,7 @@ Supervisor::Supervisor(std::deque<Worker>& processes, const LaunchOptions& optio
 }
 
 sigset_t Supervisor::handled_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGWINCH}) {
-    if (!is_ignored(number)) sigaddset(&signals, number);  // as SIGHUP is under nohup
-  }
-  return signals;
+  return unless_ignored({SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGWINCH});
 }
 
 std::vector<Ending> Supervisor::run() {

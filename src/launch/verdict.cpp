@@ -21,12 +21,6 @@ using Pressure = Ending::Pressure;
 
 constexpr std::string_view lost_worker = "lost rank ";
 constexpr std::string_view lost_server = "lost server ";
-constexpr int signal_base = 128;
-
-int shell_status(const Ending& ending) {
-  return WIFSIGNALED(ending.wait_status) ? signal_base + WTERMSIG(ending.wait_status)
-                                         : WEXITSTATUS(ending.wait_status);
-}
 
 std::string signal_name(int number) {
   const char* name = ::sigabbrev_np(number);
@@ -72,11 +66,11 @@ std::optional<Seat> accused_by(const Ending& ending) {
 
 std::string name(const Ending& ending) { return fmt::format("{} (pid {})", ending.seat.name(), ending.pid); }
 
-Verdict blame(const Ending& cause) { return {shell_status(cause), describe(cause)}; }
+Verdict blame(const Ending& cause) { return {shell_status(cause.wait_status), describe(cause)}; }
 
 // The lost process is on another machine, or fell silent, or left early with status 0.
 Verdict quote(const Ending& witness, const Seat& accused) {
-  return {shell_status(witness),
+  return {shell_status(witness.wait_status),
           fmt::format("{} was lost; {} reports: {}", accused.name(), name(witness), last_words(witness))};
 }
 
@@ -114,7 +108,7 @@ Verdict find_cause(std::span<const Ending> endings, int interruption) {
   };
   const auto unprovoked = [](const Ending& e) { return e.pressure == Pressure::none; };
   const auto obeyed = [&](const Ending& e) {
-    return interruption != 0 && shell_status(e) == signal_base + interruption;
+    return interruption != 0 && shell_status(e.wait_status) == signal_base + interruption;
   };
 
   if (const Ending* cause =
@@ -142,7 +136,7 @@ std::string describe(const Ending& ending) {
   } else if (ending.pressure == Pressure::killed) {
     message += " did not stop in time and was killed";
   } else if (WIFEXITED(ending.wait_status)) {
-    message += fmt::format(" exited with status {}", shell_status(ending));
+    message += fmt::format(" exited with status {}", shell_status(ending.wait_status));
   } else {
     message += " was killed by " + signal_name(WTERMSIG(ending.wait_status));
     if (WTERMSIG(ending.wait_status) == SIGKILL) message += ", by someone or for lack of memory";
@@ -152,11 +146,11 @@ std::string describe(const Ending& ending) {
   return message;
 }
 
-bool was_killed(const Ending& ending) { return shell_status(ending) == signal_base + SIGKILL; }
+bool was_killed(const Ending& ending) { return shell_status(ending.wait_status) == signal_base + SIGKILL; }
 
 bool have_stopped(std::span<const Ending> endings) {
   const auto has_stopped = [](const Ending& e) {
-    const int number = shell_status(e) - signal_base;
+    const int number = shell_status(e.wait_status) - signal_base;
     return e.seat.is_server || number == SIGTERM || number == SIGINT;
   };
   // The launcher hurries those that take longer than the first.

@@ -84,7 +84,7 @@ class Submission {
     try {
       verdict = judge(run_client());
     } catch (const Interrupted& interruption) {
-      verdict = {128 + interruption.signal, "interrupted"};
+      verdict = {launch::signal_base + interruption.signal, "interrupted"};
     } catch (const std::exception& error) {
       verdict = {EXIT_FAILURE, error.what()};
     }

@@ -55,8 +55,7 @@ class Child {
 
   /// Empty while it runs.
   std::optional<int> status() {
-    if (int raw = 0; !status_ && ::waitpid(pid_, &raw, WNOHANG) == pid_)
-      status_ = WIFEXITED(raw) ? WEXITSTATUS(raw) : 128 + WTERMSIG(raw);
+    if (int raw = 0; !status_ && ::waitpid(pid_, &raw, WNOHANG) == pid_) status_ = launch::shell_status(raw);
     return status_;
   }
 
@@ -91,13 +90,7 @@ void hand_over_lines(std::string& text, const Call& call) {
 Tools::Tools() {
   launch::fill_standard_streams();
   ::signal(SIGCHLD, SIG_DFL);  // if it came to us ignored, exit statuses would be thrown away
-  sigset_t watched;
-  sigemptyset(&watched);
-  for (const int number : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM}) {
-    struct sigaction inherited {};
-    ::sigaction(number, nullptr, &inherited);
-    if (inherited.sa_handler != SIG_IGN) sigaddset(&watched, number);  // as under nohup
-  }
+  sigset_t watched = launch::unless_ignored({SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM});
   signals_ = launch::watch_signals(watched);
   sigaddset(&watched, SIGPIPE);
   ::pthread_sigmask(SIG_BLOCK, &watched, &inherited_mask_);

@@ -15,8 +15,7 @@ std::string_view advice_on(cudaError_t status) {
     case cudaErrorLaunchFailure:
     case cudaErrorAssert:
       return ". An earlier kernel has failed, and this process cannot use the GPU again. compute-sanitizer "
-             "with "
-             "GRADWIRE_GPU_CACHE=off finds it";
+             "with GRADWIRE_GPU_CACHE=off finds it";
     case cudaErrorNoKernelImageForDevice:
     case cudaErrorUnsupportedPtxVersion:
       return ". Build gradwire with this GPU in CMAKE_CUDA_ARCHITECTURES";

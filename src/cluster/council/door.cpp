@@ -70,8 +70,7 @@ void Door::watch(WaitSet& reasons) {
 void Door::try_to_listen(const Address& address, std::optional<Lobby>& lobby) const {
   try {
     if (!lobby) lobby.emplace(make_steady(make_tcp_transport(address)->listen()), host_, patience_);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): another process has the port, or another host the
-                            // address
+  } catch (const Error&) {  // another process has the port, or another host the address
   }
 }
 
@@ -79,7 +78,7 @@ void Door::call(Instant now) {
   try {
     call_.emplace(make_tcp_transport(own_)->connect(rendezvous_.text()), host_, now + patience_, 0,
                   control_context);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): nobody is there, as usual
+  } catch (const Error&) {  // nobody is there, as usual
   }
 }
 

@@ -26,8 +26,7 @@ void refuse_to_split_a_job(const Surroundings& around) {
     if (tasks == 1) return;
     fail(
         "RANK is set and WORLD_SIZE is 1, but {} is {}. Unset both to make one job of the tasks, or only "
-        "RANK "
-        "to run each alone",
+        "RANK to run each alone",
         count, *tasks);
   }
 }
@@ -84,8 +83,7 @@ std::optional<Launch> read_kubeflow(const Surroundings& around) {
   if (!whole_number(*pods) || (pods != "1" && !around.has("PET_NODE_RANK"))) {
     fail(
         "PET_NNODES is {}, but neither RANK nor PET_NODE_RANK places this pod. Put torchrun --no-python "
-        "before "
-        "the command, or give the job a Master",
+        "before the command, or give the job a Master",
         excerpt(*pods));
   }
   require_one_process_a_pod(around);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 #include <sstream>
 #include <utility>
 
@@ -88,9 +89,7 @@ std::string secret_to_share(const JobConfig& config) {
 }
 
 std::string to_hex(std::string_view bytes) {
-  std::string hex;
-  for (const char byte : bytes) hex += fmt::format("{:02x}", static_cast<unsigned char>(byte));
-  return hex;
+  return fmt::format("{:02x}", fmt::join(std::as_bytes(std::span{bytes}), ""));
 }
 
 }  // namespace gradwire

@@ -99,6 +99,7 @@ if(GRADWIRE_BUILD_TOOLS)
 endif()
 
 # Real processes.
+add_subdirectory(soak)
 add_executable(net_driver nccl/device_stand_in.cpp nccl/net_driver.cpp support/device_registration.cpp)
 set_target_properties(net_driver PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests ENABLE_EXPORTS ON)
 target_include_directories(net_driver PRIVATE ${PROJECT_SOURCE_DIR}/tests)

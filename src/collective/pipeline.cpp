@@ -11,10 +11,6 @@ namespace gradwire {
 
 using enum Message::Action;
 
-Pipeline::Pipeline(Links& links, int rank, int size) : links_(links), rank_(rank), size_(size) {
-  for (Operation& operation : window_) operation.pipeline = this;
-}
-
 void Pipeline::begin(const Job& job) {
   job_ = job;
   begin_pass();
@@ -172,6 +168,7 @@ bool Pipeline::load(std::size_t index) {
   transfer.may_be_on_device = false;
   if (message.action == reduce) {
     transfer.bytes = {message.place.data(), widest};  // only its size counts
+    prepare_reduction(operation);
   } else if (message.is_partial && partials_ != nullptr) {
     transfer.bytes = {partial_of(message), widest};
     transfer.registration = job_.ferry != nullptr ? nullptr : room_for_partials_.registration_for(connection);
@@ -180,7 +177,7 @@ bool Pipeline::load(std::size_t index) {
       job_.ferry != nullptr && job_.ferry->load(index % window_size, message.action, connection, transfer);
   if (message.action != reduce || job_.ferry != nullptr) return true;
   if (can_read && clearance == Clearance::free) {
-    transfer.reader = &operation;
+    transfer.reader = &operation.reduction;
   } else {
     if (spare_scratch_.empty()) spare_scratch_.push_back(std::make_unique<Workspace>());
     operation.scratch = std::move(spare_scratch_.back());
@@ -189,6 +186,20 @@ bool Pipeline::load(std::size_t index) {
     transfer.registration = operation.scratch->registration_for(connection);
   }
   return true;
+}
+
+void Pipeline::prepare_reduction(Operation& operation) const {
+  const Message& message = operation.message;
+  Reduction& reduction = operation.reduction;
+  reduction.receive = &operation.transfer;
+  reduction.expected = operation.transfer.envelope;
+  reduction.arithmetic = job_.arithmetic;
+  reduction.values = message.place;
+  reduction.partial = partial_of(message);
+  reduction.ranks = size_;
+  reduction.is_partial = message.is_partial;
+  reduction.completes = message.completes;
+  reduction.peer_is_lower = message.peer < rank_;
 }
 
 bool Pipeline::post(std::size_t index) {
@@ -201,7 +212,7 @@ bool Pipeline::post(std::size_t index) {
   return true;
 }
 
-// Whether a reduce brings an input or a partial result shows in its length alone.
+// A reduce may bring an input, which is shorter than a partial result.
 bool Pipeline::check(const Operation& operation) {
   const Transfer& transfer = operation.transfer;
   const bool fits = transfer.length == transfer.bytes.size() ||
@@ -214,7 +225,7 @@ bool Pipeline::land_on_host(std::size_t index) {
   Operation& operation = at(index);
   if (!operation.scratch) return true;
   if (clearance_of(index) != Clearance::free) return false;
-  operation.read(0, operation.transfer.bytes.first(operation.transfer.length));
+  operation.reduction.read(0, operation.transfer.bytes.first(operation.transfer.length));
   spare_scratch_.push_back(std::move(operation.scratch));
   return true;
 }
@@ -232,7 +243,7 @@ bool Pipeline::land_on_gpu(std::size_t index) {
       return false;
     operation.phase = Phase::landing;
     operation.message.action == reduce
-        ? job_.ferry->reduce(slot, merge_of(operation, 0, operation.transfer.bytes))
+        ? job_.ferry->reduce(slot, operation.reduction.merge_of(0, operation.transfer.bytes))
         : job_.ferry->unload(slot);
   }
   return !job_.ferry->is_busy(slot);
@@ -254,38 +265,7 @@ Envelope Pipeline::envelope_of(const Message& message) const {
 }
 
 std::byte* Pipeline::partial_of(const Message& message) const {
-  return partials_ == nullptr ? message.place.data() : partials_ + message.partial_offset;
-}
-
-// Two ranks that combine the same pair of values get the same bits, even from NaNs and zeros of either sign.
-Merge Pipeline::merge_of(const Operation& operation, std::size_t offset,
-                         std::span<const std::byte> piece) const {
-  const Message& message = operation.message;
-  const std::size_t widening = pass().widening;
-  const bool is_wide = operation.transfer.length > message.place.size();
-  const std::size_t start = is_wide ? offset / widening : offset;
-  std::byte* values = message.place.data() + start;
-  std::byte* partial = partials_ == nullptr ? values : partial_of(message) + start * widening;
-  Merge merge{
-      .out = message.completes ? values : partial,
-      .left = message.is_partial ? partial : values,
-      .right = piece.data(),
-      .count = piece.size() >> std::countr_zero(job_.arithmetic->element_bytes * (is_wide ? widening : 1)),
-      .left_is_partial = message.is_partial,
-      .right_is_partial = is_wide,
-      .completes = message.completes,
-      .ranks = size_};
-  if (message.peer < rank_) {
-    std::swap(merge.left, merge.right);
-    std::swap(merge.left_is_partial, merge.right_is_partial);
-  }
-  return merge;
-}
-
-void Pipeline::Operation::read(std::size_t offset, std::span<const std::byte> piece) {
-  // Another call's elements may not even be aligned for this one. `check` reports them.
-  if (piece.empty() || transfer.envelope != pipeline->envelope_of(message)) return;
-  pipeline->job_.arithmetic->merge(pipeline->merge_of(*this, offset, piece));
+  return partials_ == nullptr ? nullptr : partials_ + message.partial_offset;
 }
 
 }  // namespace gradwire

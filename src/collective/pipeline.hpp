@@ -9,6 +9,7 @@
 #include "collective/itinerary.hpp"
 #include "collective/links.hpp"
 #include "collective/planner.hpp"
+#include "collective/reduction.hpp"
 #include "collective/workspace.hpp"
 
 namespace gradwire {
@@ -29,7 +30,7 @@ class Pipeline {
     bool is_payload = false;
   };
 
-  Pipeline(Links& links, int rank, int size);
+  Pipeline(Links& links, int rank, int size) : links_(links), rank_(rank), size_(size) {}
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
 
@@ -44,11 +45,8 @@ class Pipeline {
   /// An operation goes through these in turn. Only what arrives for a GPU is fenced and lands.
   enum class Phase : std::uint8_t { waiting, loading, moving, arrived, fencing, landing, settled };
 
-  /// A message on its way. As a PieceReader, it reduces what arrives where the link has it.
-  struct Operation final : PieceReader {  // NOLINT(*-virtual-class-destructor): it is final
-    void read(std::size_t offset, std::span<const std::byte> piece) override;
-
-    const Pipeline* pipeline = nullptr;
+  /// A message on its way.
+  struct Operation {
     Message message;
     const Connection* connection = nullptr;
     Phase phase = Phase::settled;
@@ -58,6 +56,8 @@ class Pipeline {
     /// How many places earlier the last one for the same link and direction is, or zero.
     std::uint32_t follows = 0;
     Transfer transfer;
+    /// Only of a reduce.
+    Reduction reduction;
     /// Where a reduce lands that cannot be done as it arrives.
     std::unique_ptr<Workspace> scratch;
   };
@@ -74,6 +74,7 @@ class Pipeline {
   bool advance(std::size_t index);
   [[nodiscard]] Clearance clearance_of(std::size_t index) const;
   bool load(std::size_t index);
+  void prepare_reduction(Operation& operation) const;
   bool post(std::size_t index);
   bool check(const Operation& operation);
   bool land_on_host(std::size_t index);
@@ -82,8 +83,6 @@ class Pipeline {
 
   [[nodiscard]] Envelope envelope_of(const Message& message) const;
   [[nodiscard]] std::byte* partial_of(const Message& message) const;
-  [[nodiscard]] Merge merge_of(const Operation& operation, std::size_t offset,
-                               std::span<const std::byte> piece) const;
   template <class Visitor>
   void for_each_busy_link(Visitor visit);
 

@@ -7,13 +7,18 @@ namespace gradwire {
 
 using enum Transfer::State;
 
+Sprint::Sprint(Links& links, int rank, int size) : links_(links), rank_(rank) {
+  reduction_.receive = &receive_;
+  reduction_.ranks = size;
+}
+
 void Sprint::begin(const Schedule& schedule, const Signature& signature, std::span<std::byte> values,
                    const Arithmetic& arithmetic) {
   if (std::exchange(linked_, &schedule) != &schedule) links_.ask_for_all(schedule);
   rounds_ = schedule.rounds;
-  values_ = send_.bytes = values;
-  arithmetic_ = &arithmetic;
-  send_.envelope = std::bit_cast<Envelope>(signature);
+  values_ = send_.bytes = reduction_.values = values;
+  reduction_.arithmetic = &arithmetic;
+  send_.envelope = reduction_.expected = std::bit_cast<Envelope>(signature);
 }
 
 bool Sprint::progress() {
@@ -45,7 +50,9 @@ bool Sprint::post(const Round& round) {
   if (sends) out_->send(send_);
   if (!receives) return true;
   const bool reads = round.reduces && from->capabilities.shows_in_place && send_.state != pending;
-  receive_.reader = reads ? static_cast<PieceReader*>(this) : nullptr;
+  reduction_.completes = round.completes;
+  reduction_.peer_is_lower = round.receive.peer < rank_;
+  receive_.reader = reads ? &reduction_ : nullptr;
   receive_.bytes =
       round.reduces && !reads ? std::span(scratch_.reserve(values_.size()), values_.size()) : values_;
   in_->receive(receive_);
@@ -63,23 +70,10 @@ bool Sprint::land(const Round& round) {
     return false;
   }
   if (send_.state == pending || receive_.state == pending) return false;
-  if (round.reduces && has_arrived && receive_.reader == nullptr) read(0, receive_.bytes);
+  if (round.reduces && has_arrived && receive_.reader == nullptr) reduction_.read(0, receive_.bytes);
   if (out_ != nullptr) links_.count(true, values_.size(), send_.staged);
   if (in_ != nullptr) links_.count(false, values_.size(), receive_.staged);
   return true;
-}
-
-void Sprint::read(std::size_t offset, std::span<const std::byte> piece) {
-  if (piece.empty() || receive_.envelope != send_.envelope) return;  // `land` reports another call's
-  const Round& round = rounds_.front();
-  std::byte* own = values_.data() + offset;
-  const bool peer_is_first = round.receive.peer < rank_;
-  arithmetic_->merge({.out = own,
-                      .left = peer_is_first ? piece.data() : own,
-                      .right = peer_is_first ? own : piece.data(),
-                      .count = piece.size() >> std::countr_zero(arithmetic_->element_bytes),
-                      .completes = round.completes,
-                      .ranks = size_});
 }
 
 }  // namespace gradwire

@@ -4,16 +4,18 @@
 #include <span>
 
 #include "collective/links.hpp"
-#include "collective/reduce.hpp"
+#include "collective/reduction.hpp"
 #include "collective/workspace.hpp"
 
 namespace gradwire {
 
 /// Runs a schedule of one block, a round at a time. That is all a small allreduce needs, and setting up a
 /// Pipeline would take longer than the message takes to reach another core.
-class Sprint final : private PieceReader {  // NOLINT(*-virtual-class-destructor): it is final
+class Sprint {
  public:
-  Sprint(Links& links, int rank, int size) : links_(links), rank_(rank), size_(size) {}
+  Sprint(Links& links, int rank, int size);
+  Sprint(const Sprint&) = delete;
+  Sprint& operator=(const Sprint&) = delete;
 
   /// Partial results must fit in `values`.
   void begin(const Schedule& schedule, const Signature& signature, std::span<std::byte> values,
@@ -27,17 +29,14 @@ class Sprint final : private PieceReader {  // NOLINT(*-virtual-class-destructor
  private:
   bool post(const Round& round);
   bool land(const Round& round);
-  void read(std::size_t offset, std::span<const std::byte> piece) override;
 
   Links& links_;
   int rank_;
-  int size_;
   const Schedule* linked_ = nullptr;
 
   /// Those that are left.
   std::span<const Round> rounds_;
   std::span<std::byte> values_;
-  const Arithmetic* arithmetic_ = nullptr;
 
   // Of the first of them. A link is null if the round has no such leg.
   bool is_posted_ = false;
@@ -45,6 +44,7 @@ class Sprint final : private PieceReader {  // NOLINT(*-virtual-class-destructor
   Link* in_ = nullptr;
   Transfer send_;
   Transfer receive_;
+  Reduction reduction_;
   Workspace scratch_;
 };
 

@@ -6,7 +6,6 @@
 #include "base/module.hpp"
 #include "base/placement.hpp"
 #include "collective/allocator.hpp"
-#include "transport/registering.hpp"
 
 namespace gradwire {
 namespace {
@@ -47,7 +46,7 @@ bool Ferry::load(std::size_t slot, Action action, const Connection& connection, 
   (own.is_pinned ? went_pinned_ : went_direct_).store(true, std::memory_order_relaxed);
   if (own.is_pinned) {
     own.dock = pinned_.get() + slot * max_slice_bytes;
-    transfer.registration = pinned_registration(connection);
+    transfer.registration = pinned_registrations_.of({pinned_.get(), pinned_bytes}, connection);
   } else if (action == Action::reduce) {
     own.dock = &call_->values.allocation->scratch[slot * max_slice_bytes];
   }
@@ -108,13 +107,6 @@ bool Ferry::is_busy(std::size_t slot) {
 std::string Ferry::way() const {
   if (!went_direct_) return "pinned";
   return went_pinned_ ? "gpudirect+pinned" : "gpudirect";
-}
-
-const Registration* Ferry::pinned_registration(const Connection& connection) {
-  const auto [entry, is_new] = pinned_registrations_.try_emplace(connection.carrier);
-  if (is_new)
-    entry->second = try_to_register(*connection.transport, {{pinned_.get(), pinned_bytes}}, LogLevel::info);
-  return entry->second.get();
 }
 
 void Ferry::mark_busy(Slot& slot) {

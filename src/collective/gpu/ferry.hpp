@@ -3,7 +3,6 @@
 #include <array>
 #include <atomic>
 #include <cstddef>
-#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -13,6 +12,7 @@
 #include "collective/call.hpp"
 #include "collective/cuda/reduce.hpp"
 #include "collective/itinerary.hpp"
+#include "collective/registrations.hpp"
 
 namespace gradwire {
 
@@ -65,7 +65,6 @@ class Ferry {
     std::unique_ptr<GpuEvent> done;
   };
 
-  const Registration* pinned_registration(const Connection& connection);
   void mark_busy(Slot& slot);
   void drop_partials();
 
@@ -76,7 +75,7 @@ class Ferry {
   std::shared_ptr<std::byte> partials_;
   std::size_t partial_bytes_ = 0;
   std::shared_ptr<std::byte> pinned_;
-  std::map<std::size_t, std::unique_ptr<Registration>> pinned_registrations_;  // by carrier
+  Registrations pinned_registrations_;
   const Call* call_ = nullptr;
   bool has_scratch_ = false;
   std::atomic<bool> went_direct_{false};

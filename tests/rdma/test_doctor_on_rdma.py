@@ -3,7 +3,6 @@
 import json
 import re
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -57,11 +56,11 @@ def test_a_healthy_fabric_is_measured_on_every_transport(processes, doctor, fabr
     assert fabric.sent_bytes("veth0") - before[0] > 100_000 < fabric.sent_bytes("veth1") - before[1]
 
 
-def test_dropped_packets_and_a_dead_port_are_told_within_ten_seconds(processes, doctor, fabric, sanitizer):
+def test_dropped_packets_and_a_dead_port_are_told_after_one_short_wait(processes, doctor, fabric):
+    """It is the probe's 3 s, or at worst doctor's own 8 s. The job's time-outs would outlast the test."""
     fabric.drop_packets()
-    start = time.monotonic()
-    ranks = processes.run_ranks(doctor, 2, apart("auto"))
-    seconds = time.monotonic() - start
+    endless = {f"GRADWIRE_{name}_TIMEOUT": "1h" for name in ("RETRY", "PEER", "STALL")}
+    ranks = processes.run_ranks(doctor, 2, apart("auto", **endless))
     assert [rank.returncode for rank in ranks] == [1, 1]
     report = json.loads(ranks[0].stdout)
     first, second = (host["name"] for host in report["hosts"])
@@ -74,7 +73,9 @@ def test_dropped_packets_and_a_dead_port_are_told_within_ten_seconds(processes, 
         ("verbs", True),
         ("tcp", False),
     }
-    assert sanitizer or seconds < 10
+    for link in report["links"]:
+        if link["transport"] == "verbs":
+            assert re.search("RDMA packets do not pass|no answer came in 8 s", link["failure"])
 
 
 def test_one_dead_path_of_two_is_a_finding(processes, doctor, fabric):

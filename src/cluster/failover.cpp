@@ -70,7 +70,8 @@ void Failover::watch(WaitSet& reasons) {
 
 Capabilities Failover::capabilities_of(const Transport& transport) {
   Capabilities capabilities = transport.capabilities();
-  capabilities.shows_in_place &= capabilities.same_host_only;
+  // Any other link may lie in a conduit, which honours no reader.
+  capabilities.shows_in_place &= capabilities.same_host_only && !capabilities.bypasses_kernel;
   return capabilities;
 }
 

@@ -126,7 +126,7 @@ void check_agreement(Team& team, const P2pOptions& options) {
 /// The links that work. It is an error if there is none.
 std::vector<Line> connect(Team& team, diagnose::Mesh& mesh, const std::vector<Omission>& omissions) {
   std::vector<Line> lines;
-  for (const std::string_view transport : transport_names) {
+  for (const std::string_view transport : mesh.transports()) {
     if (mesh.joins(transport, 0, 1)) lines.push_back({transport, 1 - team.rank()});
   }
   mesh.connect(lines, team.config().peer_timeout);

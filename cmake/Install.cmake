@@ -7,6 +7,7 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/gradwire)
 
 set_property(TARGET gradwire APPEND PROPERTY INSTALL_RPATH $ORIGIN)
 install(TARGETS gradwire_comm gradwire EXPORT gradwire INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS gradwire_transport_headers EXPORT gradwire INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/gradwire TYPE INCLUDE PATTERN binding EXCLUDE)  # no promise covers it
 install(EXPORT gradwire NAMESPACE gradwire:: FILE gradwire-targets.cmake DESTINATION ${package_dir})
 

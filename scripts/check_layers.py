@@ -45,7 +45,7 @@ LAYERS = (
     Layer("src/accord", 4, "network"),
     Layer("src/collective", 3, "network", "alias communicator"),
     Layer("src/cluster", 2, "network", "connect_options"),
-    Layer("transport", 1, "network", "rdma_options transport"),
+    Layer("transport", 1, "network", "rdma_options transport transport_module"),
     Layer(
         "src/base",
         0,

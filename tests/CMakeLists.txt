@@ -57,6 +57,10 @@ if(TARGET gradwire_ucx)
   gradwire_add_test_run(conformance_ucx conformance GW_TEST_TRANSPORT=ucx UCX_TLS=tcp UCX_NET_DEVICES=lo)
 endif()
 
+add_library(flawed_module MODULE transport/flawed_module.cpp)
+set_target_properties(flawed_module PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(flawed_module PRIVATE gradwire_comm gradwire_internal)
+
 if(TARGET gradwire_verbs)
   gradwire_add_test(verbs SOURCES transport/verbs_test.cpp LINK gradwire_verbs_parts gradwire_comm)
   target_link_options(test_verbs PRIVATE LINKER:--wrap=ibv_create_qp)

@@ -1,6 +1,6 @@
 #pragma once
 
-// Every transport, by name. Those that need a library of the system are modules, loaded when asked for.
+// Our transports, by name. Those that need a library of the system are modules, loaded when asked for.
 
 #include <array>
 #include <memory>
@@ -29,7 +29,7 @@ struct TransportSetup {
   Exposure exposure;
 };
 
-/// What a module offers, through `extern "C" const TransportModule* gradwire_transport_module()`.
+/// What a module of ours offers, through `extern "C" const TransportModule* gradwire_transport_module()`.
 class TransportModule {
  public:
   virtual ~TransportModule() = default;
@@ -46,8 +46,8 @@ class TransportModule {
 /// "verbs" or "ucx". Throws Absent.
 GRADWIRE_API const TransportModule& load_transport_module(std::string_view name);
 
-/// Throws Absent if the machine lacks the transport, InvalidArgument if a setting asks for what cannot be
-/// had, and Error for any other obstacle.
+/// `name` may be the path of a user's module. Throws Absent if the machine lacks the transport,
+/// InvalidArgument if a setting asks for what cannot be had, and Error for any other obstacle.
 GRADWIRE_API std::unique_ptr<Transport> open_transport(std::string_view name, const TransportSetup& setup);
 
 }  // namespace gradwire

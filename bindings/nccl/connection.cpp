@@ -41,7 +41,7 @@ std::optional<std::size_t> Connection::poll(Request& request) {
         peer_, transfer.length, transfer.bytes.size());
   }
   if (transfer.state == Transfer::State::failed) {
-    fail<RemoteError>("the {} link to {} broke: {}", device_.transport_name(), peer_, link().failure());
+    fail<RemoteError>("the {} link to {} broke: {}", device_.transport().name(), peer_, link().failure());
   }
   request.connection = nullptr;
   request.memory = nullptr;

@@ -11,6 +11,7 @@
 #include "cluster/plugin_network.hpp"
 #include "transport/rdma/choice.hpp"
 #include "transport/rdma/options.hpp"
+#include "transport/user_module.hpp"
 
 namespace gradwire::nccl {
 namespace {
@@ -50,7 +51,7 @@ std::deque<NetDevice> rdma_devices(TransportSetup setup) {
 
 Transport& NetDevice::transport() {
   const std::scoped_lock lock(mutex_);
-  if (!transport_) transport_ = open_transport(transport_name_, setup_);
+  if (!transport_) transport_ = open_transport(choice_, setup_);
   return *transport_;
 }
 
@@ -60,9 +61,9 @@ std::deque<NetDevice> find_devices() {
                          {choose_local_address(), rdma::complete({}), Exposure::from({}, {})}};
   });
   if (choice == "verbs" || choice == "rdma") return rdma_devices(setup);
-  if (choice != "auto" && choice != "tcp" && choice != "ucx") {
-    fail("{} is \"{}\"; for NCCL, choose from auto, rdma, tcp, verbs, ucx", name_of(Setting::transport),
-         choice);
+  if (choice != "auto" && choice != "tcp" && choice != "ucx" && !is_module_path(choice)) {
+    fail("{} is \"{}\"; for NCCL, choose from auto, rdma, tcp, verbs, ucx, or give a module's path",
+         name_of(Setting::transport), choice);
   }
   try {
     if (choice == "auto") return rdma_devices(setup);
@@ -74,7 +75,7 @@ std::deque<NetDevice> find_devices() {
         error.what());
   }
   std::deque<NetDevice> devices;
-  devices.emplace_back(choice == "ucx" ? "ucx" : "tcp", setup, describe_interface(setup.local)).transport();
+  devices.emplace_back(choice == "auto" ? "tcp" : choice, setup, describe_interface(setup.local)).transport();
   return devices;
 }
 

@@ -11,7 +11,7 @@
 
 namespace gradwire::nccl {
 
-/// What NCCL sees as one network device: an RDMA port, or else the host's TCP or UCX. Safe from any thread.
+/// What NCCL sees as one network device: an RDMA port, or else the host's transport. Safe from any thread.
 class NetDevice {
  public:
   struct Description {
@@ -24,12 +24,10 @@ class NetDevice {
     bool takes_dma_bufs = false;
   };
 
-  NetDevice(std::string transport_name, TransportSetup setup, Description description)
-      : transport_name_(std::move(transport_name)),
-        setup_(std::move(setup)),
-        description_(std::move(description)) {}
+  /// `choice` is a transport's name, or a module's path.
+  NetDevice(std::string choice, TransportSetup setup, Description description)
+      : choice_(std::move(choice)), setup_(std::move(setup)), description_(std::move(description)) {}
 
-  [[nodiscard]] const std::string& transport_name() const { return transport_name_; }
   [[nodiscard]] const Description& description() const { return description_; }
 
   /// Opened on first use, since a rank needs few of its host's adapters. Throws as open_transport does.
@@ -37,7 +35,7 @@ class NetDevice {
   Registry& registry() { return registry_; }
 
  private:
-  std::string transport_name_;
+  std::string choice_;
   TransportSetup setup_;
   Description description_;
   std::mutex mutex_;

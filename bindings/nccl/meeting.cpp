@@ -6,6 +6,7 @@
 #include "base/host.hpp"
 #include "base/log.hpp"
 #include "base/settings.hpp"
+#include "transport/handle.hpp"
 
 namespace gradwire::nccl {
 namespace {
@@ -25,7 +26,7 @@ std::string text_of(const std::array<char, Size>& field) {
 }
 
 std::unique_ptr<Link> dial(Transport& transport, const Invitation& invitation) {
-  if (text_of(invitation.transport) != transport.name()) {
+  if (text_of(invitation.transport) != transport.name().substr(0, invitation.transport.size())) {
     fail("this rank uses the transport {}, but its peer {}. Set {} alike on all hosts", transport.name(),
          text_of(invitation.transport), name_of(Setting::transport));
   }
@@ -46,7 +47,7 @@ Host::Host(NetDevice& device)
                 invitation_.handle.size());
   }
   handle.copy(invitation_.handle.data(), invitation_.handle.size());
-  device.transport_name().copy(invitation_.transport.data(), invitation_.transport.size());
+  device.transport().name().copy(invitation_.transport.data(), invitation_.transport.size());
 }
 
 // Only the sender makes an error of a failure, since here it may be a stranger's.

@@ -21,6 +21,7 @@ struct Invitation {
   /// The sender's own, between its calls. Null as it travels.
   Caller* caller = nullptr;
   Ticket ticket{};
+  /// The start of its name.
   std::array<char, 8> transport{};
   std::array<char, 92> handle{};
 };

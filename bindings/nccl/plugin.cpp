@@ -73,7 +73,7 @@ void count_devices(int* count) {
   }
   static std::once_flag announced;
   std::call_once(announced, [] {
-    std::string summary = "using " + devices().front().transport_name() + " on";
+    std::string summary = fmt::format("using {} on", devices().front().transport().name());
     for (const NetDevice& device : devices()) summary += " " + device.description().name;
     tell_nccl(info_level, summary.c_str());
   });

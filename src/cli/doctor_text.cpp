@@ -3,13 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 #include <sstream>
 #include <utility>
 #include <vector>
 
+#include "diagnose/best_first.hpp"
 #include "diagnose/median.hpp"
-#include "transport/catalogue.hpp"
 
 namespace gradwire::cli {
 namespace {
@@ -165,12 +164,10 @@ std::string link_summary(const Report& report, std::vector<Measurement> links) {
 }
 
 std::string links_text(const Report& report, bool in_full) {
-  std::map<std::string_view, std::vector<Measurement>> by_transport;
+  ByTransport<std::vector<Measurement>> by_transport;
   for (const Measurement& link : report.links) by_transport[link.transport].push_back(link);
   std::string text;
-  for (const std::string_view transport : transport_names) {
-    const std::vector<Measurement>& links = by_transport[transport];
-    if (links.empty()) continue;
+  for (const auto& [transport, links] : by_transport) {
     text += fmt::format("Links over {}\n{}\n", transport,
                         in_full ? link_rows(report, links) : link_summary(report, links));
   }

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/fail.hpp"
+#include "transport/user_module.hpp"
 
 namespace gradwire {
 namespace {
@@ -28,15 +29,18 @@ Carrier open(std::string_view name, const TransportSetup& setup, bool carries_pa
 }  // namespace
 
 void check_transport_name(std::string_view choice) {
-  if (std::ranges::count(choices, choice) == 0) {
-    fail("there is no transport \"{}\"; choose from {}", choice, fmt::join(choices, ", "));
+  if (std::ranges::count(choices, choice) == 0 && !is_module_path(choice)) {
+    fail("there is no transport \"{}\"; choose from {}, or give a module's path, with a / in it", choice,
+         fmt::join(choices, ", "));
   }
 }
 
 std::vector<Carrier> open_carriers(std::string_view choice, const TransportSetup& setup,
                                    std::vector<Omission>& omissions) {
   std::vector<Carrier> carriers;
-  for (const std::string_view name : transport_names) {
+  std::vector<std::string_view> names(transport_names.begin(), transport_names.end());
+  if (is_module_path(choice)) names = {choice};
+  for (const std::string_view name : names) {
     if (name == "tcp" || !allows(choice, name)) continue;
     try {
       carriers.push_back(open(name, setup, true));

@@ -25,7 +25,7 @@ struct Omission {
   bool absent = false;
 };
 
-/// Throws InvalidArgument unless `choice` is "auto", "rdma" or a transport's name.
+/// Throws InvalidArgument unless `choice` is "auto", "rdma", a transport's name or a module's path.
 void check_transport_name(std::string_view choice);
 
 /// The transports that `choice` allows, best first; the last is TCP. A named one that cannot work throws.

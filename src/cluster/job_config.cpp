@@ -13,6 +13,7 @@
 #include "cluster/launchers/readers.hpp"
 #include "cluster/venues/choice.hpp"
 #include "transport/rdma/options.hpp"
+#include "transport/user_module.hpp"
 
 namespace gradwire {
 namespace {
@@ -184,6 +185,7 @@ JobConfig JobConfig::from(const ConnectOptions& options) {
   };
   check_transport_name(config.transport);
   if (part == Part::evaluator) return config;
+  if (is_module_path(config.transport)) config.transport = load_user_module(config.transport);
   config.replicas = count_replicas(options, config.identity.servers);
   config.elastic = options.elastic;
   if (!asks_to_run_alone(options) || config.elastic) choose_venue(options, launch, config);

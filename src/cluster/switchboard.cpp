@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "transport/handle.hpp"
 
 namespace gradwire {
 namespace {

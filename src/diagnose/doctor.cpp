@@ -70,10 +70,7 @@ bool rdma_works(const Host& host, std::vector<Measurement> links) {
 /// What has been found out stays in `report` if this throws.
 void examine(Team& team, const GpuCheck& check_gpu, Report& report) {
   std::vector<int> mates = host_mates(team.roster(), team.rank());
-  Host own = mates.front() == team.rank() ? inspect_host(check_gpu)
-                                          : Host{.choice = team.config().transport,
-                                                 .transports = {{"shm"}},
-                                                 .bad_settings = check_settings()};
+  Host own = mates.front() == team.rank() ? inspect_host(check_gpu) : inspect_own_settings();
   own.ranks = std::move(mates);
   const auto test = [&](bool with_ucx) {
     Mesh mesh(team, open_transports(own, team.setup(), with_ucx));

@@ -12,6 +12,7 @@
 #include "cluster/job_config.hpp"
 #include "transport/rdma/locked_memory.hpp"
 #include "transport/rdma/options.hpp"
+#include "transport/user_module.hpp"
 
 namespace gradwire::diagnose {
 namespace {
@@ -79,9 +80,17 @@ Host inspect_host(const GpuCheck& check_gpu) {
     TransportState& state = host.transports.emplace_back(TransportState{std::string(name)});
     if (name != "shm" && name != "tcp") load_module_of(state, host);
   }
+  if (is_module_path(host.choice)) host.transports.push_back({host.choice});
   // Last, since loading UCX rewrites the code of munmap, in which CUDA's threads might be at that moment.
   host.cuda = inspect_cuda(check_gpu);
   return host;
+}
+
+Host inspect_own_settings() {
+  const std::string choice = read_setting(Setting::transport);
+  return {.choice = choice,
+          .transports = {{is_module_path(choice) ? choice : "shm"}},
+          .bad_settings = check_settings()};
 }
 
 std::vector<Finding> check_settings() {
@@ -136,6 +145,10 @@ std::vector<Carrier> open_transports(Host& host, const TransportSetup& setup, bo
     try {
       std::unique_ptr<Transport> transport = open_transport(state.name, setup);
       std::unique_ptr<Listener> listener = transport->listen();
+      if (is_module_path(state.name)) {
+        state.library = std::exchange(state.name, transport->name());
+        host.module_stays_on_host = transport->capabilities().same_host_only;
+      }
       carriers.push_back({std::move(transport), std::move(listener)});
       state.status = Status::works;
     } catch (const Error& error) {

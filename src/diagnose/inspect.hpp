@@ -16,6 +16,9 @@ namespace gradwire::diagnose {
 /// The host's devices, limits, modules and settings. Its transports are still untried.
 Host inspect_host(const GpuCheck& check_gpu);
 
+/// For a host's other ranks, which test only the transport that would join them to its first.
+Host inspect_own_settings();
+
 /// What is wrong with the variables that a job would read. With a fault among them, it could not start.
 std::vector<Finding> check_settings();
 

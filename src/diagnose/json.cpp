@@ -20,8 +20,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CudaGpu, device, name, pci_address, memory_by
                                    reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cuda, gpus, why_none, is_hidden)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TransportState, name, status, library, reason)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Host, name, ranks, choice, names_adapters, adapters, ports,
-                                   locked_memory_bytes, gpus, cuda, transports, bad_settings)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Host, name, ranks, choice, module_stays_on_host, names_adapters, adapters,
+                                   ports, locked_memory_bytes, gpus, cuda, transports, bad_settings)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Measurement, transport, from, to, from_rank, to_rank, outcome,
                                    latency_seconds, bytes_per_s, route, failure, lost_path)
 

@@ -5,6 +5,7 @@
 
 #include "diagnose/judge.hpp"
 #include "transport/rdma/locked_memory.hpp"
+#include "transport/user_module.hpp"
 
 namespace gradwire::diagnose {
 namespace {
@@ -49,6 +50,7 @@ std::string remedy_for(const TransportState& state, const Host& host) {
         "headers",
         state.name == "ucx" ? "UCX" : "rdma-core (libibverbs, librdmacm and the providers)", state.name);
   }
+  if (is_module_path(state.name)) return "Mend what the module reports, or unset GRADWIRE_TRANSPORT";
   if (state.name == "shm")
     return "Let the process use memfd_create and Unix sockets, or set GRADWIRE_TRANSPORT=tcp";
   if (state.name == "tcp") return "Check the host's addresses and GRADWIRE_INTERFACE";
@@ -143,13 +145,14 @@ std::vector<Finding> judge_host(const Host& host, const std::vector<Host>& all, 
          "",
          rdma::locked_memory_remedy()});
   }
-  if (all.size() > 1 && host.choice == "shm") {
-    findings.push_back({Severity::fault,
-                        "setting",
-                        {},
-                        "GRADWIRE_TRANSPORT is shm, which does not reach other hosts",
-                        "",
-                        "Unset it"});
+  if (all.size() > 1 && (host.choice == "shm" || host.module_stays_on_host)) {
+    findings.push_back(
+        {Severity::fault,
+         "setting",
+         {},
+         fmt::format("GRADWIRE_TRANSPORT is {}, which does not reach other hosts", host.choice),
+         "",
+         "Unset it"});
   } else if (host.choice != all.front().choice) {
     findings.push_back({Severity::warning,
                         "setting",

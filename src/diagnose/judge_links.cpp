@@ -8,8 +8,8 @@
 #include <tuple>
 #include <utility>
 
+#include "diagnose/best_first.hpp"
 #include "diagnose/judge.hpp"
-#include "transport/catalogue.hpp"
 #include "transport/rdma/locked_memory.hpp"
 
 namespace gradwire::diagnose {
@@ -174,6 +174,8 @@ Finding explain(Trouble trouble, std::string_view transport, const Place& place,
     case Trouble::unreachable:
       break;
   }
+  if (std::ranges::count(transport_names, transport) == 0)
+    return finding(no_link, "Mend what the transport's module reports");
   return finding(
       no_link,
       transport == "shm"
@@ -242,12 +244,11 @@ void confirm_slow_links(std::vector<Measurement>& links, const std::vector<Measu
 
 std::vector<Finding> judge_links(const Report& report) {
   const LinkIndex index(report.links);
-  std::map<std::string_view, Links> by_transport;
+  ByTransport<Links> by_transport;
   for (const Measurement& link : report.links) by_transport[link.transport].push_back(&link);
 
   std::vector<Finding> findings;
-  for (const std::string_view transport : transport_names) {
-    const Links& tested = by_transport[transport];
+  for (const auto& [transport, tested] : by_transport) {
     std::map<Trouble, Links> troubled;
     for (const Measurement* link : tested) troubled[classify(*link, index)].push_back(link);
     troubled.erase(Trouble::none);

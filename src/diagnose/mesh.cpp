@@ -37,6 +37,12 @@ struct Call {
   std::unique_ptr<Link> link;  // last, so that it is drained before its transfers go
 };
 
+/// A letter for its reach, its name, a space and its handle.
+std::string offer_of(const Carrier& carrier) {
+  return fmt::format("{}{} {}", carrier.transport->capabilities().same_host_only ? 'h' : 'n',
+                     carrier.transport->name(), carrier.listener->handle());
+}
+
 }  // namespace
 
 /// The work of one Mesh::connect.
@@ -93,7 +99,8 @@ class Mesh::Operator {
  private:
   void dial(Line& line) {
     try {
-      auto link = mesh_.transport(line.transport).connect(mesh_.offers_[line.transport][line.peer].handle);
+      auto link =
+          mesh_.transport(line.transport).connect(mesh_.offers_of(line.transport).at(line.peer).handle);
       Call& call = dialled_.emplace_back(Call{line.transport, &line, {}, {}, std::move(link)});
       call.link->receive(call.heard);
       greet(call);
@@ -152,22 +159,31 @@ Mesh::Mesh(Team& team, std::vector<Carrier> carriers)
   std::ranges::generate(tokens_[team.rank()], std::ref(random));
   team.world().allgather({tokens_.data(), tokens_.size() * sizeof(Token), DType::uint8});
 
-  for (const std::string_view name : transport_names) {
-    std::string own;  // a letter for the reach, and the handle
-    for (const Carrier& carrier : carriers_) {
-      if (carrier.transport->name() != name) continue;
-      own = (carrier.transport->capabilities().same_host_only ? 'h' : 'n') + carrier.listener->handle();
-    }
-    auto& offers = offers_[name];
+  // No rank has more carriers than gradwire has transports.
+  for (std::size_t index = 0; index < transport_names.size(); ++index) {
+    const std::string own = index < carriers_.size() ? offer_of(carriers_[index]) : "";
     for (int rank = 0; const std::string& offer : team.exchange(own)) {
-      if (!offer.empty()) offers[rank] = {offer.substr(1), offer.front() == 'h'};
+      if (const std::size_t space = offer.find(' '); space != std::string::npos)
+        offers_[offer.substr(1, space - 1)][rank] = {offer.substr(space + 1), offer.front() == 'h'};
       ++rank;
     }
   }
 }
 
+std::vector<std::string_view> Mesh::transports() const {
+  std::vector<std::string_view> names;
+  names.reserve(offers_.size());
+  for (const auto& entry : offers_) names.emplace_back(entry.first);
+  return names;
+}
+
+bool Mesh::stays_on_host(std::string_view transport) const {
+  return offers_of(transport).begin()->second.same_host_only;
+}
+
 bool Mesh::joins(std::string_view transport, int rank, int peer) const {
-  const std::map<int, Offer>& offers = offers_.at(transport);
+  if (!offers_.contains(transport)) return false;
+  const Offers& offers = offers_of(transport);
   if (!offers.contains(rank) || !offers.contains(peer)) return false;
   return !offers.at(peer).same_host_only || team_.roster()[rank].host_id == team_.roster()[peer].host_id;
 }

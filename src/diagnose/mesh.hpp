@@ -9,13 +9,14 @@
 #include <vector>
 
 #include "cluster/carriers.hpp"
+#include "diagnose/best_first.hpp"
 #include "diagnose/team.hpp"
 
 namespace gradwire::diagnose {
 
 /// A link that a rank asks for, and what became of it.
 struct Line {
-  /// One of `transport_names`.
+  /// One of Mesh::transports().
   std::string_view transport;
   int peer = 0;
   /// Null if it did not come up.
@@ -32,6 +33,12 @@ class Mesh {
 
   /// All ranks make it together, each with the transports that it has.
   Mesh(Team& team, std::vector<Carrier> carriers);
+
+  /// Those that any rank has, best first. The names last as long as the mesh.
+  [[nodiscard]] std::vector<std::string_view> transports() const;
+
+  /// Whether a transport of the mesh reaches only the ranks of one host.
+  [[nodiscard]] bool stays_on_host(std::string_view transport) const;
 
   /// Whether both ranks have the transport, and it reaches from one to the other.
   [[nodiscard]] bool joins(std::string_view transport, int rank, int peer) const;
@@ -51,11 +58,17 @@ class Mesh {
     bool same_host_only = false;
   };
 
+  /// By rank.
+  using Offers = std::map<int, Offer>;
+
+  [[nodiscard]] const Offers& offers_of(std::string_view transport) const {
+    return offers_.find(transport)->second;
+  }
+
   Team& team_;
   std::vector<Carrier> carriers_;
   std::vector<Token> tokens_;
-  /// By transport and rank.
-  std::map<std::string_view, std::map<int, Offer>> offers_;
+  ByTransport<Offers> offers_;
 };
 
 }  // namespace gradwire::diagnose

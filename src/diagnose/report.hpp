@@ -72,9 +72,10 @@ struct TransportState {
     broken,
   };
 
+  /// For a user's module, its path until it works.
   std::string name;
   Status status = Status::untried;
-  /// What its module is built on, if that has loaded.
+  /// What its module is built on, if that has loaded. For a user's module that works, its path.
   std::string library;
   /// Why it does not work.
   std::string reason;
@@ -89,6 +90,8 @@ struct Host {
   std::vector<int> ranks;
   /// GRADWIRE_TRANSPORT.
   std::string choice = "auto";
+  /// That is a module whose transport reaches no other host.
+  bool module_stays_on_host = false;
   bool names_adapters = false;
   /// The RDMA adapters that the kernel shows, whether or not libibverbs does.
   std::vector<std::string> adapters;

@@ -38,21 +38,24 @@ using LinkKey = std::tuple<std::string, int, int>;
 LinkKey key_of(const Measurement& link) { return {link.transport, link.from_rank, link.to_rank}; }
 
 template <class Wanted>
-std::vector<Step> plan(const std::vector<Host>& hosts, const Wanted& wanted) {
+std::vector<Step> plan(const Mesh& mesh, const std::vector<Host>& hosts, const Wanted& wanted) {
   std::vector<Step> steps;
   const auto add = [&](Step step) {
     std::erase_if(step.pairs,
                   [&](const auto& pair) { return !wanted(step.transport, pair.first, pair.second); });
     if (!step.pairs.empty()) steps.push_back(std::move(step));
   };
-  Step within{"shm"};
+  const std::vector<std::string_view> transports = mesh.transports();
+  std::vector<std::pair<int, int>> within_hosts;
   for (const Host& host : hosts) {
-    if (host.ranks.size() > 1) within.pairs.emplace_back(host.ranks[0], host.ranks[1]);
+    if (host.ranks.size() > 1) within_hosts.emplace_back(host.ranks[0], host.ranks[1]);
   }
-  add(std::move(within));
+  for (const std::string_view transport : transports) {
+    if (mesh.stays_on_host(transport)) add({transport, within_hosts});
+  }
   for (auto& round : round_robin(static_cast<int>(hosts.size()))) {
     for (auto& pair : round) pair = {hosts[pair.first].ranks[0], hosts[pair.second].ranks[0]};
-    for (const std::string_view transport : transport_names) add({transport, round});
+    for (const std::string_view transport : transports) add({transport, round});
   }
   return steps;
 }
@@ -200,7 +203,7 @@ std::vector<Measurement> survey(Team& team, Mesh& mesh, const std::vector<Host>&
   const auto joined = [&](std::string_view transport, int low, int high) {
     return mesh.joins(transport, low, high);
   };
-  std::vector<Measurement> links = surveyor.run(plan(hosts, joined), quick_seconds);
+  std::vector<Measurement> links = surveyor.run(plan(mesh, hosts, joined), quick_seconds);
   mark_slow_links(links);
 
   // A link is called slow only if it is so again, for longer and with less going on around it.
@@ -212,7 +215,7 @@ std::vector<Measurement> survey(Team& team, Mesh& mesh, const std::vector<Host>&
   const auto suspected = [&](std::string_view transport, int low, int high) {
     return suspects.contains({std::string(transport), low, high});
   };
-  confirm_slow_links(links, surveyor.run(plan(hosts, suspected), thorough_seconds));
+  confirm_slow_links(links, surveyor.run(plan(mesh, hosts, suspected), thorough_seconds));
   return links;
 }
 

@@ -13,8 +13,8 @@ namespace gradwire::diagnose {
 std::vector<std::vector<std::pair<int, int>>> round_robin(int count);
 
 /// Measures both directions between the first ranks of every two hosts, on each transport that joins them,
-/// and shared memory between the first two ranks of each host. Slow links come marked. All ranks call it
-/// together, and get the same.
+/// and between the first two ranks of each host, on those that stay there. Slow links come marked. All
+/// ranks call it together, and get the same.
 std::vector<Measurement> survey(Team& team, Mesh& mesh, const std::vector<Host>& hosts);
 
 }  // namespace gradwire::diagnose

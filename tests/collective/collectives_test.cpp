@@ -13,6 +13,7 @@
 #include "support/catch.hpp"
 #include "support/expect.hpp"
 #include "support/ranks.hpp"
+#include "transport/user_module.hpp"
 
 namespace gradwire::testing {
 namespace {
@@ -90,7 +91,7 @@ TEST_CASE("every collective gives the right values", "[each transport]") {
   const int size = GENERATE(1, 2, 3, 5);
   CAPTURE(transport, size);
   const auto body = [&](Communicator& world) {
-    EXPECT(world.transport() == (size == 1 ? "none" : transport));
+    EXPECT(is_module_path(transport) || world.transport() == (size == 1 ? "none" : transport));
     const RegisteredMemory memory = world.allocate((counts.back() + 1) * sizeof(float));
     std::vector<float> plain(counts.back());
     for (const std::size_t count : counts) {

@@ -68,6 +68,12 @@ def test_ucx_is_dialled_again(build, processes):
     assert run_with_resets(processes, 2, command, victim=1, transport="ucx").stdout.count(": ok") == 2
 
 
+def test_a_users_transport_is_dialled_again(build, processes):
+    command = worker(build, *["allreduce:1000000:registered"] * 2)
+    prelude = f"export GRADWIRE_TRANSPORT={shlex.quote(str(build / 'tests/libflawed_module.so'))}"
+    assert run_with_resets(processes, 2, command, 1, prelude, "carrier-pigeon").stdout.count(": ok") == 2
+
+
 def test_a_server_gets_each_push_once(build, processes):
     flags = ["-b", "2M", "-e", "2M", "-n", 2, "-w", 1, "--json"]
     prelude = "export WORLD_SIZE=1 RANK=0 GRADWIRE_SERVERS=1; ((host == 0)) || export GRADWIRE_ROLE=server"

@@ -1,10 +1,12 @@
 """The installed package, as another CMake project sees it."""
 
+import json
 import re
 from pathlib import Path
 
 import pytest
 from processes import Processes
+from training import summary_of, train, write_pictures
 
 ROOT = Path(__file__).parents[2]
 
@@ -74,6 +76,32 @@ def test_the_cuda_example_learns_with_its_own_op_and_stream(gpus, build_project,
     assert float(result.stdout.split()[-1]) < 0.05  # sin(3x) has a variance of 0.5
 
 
+def test_the_example_transport_conforms_and_carries_a_training(
+    build, build_project, prefix, processes, tmp_path
+):
+    module = build_project(ROOT / "examples/transport") / "libunix_transport.so"
+    assert "gradwire" not in succeed(processes, "objdump", "--private-headers", module).partition("NEEDED")[2]
+    suite = processes.run([build / "tests/test_conformance"], {"GW_TEST_TRANSPORT": module})
+    assert suite.returncode == 0, suite
+
+    sweep = ["-b", 24, "-e", "2M", "-f", 256, "-n", 2, "-w", 0, "--json"]
+    for collective in ("allreduce", "alltoall"):
+        bench = [prefix / "bin/gradwire-bench", collective, *sweep]
+        ranks = processes.run_ranks(bench, 3, {"GRADWIRE_TRANSPORT": module})
+        rows = [json.loads(line) for line in ranks[0].stdout.splitlines()]
+        assert [(row["transport"], row["wrong"]) for row in rows] == [("unix", 0)] * 3, ranks
+
+    data = write_pictures(tmp_path / "data", side=12)
+    for name, choice in {"unix": module, "shm": "shm"}.items():
+        command = train(prefix, data, tmp_path / name, "--batch", 32, "--threads", 1)
+        assert (
+            summary_of(processes.run_ranks(command, 2, {"GRADWIRE_TRANSPORT": choice}))["transport"] == name
+        )
+    assert (tmp_path / "unix/model.safetensors").read_bytes() == (
+        tmp_path / "shm/model.safetensors"
+    ).read_bytes()
+
+
 def test_the_collectives_link_without_the_tensor_engine(build_project, prefix, processes, tmp_path):
     for name, text in COMM_ONLY.items():
         (tmp_path / name).write_text(text)
@@ -99,6 +127,7 @@ def test_public_headers_include_only_the_standard_library(prefix):
     assert {name: found for name, found in foreign.items() if found} == {
         "cuda.hpp": ["<cuda_runtime_api.h>"],
         "eigen.hpp": ["<Eigen/Core>"],
+        "wait_set.hpp": ["<poll.h>"],
     }
 
 

@@ -64,3 +64,15 @@ def test_an_evaluator_is_shown_what_to_write_in_python(monkeypatch):
         assert (world.role, world.rank) == ("evaluator", -1)
         with pytest.raises(gw.InvalidArgument, match=r'if world.role == "evaluator": .*gw.score_checkpoints'):
             world.barrier()
+
+
+def test_a_transport_may_be_a_module_of_the_users(build, ranks):
+    module = str(build / "tests/libflawed_module.so")
+
+    def work():
+        with gw.init(transport=module) as world:
+            values = np.array([world.rank + 1.0])
+            world.allreduce(values)
+            return world.transport, values[0]
+
+    assert ranks.run(work) == [("carrier-pigeon", 3.0)] * 2

@@ -1,7 +1,7 @@
 #pragma once
 
 // Variables point the suites that hold for every transport at one:
-//   GW_TEST_TRANSPORT  its name
+//   GW_TEST_TRANSPORT  its name, or a module's path
 //   GW_TEST_HCAS       values of GRADWIRE_HCA, with spaces between them, which the ranks take in turn
 
 #include <iterator>

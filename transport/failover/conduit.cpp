@@ -11,7 +11,7 @@ using enum Transfer::State;
 // Up to here a copy takes less time than to look for a receipt.
 constexpr std::size_t quickly_copied_bytes = std::size_t{64} << 10;
 // Up to here too, if it is made when there is nothing better to do. Larger messages tend to come in rows.
-constexpr std::size_t idly_copied_bytes = std::size_t{128} << 10;
+constexpr std::size_t idly_copied_bytes = Journal::max_message_bytes;
 // Small messages share a receipt, which is due before the journal can be full.
 constexpr std::size_t weight_of_a_receipt = Journal::capacity - 2 * Journal::weight_of(idly_copied_bytes);
 

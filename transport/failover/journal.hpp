@@ -12,6 +12,7 @@ namespace gradwire::failover {
 class Journal {
  public:
   static constexpr std::size_t capacity = std::size_t{1} << 20;
+  static constexpr std::size_t max_message_bytes = std::size_t{128} << 10;
 
   struct Entry {
     Envelope envelope;

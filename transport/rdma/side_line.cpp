@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "transport/handle.hpp"
 
 namespace gradwire::rdma {
 namespace {

@@ -62,7 +62,8 @@ def init(
             "./path" or a URL of HDFS.
         job: Processes with another job name are refused.
         secret: Proved in every handshake. Payloads are not encrypted.
-        transport: "auto", "rdma", "shm", "tcp", "verbs" or "ucx". A named one is used, or the job fails.
+        transport: "auto", "rdma", "shm", "tcp", "verbs", "ucx", or the path of a module with a transport of
+            your own. A named one is used, or the job fails.
         network_interface: The interface whose address peers use.
         host_id: Ranks with the same id may share memory.
         peer_timeout: A rank that is silent for this many seconds is lost.

@@ -8,6 +8,7 @@
 #include "base/nap.hpp"
 #include "base/settings.hpp"
 #include "collective/nccl/environment.hpp"
+#include "transport/user_module.hpp"
 
 namespace gradwire {
 namespace {
@@ -45,7 +46,9 @@ std::string GpuBackend::way() const {
   const Carrier carrier = carrier_;
   if (carrier == Carrier::unchosen) return session_.transport_names();
   if (carrier == Carrier::engine) return ferry_->way() + "/" + session_.transport_names();
-  return nccl::wants_plugin(session_.config()) ? "nccl/" + session_.config().transport : "nccl";
+  if (!nccl::wants_plugin(session_.config())) return "nccl";
+  const std::string& choice = session_.config().transport;
+  return "nccl/" + (is_module_path(choice) ? session_.transport_names() : choice);
 }
 
 void GpuBackend::begin(Call& call) {

@@ -7,7 +7,7 @@ import timm
 import torch
 from PIL import Image
 from timm.models._hub import save_for_hf
-from transformers import AutoModelForCausalLM, GPT2Config, GPT2LMHeadModel
+from transformers import AutoModelForCausalLM, GPT2Config, GPT2LMHeadModel, GPT2Tokenizer
 
 torch.set_num_threads(1)
 
@@ -41,6 +41,13 @@ def write_gpt2_folder(folder, dtype=torch.float32, max_shard_size="1GB", **setti
     size = {"vocab_size": 300, "n_positions": 24, "n_embd": 32, "n_head": 4, "n_layer": 2}
     config = GPT2Config(**size | settings, initializer_range=0.2, bos_token_id=7, eos_token_id=7)
     shake(GPT2LMHeadModel(config)).to(dtype).save_pretrained(folder, max_shard_size=max_shard_size)
+    return folder
+
+
+def add_tokenizer(folder):
+    pieces = ["<|endoftext|>", "Ġ", ".", *"abcdefghijklmnopqrstuvwxyz", "th", "the"]
+    vocabulary = {piece: index for index, piece in enumerate(pieces)}
+    GPT2Tokenizer(vocabulary, [("t", "h"), ("th", "e")]).save_pretrained(folder)
     return folder
 
 

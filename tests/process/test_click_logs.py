@@ -1,15 +1,12 @@
 """The readers of click logs and the AUC, against scikit-learn and the manual's own Python."""
 
 import gzip
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
+from pages import example
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from sklearn.metrics import roc_auc_score
-
-MANUAL = Path(__file__).parents[2] / "docs/data.md"
 
 
 @pytest.fixture
@@ -36,10 +33,7 @@ def samples_in(printed):
 
 
 def documented_hash():
-    code = re.search(r"### The hash.*?```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
-    names = {}
-    exec(code, names)
-    return names["key_of"]
+    return example("data.md#the-hash").run()["key_of"]
 
 
 def criteo_rows(random, count):

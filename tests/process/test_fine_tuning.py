@@ -11,6 +11,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from model_folders import (
+    add_tokenizer,
     assert_top,
     edit_config,
     fine_tune,
@@ -24,7 +25,7 @@ from model_folders import (
 )
 from safetensors.numpy import load_file
 from training import assert_all_fail, files_in, summary_of, train, write_pictures
-from transformers import AutoTokenizer, GPT2Tokenizer
+from transformers import AutoTokenizer
 
 TOKENIZE = Path(__file__).parents[2] / "examples/python/tokenize_text.py"
 TEXT = "the quick brown fox jumps over the lazy dog. " * 40
@@ -33,11 +34,7 @@ SMALL_GPT = ["--width", 32, "--heads", 2, "--layers", 1, "--length", 16]
 
 @pytest.fixture(scope="module")
 def gpt2(tmp_path_factory):
-    folder = write_gpt2_folder(tmp_path_factory.mktemp("gpt2"))
-    pieces = ["<|endoftext|>", "Ġ", ".", *"abcdefghijklmnopqrstuvwxyz", "th", "the"]
-    vocabulary = {piece: index for index, piece in enumerate(pieces)}
-    GPT2Tokenizer(vocabulary, [("t", "h"), ("th", "e")]).save_pretrained(folder)
-    return folder
+    return add_tokenizer(write_gpt2_folder(tmp_path_factory.mktemp("gpt2")))
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from kubelet import MANIFEST, environment_of, name_of, pod_of, read_manifest
 from lab import Lab
 from networking import needs_namespaces
 from one_command import Training, resumed_step
+from pages import example
 from processes import wait_until
 
 pytestmark = needs_namespaces
@@ -121,6 +122,11 @@ def test_a_real_control_plane_takes_the_manifest_and_makes_the_stand_ins_pods(pr
 
     applied = kubectl("apply", "--validate=strict", "--warnings-as-errors", "--filename", MANIFEST)
     assert applied.returncode == 0, applied
+
+    *commands, _logs = example("kubernetes.md", "sh").commands
+    as_a_user = {"KUBECONFIG": config, "HOME": tmp_path, "PATH": f"{CONTROL_PLANE}:{os.environ['PATH']}"}
+    shell = lab.run("node0", ["bash", "-ec", "\n".join(commands)], as_a_user, cwd=MANIFEST.parents[2])
+    assert shell.returncode == 0, shell
 
     def get(*words):
         return json.loads(kubectl("get", *words, "--output=json").stdout)

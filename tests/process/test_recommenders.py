@@ -2,13 +2,12 @@
 
 import gzip
 import json
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from click_logs import census, write_criteo, write_libsvm
+from pages import example
 from safetensors.numpy import load_file
 from servers import start_job, table_of
 from sklearn.datasets import dump_svmlight_file
@@ -239,10 +238,7 @@ def test_summary_progress_and_config(build, processes, tmp_path):
 
 
 def test_the_manuals_python_scores_lines(run, tmp_path):
-    names = {}
-    for page in ("data", "recommenders"):
-        text = (Path(__file__).parents[2] / f"docs/{page}.md").read_text()
-        exec(re.search(r"```python\n(.*?)```", text[text.index("#the-hash") :], re.DOTALL)[1], names)
+    names = example("recommenders.md#the-result").run(**example("data.md#the-hash").run())
     write_criteo(tmp_path / "train.tsv", 600, seed=0)
     test = write_criteo(tmp_path / "test.tsv", 50, seed=1)
     summary = run("lr", "run")

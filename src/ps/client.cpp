@@ -96,7 +96,7 @@ bool Client::is_busy() const {
 }
 
 bool Client::advance(WaitSet* reasons_if_idle) {
-  if (session_->has_failed()) return end_all();
+  if (session_->has_failed() || given_up_) return end_all();
   bool moved = dispatch();
   // The epoch is read after the requests and before they leave. So none that was made after a takeover, as
   // far as any worker can tell, goes to the old primary.
@@ -200,6 +200,7 @@ bool Client::end_all() {
   requests.insert(requests.end(), dispatched_.begin(), dispatched_.end());
   for (Request* request : requests) {
     try {
+      if (given_up_) fail<Timeout>("{}: {}, and has given up", request->name(), *given_up_);
       session_->fault().raise(request->name());
     } catch (const Error&) {
       request->error_ = std::current_exception();
@@ -233,7 +234,8 @@ void Client::mind_the_wait(Duration waited) {
   if (!warns && waited < config.stall_timeout) return;
   const std::string message =
       fmt::format("rank {} has waited {:.1f} s for {}", config.identity.rank, to_seconds(waited), awaited());
-  if (waited < config.stall_timeout) return write_log(LogLevel::warning, message);
+  if (is_impatient_) given_up_ = message;
+  if (is_impatient_ || waited < config.stall_timeout) return write_log(LogLevel::warning, message);
   session_->raise({.kind = Fault::Kind::timeout,
                    .message = fmt::format("{}. If that is to be expected, raise {}", message,
                                           name_of(Setting::stall_timeout))});
@@ -274,7 +276,9 @@ void release(const std::shared_ptr<Client>& client) {
   const auto request = std::make_shared<Request>(client, "release", "all tables");
   for (int shard = 0; shard < client->shards(); ++shard)
     request->add(shard, {.op = Op::release, .offset = client->workers().size(), .round = client->context()});
+  client->set_impatient(true);
   client->start(request).wait();
+  client->set_impatient(false);
 }
 
 bool is_heir(const Client& client) { return client.is_heir(); }

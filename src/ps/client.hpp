@@ -53,6 +53,10 @@ class Client final : private Participant, private Pump::Load {
   /// Blocks until all requests have ended, well or not.
   void drain() { make_room(0, 0); }
 
+  /// While this is on, servers that are silent for two peer timeouts end the client, and not the job: all its
+  /// requests then throw Timeout.
+  void set_impatient(bool is_impatient) { is_impatient_ = is_impatient; }
+
   /// Drains, and lets go of the links and of this process's own tables.
   void close();
 
@@ -114,6 +118,8 @@ class Client final : private Participant, private Pump::Load {
   std::uint32_t epoch_ = 0;
   std::optional<Instant> idle_at_;
   Duration waited_{};
+  /// Why, if it has lost its patience.
+  std::optional<std::string> given_up_;
 
   mutable std::mutex queue_mutex_;
   std::deque<Request*> queue_;
@@ -122,6 +128,7 @@ class Client final : private Participant, private Pump::Load {
 
   std::atomic<bool> has_news_{true};
   std::atomic<bool> is_connected_{false};
+  std::atomic<bool> is_impatient_{false};
   std::atomic<bool> one_has_ended_{false};
   std::atomic<std::uint64_t> sent_bytes_{0};
   std::atomic<std::uint64_t> received_bytes_{0};

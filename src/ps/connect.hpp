@@ -19,6 +19,7 @@ class Client;
 std::shared_ptr<Client> connect(Communicator& world, std::optional<std::uint64_t> lasting_id = {});
 
 /// Once all its workers have called this, a lasting client's tables go with its links, as any other's do.
+/// It is part of a teardown, so it gives a silent server only the time that a replica needs to take over.
 void release(const std::shared_ptr<Client>& client);
 
 /// Whether its tables are those of an earlier epoch's client.

@@ -5,6 +5,7 @@
 #include <functional>
 #include <list>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -21,7 +22,10 @@ class ElasticServers {
     options.role = gw::Role::server;
     for (int server = 0; server < std::ssize(outcomes_); ++server) {
       options.rank = server;
-      options.interrupted = [this, server] { return victim_ == server; };
+      options.interrupted = [this, server] {
+        for (; may_not_serve_; std::this_thread::sleep_for(std::chrono::milliseconds{10})) is_stuck_ = true;
+        return victim_ == server;
+      };
       threads_.emplace_back([this, server, options] {
         outcomes_[server] = outcome_of([&] {
           gw::Communicator world = gw::Communicator::connect(options);
@@ -38,7 +42,14 @@ class ElasticServers {
     if (!comes_true([&] { return ended_ > 0; })) throw gw::Error("the server lives on");
   }
 
+  /// Until `finish`, the one server lives and answers nothing.
+  void jam() {
+    may_not_serve_ = true;
+    if (!comes_true([&] { return is_stuck_.load(); })) throw gw::Error("the server goes on");
+  }
+
   std::vector<std::string> finish() {
+    may_not_serve_ = false;
     threads_.clear();
     return outcomes_;
   }
@@ -50,6 +61,8 @@ class ElasticServers {
   int replicas_;
   std::atomic<int> victim_ = -1;
   std::atomic<int> ended_ = 0;
+  std::atomic<bool> may_not_serve_ = false;
+  std::atomic<bool> is_stuck_ = false;
   std::vector<std::string> outcomes_;
   std::list<std::jthread> threads_;
 };
@@ -64,8 +77,8 @@ class ElasticJob {
     for (int worker = 0; worker < founders; ++worker) start();
   }
 
-  ElasticJob(int founders, ElasticServers& servers, Body body)
-      : founders_(founders), body_(std::move(body)), servers_(&servers) {
+  ElasticJob(int founders, ElasticServers& servers, Body body, std::optional<gw::Seconds> peer_timeout = {})
+      : founders_(founders), body_(std::move(body)), peer_timeout_(peer_timeout), servers_(&servers) {
     servers.start(options_of(0));
     for (int worker = 0; worker < founders; ++worker) start();
   }
@@ -97,6 +110,7 @@ class ElasticJob {
                                .rendezvous = port_.address(),
                                .join_timeout = join_timeout_};
     if (servers_ != nullptr) {
+      options.peer_timeout = peer_timeout_;
       options.servers = servers_->count();
       options.replicas = servers_->replicas();
     }
@@ -114,6 +128,7 @@ class ElasticJob {
   int founders_;
   Body body_;
   gw::Seconds join_timeout_ = std::chrono::seconds{60};
+  std::optional<gw::Seconds> peer_timeout_;
   const ElasticServers* servers_ = nullptr;
   std::mutex mutex_;
   std::list<std::string> outcomes_;

@@ -301,6 +301,25 @@ TEST_CASE("elastic servers end a ParameterClient's tables with the epoch, and se
   CHECK(rows == Floats{3, 4});
 }
 
+TEST_CASE("elastic servers: one that does not answer holds up a Trainer's end for two peer timeouts") {
+  const CapturedLog log;
+  std::atomic<bool> has_ended = false;
+  ElasticServers servers(1);
+  const auto body = [&](gw::Communicator& world, int) {
+    Recommender model;
+    {
+      const gw::Trainer trainer(world, model, model.loss(), optimizer, {.elastic = true});
+      servers.jam();
+    }
+    has_ended = true;
+    (void)model.everything();
+  };
+  ElasticJob job(1, servers, body, std::chrono::seconds{3});
+  CHECK(comes_true([&] { return has_ended.load(); }));
+  servers.finish();
+  CHECK_THAT(job.finish().at(0), has_text("for server 0") && has_text("has given up"));
+}
+
 TEST_CASE("elastic servers: the Trainer refuses what it could not carry through a loss") {
   Strings refusals;
   const auto refusal = [](gw::Communicator& world, Recommender& model, const gw::TrainerOptions& options) {

@@ -116,8 +116,14 @@ void Run::save_if_sound() {
 }
 
 void Run::save_if_due() {
-  tracer_.write_if_complete();
+  if (tracer_.is_complete()) write_trace();
   if (options_.checkpoint_every > 0 && progress_.steps % options_.checkpoint_every == 0) save_if_sound();
+}
+
+void Run::write_trace() {
+  if (!tracer_.has_news()) return;
+  tracer_.write();
+  lap_start_.reset();
 }
 
 void Run::report(const std::string& row) {

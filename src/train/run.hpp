@@ -54,6 +54,9 @@ class Run {
   /// Saves if `checkpoint_every` says so, and writes the trace after its last step.
   void save_if_due();
 
+  /// With the steps so far, if there is a trace that lacks any.
+  void write_trace();
+
   /// Adds a row to metrics.jsonl, and writes it at once.
   void report(const std::string& row);
 

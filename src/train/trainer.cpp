@@ -113,7 +113,7 @@ StepResult Trainer::step(const Batch& batch) {
     });
     const Pause pause(impl_->loop());
     impl_->replica().throw_if_cut_short();
-    result.samples > 0 ? impl_->save_if_due() : impl_->tracer().write();
+    result.samples > 0 ? impl_->save_if_due() : impl_->write_trace();
     impl_->recorder().set_outcome(State::stopped);
     return result;
   });

@@ -52,6 +52,17 @@ def test_the_norm_is_pytorchs_on_gpus(ranks, gpus):
     assert_true_norms(ranks, ways, 2, env=gpus("0"))
 
 
+def test_writing_a_trace_is_no_part_of_the_throughput(alone, tmp_path):
+    model, trace = Net(), {"trace": tmp_path / "trace.json", "trace_steps": 2}
+    with gw.Trainer(alone, model, model.loss, gw.SGD(0.1), out=tmp_path, **trace) as trainer:
+        trainer.step((X, Y))
+        trainer.step((X, Y))
+        start = time.monotonic()
+        trainer.step((X, Y))
+        took = time.monotonic() - start
+    assert len(X) / dict(curves_in(tmp_path)[THROUGHPUT])[3] <= took
+
+
 def test_a_loop_of_ones_own(alone, tmp_path):
     model, scores = Net(), []
     with gw.Trainer(alone, model, model.loss, gw.SGD(0.1), out=tmp_path) as trainer:

@@ -48,7 +48,7 @@ void Elasticity::repeat_until_done(Needs needs, const std::function<void()>& cal
       needs_checkpoint = false;
     }
     call();
-    run_.tracer().write();  // this may be the program's last call
+    run_.write_trace();  // this may be the program's last call
     if (run_.options().elastic) run_.world().barrier();
   };
   while (true) {

@@ -91,10 +91,6 @@ ClockOffset Tracer::measure_offset() {
   return world_.rank() == 0 ? ClockOffset{} : estimate_offset(trips);
 }
 
-void Tracer::write_if_complete() {
-  if (plan_.steps_taken >= plan_.steps_wanted) write();
-}
-
 void Tracer::write() {
   if (!has_news()) return;
   const TimelineScope unseen(nullptr);
@@ -105,7 +101,7 @@ void Tracer::write() {
       gather(or_abort(world_, [&] { return own_events(offset, Instant(Duration(origin))); }));
   const auto count_as_written = [&] {
     plan_.steps_written = plan_.steps_taken;
-    if (plan_.steps_taken >= plan_.steps_wanted) stop();
+    if (is_complete()) stop();
   };
   if (rank_ == 0) {
     const InterruptionScope scope(Backstage::config(world_).interrupted);

@@ -36,6 +36,12 @@ class Tracer {
   /// Counts a step that had samples.
   void note_step() { ++plan_.steps_taken; }
 
+  /// Whether there are steps that the file lacks.
+  [[nodiscard]] bool has_news() const { return timeline_ && plan_.steps_taken > plan_.steps_written; }
+
+  /// Whether the last step has been traced. Then `write` also ends the trace.
+  [[nodiscard]] bool is_complete() const { return plan_.steps_taken >= plan_.steps_wanted; }
+
   // All ranks make these calls together. After PeerLost, `regroup` comes first.
 
   /// Throws on all ranks if rank 0 could not write the file.
@@ -47,9 +53,6 @@ class Tracer {
   /// Writes the file with what there is, unless it has that already. A failed write is only logged.
   void write();
 
-  /// After the trace's last step, writes the file and ends the trace.
-  void write_if_complete();
-
  private:
   /// The same on all ranks.
   struct Plan {
@@ -60,7 +63,6 @@ class Tracer {
     std::int64_t steps_written = 0;
   };
 
-  [[nodiscard]] bool has_news() const { return timeline_ && plan_.steps_taken > plan_.steps_written; }
   void write_alone();
   ClockOffset measure_offset();
   [[nodiscard]] std::string own_events(const ClockOffset& offset, Instant origin) const;

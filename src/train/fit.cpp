@@ -253,7 +253,8 @@ class Fit {
 
 FitResult fit(Run& run, std::optional<Source> train, std::optional<Source> test, const FitOptions& options,
               Effort& effort) {
-  if (++effort.starts > 1) effort.usage.regroup();
+  ++effort.starts;
+  effort.usage.regroup(run.world().size());
   if (std::exchange(effort.stop, false)) run.request_stop();  // not all ranks may have heard of it
   require_agreement(
       run.world(), "fit",

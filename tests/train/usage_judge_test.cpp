@@ -141,6 +141,14 @@ TEST_CASE("usage: a worker with too few steps is listed, and not judged") {
   CHECK(judge_usage(cluster({{0, 0, 0}}, 0)).workers[0].compute == 0);
 }
 
+TEST_CASE("usage: without a lost worker's times, the least waiting need not be the exchange") {
+  Readings readings = cluster({{0, 20, 80}, {0, 20, 80}}, 80);
+  for (Readings::Worker& worker : readings.workers) worker.group = 2;
+  check(readings, Bottleneck::network, {});
+  for (Readings::Worker& worker : readings.workers) worker.group = 3;
+  check(readings, Bottleneck::unknown, {"80% of a step's 100 ms", "was lost"});
+}
+
 TEST_CASE("usage: a meter leaves out the warm-up, and keeps its streak through a late regrouping") {
   UsageMeter meter;
   const auto take = [&](std::int64_t steps, gradwire::Duration time) {
@@ -152,7 +160,7 @@ TEST_CASE("usage: a meter leaves out the warm-up, and keeps its streak through a
   take(1, 1ms);
   CHECK(meter.streak().sum.compute == 8ms);
   for (int regrouping = 0; regrouping < 2; ++regrouping) {
-    meter.regroup();
+    meter.regroup(2);
     take(9, 2ms);
     CHECK(meter.streak().sum.compute == 8ms);
   }

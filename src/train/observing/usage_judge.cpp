@@ -85,6 +85,7 @@ class Judge {
     if (worst < notable_share * step_) return is_crowded(most_crowded_) ? crowded() : compute_bound();
     if (worst == loading_) return starved();
     if (worst == lag) return slow_worker();
+    if (worst == exchange && workers_.front()->group > std::ssize(workers_)) return lost_witness();
     if (worst == exchange && readings_.hosts > 1) return network();
     if (is_crowded(most_crowded_)) return crowded();
     return worst == exchange ? local_exchange() : slow_in_turns();
@@ -138,6 +139,15 @@ class Judge {
                 "A slow worker is the bottleneck, but not always the same one: waiting for the last takes "
                 "{}; try samples of more equal cost or a larger batch, or see what else runs on the hosts.",
                 share(jitter_))};
+  }
+
+  /// The least waiting is the exchange only if it is the least of all who took the step.
+  [[nodiscard]] Verdict lost_witness() const {
+    return {Bottleneck::unknown,
+            fmt::format(
+                "No bottleneck can be named: the workers spent {} waiting, either for the exchange or for "
+                "a worker that was lost in the last steps.",
+                share(exchange_))};
   }
 
   [[nodiscard]] Verdict network() const {

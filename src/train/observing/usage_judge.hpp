@@ -36,6 +36,8 @@ struct Readings {
     bool is_telling = true;
     Step step;
     Machine machine;
+    /// How many workers took the steps that `step` describes, those that have since been lost included.
+    int group = 0;
   };
 
   std::vector<Worker> workers;

@@ -33,14 +33,14 @@ void UsageMeter::add(std::int64_t samples, const Lap& lap) {
   latest_.add(samples, lap);
 }
 
-void UsageMeter::regroup() {
+void UsageMeter::regroup(int ranks) {
   if (latest_.is_telling()) earlier_ = latest_;
-  latest_ = {};
+  latest_ = {.ranks = ranks};
 }
 
-Duration LoopMeter::begin_step(std::int64_t epoch) {
+Duration LoopMeter::begin_step(std::int64_t epoch, int ranks) {
   const bool has_regrouped = std::exchange(epoch_, epoch) != epoch;
-  if (has_regrouped) meter_.regroup();
+  if (has_regrouped) meter_.regroup(ranks);
   return has_regrouped || meter_.steps() == 0 ? Duration{} : Clock::now() - step_ended_;
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "base/clock.hpp"
 #include "base/waiting.hpp"
@@ -44,6 +45,7 @@ struct Streak {
   void add(std::int64_t step_samples, const Lap& lap);
   [[nodiscard]] bool is_telling() const { return steps >= fewest_steps; }
 
+  int ranks = 0;
   std::int64_t left_out = 0;
   std::int64_t steps = 0;
   std::int64_t samples = 0;
@@ -58,8 +60,8 @@ class UsageMeter {
  public:
   void add(std::int64_t samples, const Lap& lap);
 
-  /// The next steps are taken with other ranks.
-  void regroup();
+  /// The next steps are taken by a new group of so many ranks.
+  void regroup(int ranks);
 
   [[nodiscard]] std::int64_t steps() const { return steps_; }
   [[nodiscard]] std::int64_t samples() const { return samples_; }
@@ -92,10 +94,10 @@ class LoopMeter {
     Instant start_ = Clock::now();
   };
 
-  /// Runs `step`, which trains on so many samples here, as part of the job's `epoch`.
+  /// Runs `step`, which trains on so many samples here, with the `ranks` of the job's `epoch`.
   template <class Step>
-  auto measure(std::int64_t samples, std::int64_t epoch, const Step& step) {
-    const Duration data = begin_step(epoch);
+  auto measure(std::int64_t samples, std::int64_t epoch, int ranks, const Step& step) {
+    const Duration data = begin_step(epoch, ranks);
     const Stopwatch watch;
     auto result = step();
     if (result.samples > 0) meter_.add(samples, watch.lap(data));
@@ -107,10 +109,10 @@ class LoopMeter {
 
  private:
   /// Returns the time since the last one.
-  Duration begin_step(std::int64_t epoch);
+  Duration begin_step(std::int64_t epoch, int ranks);
 
   UsageMeter meter_;
-  std::int64_t epoch_ = 0;
+  std::optional<std::int64_t> epoch_;
   Instant step_ended_;
 };
 

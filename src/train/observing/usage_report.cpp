@@ -22,6 +22,7 @@ struct Account {
   std::int64_t samples = 0;
   double seconds = 0;
   Readings::Step step;
+  std::int64_t group = 0;
   std::int32_t is_telling = 0;
   std::int32_t threads = 0;
 };
@@ -38,7 +39,8 @@ Account own_account(Run& run, const UsageMeter& meter) {
   // With nobody to wait for, a call works on this thread, as on a table that is kept in this process.
   if (run.world().size() + run.world().servers() == 1 && run.world().epoch() == 0)
     step.compute += std::exchange(step.waiting, 0);
-  return {meter.samples(), to_seconds(meter.sum().total()), step, is_telling, run.replica().threads()};
+  return {meter.samples(), to_seconds(meter.sum().total()), step, streak.ranks,
+          is_telling,      run.replica().threads()};
 }
 
 /// Each rank's.
@@ -86,7 +88,8 @@ std::vector<Readings::Worker> gather_workers(Run& run, const UsageMeter& meter) 
     workers.push_back({{rank, name.at(0), name.at(1), name.at(2), account.samples, account.seconds},
                        account.is_telling != 0,
                        account.step,
-                       machines[rank]});
+                       machines[rank],
+                       static_cast<int>(account.group)});
   }
   return workers;
 }

@@ -102,6 +102,7 @@ void Run::synchronize() {
 void Run::save() {
   synchronize();
   const TraceSpan span(Track::steps, "saving");
+  is_save_overdue_ = false;
   recorder_.save(progress_);
   lap_start_.reset();
 }
@@ -117,7 +118,8 @@ void Run::save_if_sound() {
 
 void Run::save_if_due() {
   if (tracer_.is_complete()) write_trace();
-  if (options_.checkpoint_every > 0 && progress_.steps % options_.checkpoint_every == 0) save_if_sound();
+  const bool is_due = options_.checkpoint_every > 0 && progress_.steps % options_.checkpoint_every == 0;
+  if (is_due || is_save_overdue_) save_if_sound();
 }
 
 void Run::write_trace() {

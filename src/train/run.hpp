@@ -136,6 +136,8 @@ class Run {
   std::optional<Mark> confirmed_;
   /// `leave` has gone back to that mark.
   bool has_undone_ = false;
+  /// A loss has cut short the last save that `checkpoint_every` asked for.
+  bool is_save_overdue_ = false;
   StepResult last_step_;
   std::int64_t steps_taken_ = 0;
   std::optional<std::int64_t> unreported_step_;

@@ -119,7 +119,9 @@ void Run::follow(int source, std::span<const Standing> standings) {
   world_.allreduce(std::span{loose_ends});
   const int unreported = loose_ends[0];
   const int undone = loose_ends[1];
-  recorder_.take_over(source, newest.steps);
+  const std::int64_t saved_step = recorder_.take_over(source, newest.steps);
+  const std::int64_t interval = options_.checkpoint_every;
+  is_save_overdue_ = interval > 0 && saved_step / interval < newest.steps / interval;
 
   // A callback that only some ranks have finished may have changed their weights.
   const auto may_differ = [&](const Standing& standing) {

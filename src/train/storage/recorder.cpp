@@ -100,10 +100,10 @@ void Recorder::announce() const {
   if (folder_ || options_.elastic) notices::announce_folder(options_.out);
 }
 
-void Recorder::take_over(int source, std::int64_t steps) {
+std::int64_t Recorder::take_over(int source, std::int64_t steps) {
   const InterruptionScope scope = interruptible_by(world_);
   saved_step_.reset();
-  if (!is_recorded_) return;
+  if (!is_recorded_) return 0;
   spread_rows(source);
   claim_folder("taking over the run's folder", source);
   failures_.guard("taking over the run's folder", [&] {
@@ -112,6 +112,9 @@ void Recorder::take_over(int source, std::int64_t steps) {
   });
   failures_.settle();
   announce();
+  std::int64_t newest_step = folder_ ? folder_->newest_step() : 0;
+  world_.broadcast(std::span{&newest_step, 1});
+  return newest_step;
 }
 
 Progress Recorder::roll_back() {

@@ -50,8 +50,8 @@ class Recorder {
   void finish_writing();
 
   /// After each regrouping, newcomers too: all get the rows of `source`, which has the newest step, and rank
-  /// 0 goes on with the files. May be called again after PeerLost.
-  void take_over(int source, std::int64_t steps);
+  /// 0 goes on with the files. Returns the step of its newest checkpoint. May be called again after PeerLost.
+  std::int64_t take_over(int source, std::int64_t steps);
 
   /// Instead of `take_over`, where state is lost with a rank. Also gives all ranks the weights, buffers and
   /// optimizer's state of the newest sound checkpoint, and drops the rows after it.

@@ -1,5 +1,6 @@
 #include "train/storage/run_folder.hpp"
 
+#include <algorithm>
 #include <exception>
 #include <utility>
 
@@ -77,11 +78,13 @@ void RunFolder::take_over(std::int64_t steps, bool has_tables, const std::deque<
   for (const std::string& name : checkpoints) {
     const Path file = writer_.run() / name;
     require_same_run(file, identity_);
-    if (const auto bookmark = peek_checkpoint(file); bookmark && bookmark->progress.steps > steps) {
+    if (const auto bookmark = peek_checkpoint(file))
+      newest_step_ = std::max(newest_step_, bookmark->progress.steps);
+    if (newest_step_ > steps) {
       fail(
           "{} is of step {}, and this job has only reached {}. Resume from there, or give this worker "
           "another folder",
-          file.string(), bookmark->progress.steps, steps);
+          file.string(), newest_step_, steps);
     }
   }
   if (checkpoints.empty()) require_no_run(writer_.run(), true, has_tables);
@@ -113,6 +116,7 @@ std::optional<Progress> RunFolder::resume_from_checkpoint(const ModelState& stat
   const std::optional<Bookmark> bookmark = checkpoints_.read_newest(state);
   if (!bookmark) return std::nullopt;
   rows_ = metrics_.continue_from(bookmark->progress.steps, bookmark->metrics_bytes);
+  newest_step_ = bookmark->progress.steps;
   return bookmark->progress;
 }
 
@@ -137,6 +141,7 @@ void RunFolder::move_in(bool has_tables) {
 void RunFolder::save(SavedState state, const Progress& progress) {
   Bookmark bookmark{progress, metrics_.flush()};
   if (!state.tables.empty()) bookmark.table_folder = save_tables(state.tables, writer_, progress.steps);
+  newest_step_ = progress.steps;
   is_writing_interrupted_ = false;
   writing_.emplace("gw-checkpoint",
                    [this, state = std::move(state), bookmark]() mutable { write(state, bookmark); });

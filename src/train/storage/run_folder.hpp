@@ -58,6 +58,9 @@ class RunFolder {
   void finish_writing();
   void check_writing();
 
+  /// That of the newest checkpoint, which may still be on its way to the disk. Zero if there is none.
+  [[nodiscard]] std::int64_t newest_step() const { return newest_step_; }
+
   [[nodiscard]] MetricsLog& metrics() { return metrics_; }
   [[nodiscard]] EventLog& events() { return events_; }
   [[nodiscard]] const WriterFolder& writer() const { return writer_; }
@@ -75,6 +78,7 @@ class RunFolder {
   EventLog events_{writer_};
   CheckpointSeries checkpoints_;
   bool has_moved_in_ = false;
+  std::int64_t newest_step_ = 0;
   /// It has `checkpoints_` to itself.
   std::optional<Errand> writing_;
   std::atomic<bool> is_writing_interrupted_ = false;

@@ -165,10 +165,55 @@ TEST_CASE("a loss while the usage is gathered or written leaves one set of rows,
   // One survivor may have returned and left, after which the other tells its usage anew.
   const gw::Usage& one = workers[1].result.usage;
   const gw::Usage& other = workers[2 - victim].result.usage;
-  CHECK(one.bottleneck != gw::Bottleneck::unknown);
-  CHECK(other.bottleneck != gw::Bottleneck::unknown);
+  CHECK_THAT(one.verdict, !has_text("too few steps"));
+  CHECK_THAT(other.verdict, !has_text("too few steps"));
   CHECK(usage_rows_of(scratch / "run") == std::min(std::ssize(one.workers), std::ssize(other.workers)) + 1);
   CHECK(logs_each_step_once(scratch / "run", last_step));
+}
+
+TEST_CASE("waiting for a worker that was lost in the last steps is not blamed on the exchange") {
+  std::vector<Worker> workers(2);
+  workers[1].in_loss = [](gw::Communicator& world, std::int64_t steps) {
+    std::this_thread::sleep_for(10ms);
+    if (steps == last_step - 2) die(world);
+  };
+  const CapturedLog log;
+  ElasticJob job(
+      2, [&](gw::Communicator& world, int worker) { fit(world, {.elastic = true}, workers[worker]); });
+  REQUIRE(job.finish().at(0) == "no error");
+  const gw::Usage& usage = workers[0].result.usage;
+  CAPTURE(usage.verdict);
+  // On a loaded machine the survivor's own work may dwarf the other's sleep.
+  CHECK((usage.bottleneck == gw::Bottleneck::unknown || usage.bottleneck == gw::Bottleneck::compute));
+}
+
+TEST_CASE("a periodic checkpoint that a loss has cut short is made up after the next step") {
+  const int victim = GENERATE(0, 1);
+  // The survivor hears of the first in its save, and of the second after it.
+  const std::int64_t fatal_step = GENERATE(5, 6);
+  CAPTURE(victim, fatal_step);
+  const Scratch scratch;
+  std::vector<Worker> workers(2);
+  std::latch reported(2);
+  for (int worker = 0; worker < 2; ++worker) {
+    workers[worker].after_step = [&, worker](gw::Communicator& world, auto&, auto&, std::int64_t step) {
+      if (step != fatal_step || reported.try_wait()) return;
+      const auto is_saved = [&] { return saved_steps(scratch / "run").back() == 5; };
+      if (step == 6 && !comes_true(is_saved)) throw gw::Error("step 5 was not saved");
+      reported.arrive_and_wait();
+      if (worker == victim) die(world);
+    };
+  }
+  const CapturedLog log;
+  ElasticJob job(2, [&](gw::Communicator& world, int worker) {
+    gw::TrainerOptions options{.out = scratch / "run", .checkpoint_every = 5, .elastic = true};
+    options.kept_checkpoints = 10;
+    fit(world, options, workers[worker]);
+  });
+  REQUIRE(job.finish().at(1 - victim) == "no error");
+  // Every fourth step ends an epoch.
+  CHECK(saved_steps(scratch / "run") ==
+        std::vector<std::int64_t>{4, fatal_step == 5 ? 6 : 5, 8, 10, 12, 15, 16});
 }
 
 TEST_CASE("an on_step whose own call is interrupted is made again") {
@@ -287,6 +332,29 @@ TEST_CASE("a newcomer that does not fit is turned away, and the job goes on") {
   CHECK(workers[1].final_size == 2);
   CHECK(distance(workers[1].weights, undisturbed().weights) < rounding);
   CHECK_THAT(log.text(), has_text("going on after step 6 with 2 workers"));
+}
+
+TEST_CASE("a newcomer that does not fit is turned away as often as it regroups with the job") {
+  const CapturedLog log;
+  std::atomic<ElasticJob*> running = nullptr;
+  Worker member;
+  member.after_step = [&](auto& world, auto&, auto&, auto step) {
+    if (step == 5 && comes_true([&] { return running != nullptr; })) summon(*running, world);
+  };
+  ElasticJob job(1, [&](gw::Communicator& world, int worker) {
+    if (worker == 0) return fit(world, {.elastic = true}, member);
+    // As a Trainer does to which a loss has come sooner than the news of its mismatch.
+    world = world.grow();
+    outcome_of([&] { world.barrier(); });
+    world = world.shrink();
+    world.barrier();
+  });
+  running = &job;
+  const Strings outcomes = job.finish();
+  REQUIRE(outcomes.at(0) == "no error");
+  CHECK_THAT(outcomes.at(1), has_text("Mismatch"));
+  CHECK(member.final_size == 1);
+  CHECK(distance(member.weights, undisturbed().weights) < rounding);
 }
 
 TEST_CASE("with too few workers a job saves, and waits for one more") {

@@ -122,7 +122,7 @@ Elasticity::Remedy Elasticity::remedy_after(const std::function<void()>& work) {
   } catch (const Timeout&) {
     throw;
   } catch (const Error& error) {
-    if (!std::exchange(on_trial_at_, std::nullopt)) throw;
+    if (!on_trial_at_) throw;
     if (is_newcomer_) {
       quit(failure);
       throw;
@@ -140,7 +140,10 @@ Reunion Elasticity::regroup(Remedy remedy) {
       if (remedy == Remedy::grow) on_trial_at_ = run_.steps_taken();
       run_.leave();
       job_ = remedy == Remedy::grow ? job_.grow() : job_.shrink();
-      remedy = remedy_after([&] { reunion = run_.reunite(job_, calls_); });
+      remedy = remedy_after([&] {
+        look_for_newcomers();
+        reunion = run_.reunite(job_, calls_);
+      });
     }
   } catch (...) {
     quit(std::current_exception());
@@ -153,6 +156,13 @@ Reunion Elasticity::regroup(Remedy remedy) {
         job_.size() == 1 ? "worker" : "workers");
   }
   return reunion;
+}
+
+/// One that was turned away may have seen a loss instead of the reason, and so still be there.
+void Elasticity::look_for_newcomers() {
+  int newcomers = is_newcomer_ ? 1 : 0;
+  job_.allreduce(std::span{&newcomers, 1});
+  on_trial_at_ = newcomers > 0 ? std::optional(run_.steps_taken()) : std::nullopt;
 }
 
 /// The others would wait for this rank as long as any duplicate of `job_` is open.

@@ -58,6 +58,7 @@ class Elasticity {
   Outcome attempt(const std::function<void()>& call);
   Remedy remedy_after(const std::function<void()>& work);
   Reunion regroup(Remedy remedy);
+  void look_for_newcomers();
   void quit(std::exception_ptr cause);
   [[noreturn]] void throw_regrouped() const;
 
@@ -68,7 +69,8 @@ class Elasticity {
   std::int64_t calls_ = 0;
   /// A callback's calls leave the remedy to `fit`.
   bool is_in_call_ = false;
-  /// `Run::steps_taken` when newcomers came. Until it rises, an error ends them and not the job.
+  /// `Run::steps_taken` when newcomers came. Until it rises or they leave, an error ends them and not the
+  /// job.
   std::optional<std::int64_t> on_trial_at_;
   bool is_newcomer_;
   /// Why the job is regrouping, unless only to grow.

@@ -26,7 +26,7 @@ struct WorkerUsage {
 
 /// What keeps a run from being faster.
 enum class Bottleneck : std::uint8_t {
-  /// Too few steps to tell.
+  /// Too few steps to tell, or a worker that took part in them has been lost.
   unknown,
   /// Nothing but the model's own arithmetic.
   compute,

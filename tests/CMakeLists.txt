@@ -30,6 +30,8 @@ function(gradwire_add_test name)
   gradwire_add_test_run(${name} ${name})
 endfunction()
 
+set(stored_files ${CMAKE_CURRENT_SOURCE_DIR}/compat/0.1/files)
+
 # The network wing.
 add_subdirectory(simulator)
 gradwire_add_test(network_parts
@@ -83,7 +85,7 @@ gradwire_add_test(rows
   SOURCES ps/rows_memory_test.cpp ps/rows_model_test.cpp ps/rows_optimizer_test.cpp
   LINK gradwire_sparse gradwire_comm)
 gradwire_add_test(rows_files SOURCES ps/rows_files_test.cpp LINK gradwire gradwire_safetensors)
-target_compile_definitions(test_rows_files PRIVATE TABLE_V1="${CMAKE_CURRENT_SOURCE_DIR}/ps/rows-v1")
+target_compile_definitions(test_rows_files PRIVATE TABLE_V1="${stored_files}/sparse-table-v1")
 gradwire_add_test(ps SOURCES ps/client_test.cpp LINK gradwire)
 gradwire_add_test(ps_protocol
   SOURCES

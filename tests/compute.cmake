@@ -65,6 +65,8 @@ gradwire_add_test(data LINK ${compute_layers} SOURCES
   data/storage_test.cpp
 )
 target_compile_definitions(test_data PRIVATE GRADWIRE_FIXTURES="${PROJECT_SOURCE_DIR}/tests/data/fixtures")
+set_source_files_properties(data/safetensors_test.cpp
+  PROPERTIES COMPILE_DEFINITIONS STORED_WEIGHTS="${stored_files}/weights.safetensors")
 
 add_executable(convert data/convert.cpp)
 set_target_properties(convert PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -123,7 +123,7 @@ struct Net : Module {
 };
 
 TEST_CASE("the stored weights format still loads, and is still what is written") {
-  const std::filesystem::path fixture = GRADWIRE_FIXTURES "/weights.safetensors";
+  const std::filesystem::path fixture = STORED_WEIGHTS;
   Net net;
   load_weights(net, fixture);
   CHECK(net.stem.weight().to_vector() == Floats{1, 2, 3, 4});

@@ -123,7 +123,7 @@ def test_safetensors_pass_both_ways(reader, tmp_path):
 
 
 def test_the_weights_fixture_is_plain_safetensors():
-    weights = load_file(Path(__file__).parents[1] / "data" / "fixtures" / "weights.safetensors")
+    weights = load_file(Path(__file__).parents[1] / "compat/0.1/files/weights.safetensors")
     assert_same(weights["stem.weight"], np.arange(1, 5, dtype="f4").reshape(1, 2, 1, 2))
 
 

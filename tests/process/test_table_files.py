@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-FOLDER = Path(__file__).parents[1] / "ps/rows-v1"
+FOLDER = Path(__file__).parents[1] / "compat/0.1/files/sparse-table-v1"
 
 
 def test_python_reads_a_saved_table():

@@ -17,7 +17,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 from training import assert_all_fail, assert_same_weights, summary_of
 from webhdfs import WebHdfs
 
-FORMAT_1 = Path(__file__).parent / "tabular_format_1"
+FORMAT_1 = Path(__file__).parents[1] / "compat/0.1/files/tabular-v1"
 RENT = ("--label", "rent", "--ignore", "tier", "--threads", 1)
 TIER = ("--label", "tier", "--ignore", "rent", "--threads", 1)
 BRIEFLY = ("--hidden", "16,8", "--steps", 10)

@@ -83,7 +83,7 @@ def test_a_run_that_somebody_else_has_continued_is_theirs(processes, command):
 
 
 def test_a_stored_tag_is_understood_and_an_unintelligible_one_is_nobodys(processes, command, out):
-    stored = (Path(__file__).parents[1] / "train/run-tag-v1.json").read_text()
+    stored = (Path(__file__).parents[1] / "compat/0.1/files/run-tag-v1.json").read_text()
     summary_of([processes.run(command())])
     tag = out / ".gradwire-run.json"
     later = json.dumps(json.loads(stored) | {"gradwire_run": 2})

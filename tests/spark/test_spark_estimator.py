@@ -22,7 +22,7 @@ from pyspark.ml.tuning import CrossValidator, CrossValidatorModel, ParamGridBuil
 from pyspark.sql import functions
 from sklearn import datasets, neural_network
 
-FORMAT_1 = Path(__file__).with_name("model_format_1")
+FORMAT_1 = Path(__file__).parents[1] / "compat/0.1/files/spark-model-v1"
 
 digits = datasets.load_digits()
 order = np.random.default_rng(0).permutation(len(digits.target))

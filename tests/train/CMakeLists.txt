@@ -40,7 +40,7 @@ gradwire_add_test(train LINK gradwire gradwire_train_fixtures nlohmann_json::nlo
   "$<FILTER:$<TARGET_OBJECTS:gradwire_data>,INCLUDE,/order[.]cpp>"
   "$<FILTER:$<TARGET_OBJECTS:gradwire_kernels>,INCLUDE,/cores[.]cpp>"
 )
-target_compile_definitions(test_train PRIVATE OLD_CHECKPOINTS="${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_definitions(test_train PRIVATE OLD_CHECKPOINTS="${stored_files}")
 
 add_executable(train_worker worker.cpp)
 add_executable(bag_worker bag_worker.cpp)

@@ -34,7 +34,9 @@ LAYERS = (
     Layer(
         "src/train",
         9,
-        public_headers="evaluator gradwire loss predictor results trainer trainer_options usage",
+        public_headers=(
+            "bottleneck_name evaluator gradwire loss predictor results trainer trainer_options usage"
+        ),
     ),
     Layer("src/models", 8, public_headers="models pretrained"),
     Layer("src/ps", 7, public_headers="embedding_bag parameter_server sparse"),

@@ -10,7 +10,7 @@ from PIL import Image
 
 # Leaves a square picture of this size as it is, and a channel's value as a float.
 SIDE = 37
-RAW = gw.PictureSettings(SIDE, 1, mean=(0, 0, 0), deviation=(1 / 255,) * 3)
+RAW = gw.PictureSettings(size=SIDE, crop_pct=1, mean=(0, 0, 0), deviation=(1 / 255,) * 3)
 
 _ADAM7 = [(0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2)]
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}

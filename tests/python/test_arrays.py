@@ -125,7 +125,7 @@ def test_a_call_in_flight_keeps_its_array_alive_and_in_place(ranks):
 def test_a_gpus_memory_passes_through_dlpack(ranks, gpus):
     def work():
         world = gw.init(gpu={"backend": "engine"})
-        tensor = gw.Tensor([1, 2 + world.rank], "float32", "cuda:0")
+        tensor = gw.Tensor([1, 2 + world.rank], "float32", device="cuda:0")
         world.allreduce(tensor)
         registered = gw.from_dlpack(memory := world.allocate(2, device="cuda:0"))
         world.gather_async(tensor[world.rank :][:1], memory, stream=0).wait()

@@ -182,7 +182,7 @@ def test_bf16_rounds_the_inputs_of_a_product():
 def test_bad_choices_are_named():
     with pytest.raises(gw.InvalidArgument, match="'fp16', and must be one of"):
         gw.set_precision("fp16")
-    with pytest.raises(gw.InvalidArgument, match="approximate is 'exact'"):
-        gw.gelu([1.0], "exact")
+    with pytest.raises(gw.InvalidArgument, match="form is 'none'"):
+        gw.gelu([1.0], "none")
     with pytest.raises(gw.InvalidArgument, match="Embedding: every size must be at least 1"):
         gw.Embedding(0, 4)

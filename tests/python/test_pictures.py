@@ -131,7 +131,9 @@ def test_preprocessing_has_timms_bits(tmp_path, interpolation):
         (45, 0.875, drawn),
     ]:
         transform = create_transform(size, crop_pct=crop_pct, interpolation=interpolation)
-        ours = gw.PictureDataset(files, gw.PictureSettings(size, crop_pct, interpolation))
+        ours = gw.PictureDataset(
+            files, gw.PictureSettings(size=size, crop_pct=crop_pct, interpolation=interpolation)
+        )
         for sample, file in zip(ours, files, strict=True):
             assert_array_equal(sample["x"], transform(Image.open(file)), str(file))
 

@@ -57,7 +57,9 @@ def rewrite_tensors(folder, change):
 def test_a_resnet_is_timms(resnet, tmp_path):
     config = gw.read_model_config(linked_copy(resnet, tmp_path / "cache"))
     assert (config.name, config.labels) == ("resnet18", ("ant", "bee", "cow", "doe"))
-    assert config.pictures == gw.PictureSettings(40, 0.8, "bilinear", (0.4, 0.5, 0.6), (0.3, 0.2, 0.25))
+    assert config.pictures == gw.PictureSettings(
+        size=40, crop_pct=0.8, interpolation="bilinear", mean=(0.4, 0.5, 0.6), deviation=(0.3, 0.2, 0.25)
+    )
     model = gw.load_model(tmp_path / "cache")
     assert_same_resnet(model, resnet)
     np.testing.assert_array_equal(
@@ -66,7 +68,9 @@ def test_a_resnet_is_timms(resnet, tmp_path):
 
 
 def test_a_resnet_of_bottlenecks_goes_into_timm(tmp_path):
-    config = gw.ModelConfig("resnet50", 2, ['a "b"', "ü"], gw.PictureSettings(size=40))
+    config = gw.ModelConfig(
+        "resnet50", classes=2, labels=['a "b"', "ü"], pictures=gw.PictureSettings(size=40)
+    )
     model = gw.make_model(config)
     gw.save_model(model, config, tmp_path)
     theirs = in_timm(tmp_path)[0]
@@ -102,7 +106,7 @@ def test_other_classes_get_a_new_head(resnet, tmp_path, stored_names, labels, is
 
 @pytest.mark.parametrize("name", ["mlp", "resnet18"])
 def test_classes_without_names_and_the_least_crop_are_saved(tmp_path, name):
-    config = gw.ModelConfig(name, 3, pictures=gw.PictureSettings(size=8, crop_pct=0.01))
+    config = gw.ModelConfig(name, classes=3, pictures=gw.PictureSettings(size=8, crop_pct=0.01))
     (tmp_path / "config.json").write_text(json.dumps(config.to_dict()))
     assert replace(gw.read_model_config(tmp_path), source="") == config
     with pytest.raises(gw.InvalidArgument, match="classes is 3, and labels has 2"):

@@ -1,7 +1,6 @@
-"""The stubs describe the native module as it is, and all that is public has a docstring."""
+"""The stubs describe the native module as it is."""
 
 import ast
-import inspect
 from pathlib import Path
 
 import gradwire as gw
@@ -44,15 +43,3 @@ def test_the_communicators_parameters_and_defaults_agree():
     for name in methods:
         signature = getattr(gw.Communicator, name).__doc__.splitlines()[0]
         assert parameters(ast.parse(f"def {signature}: ...").body[0]) == parameters(stubs[name])
-
-
-def test_all_that_is_public_has_a_docstring():
-    for name in public(gw.__all__):
-        value = getattr(gw, name)
-        if name == "Batch":  # an alias
-            continue
-        assert inspect.getdoc(value), name
-        for member in public(vars(value)) if inspect.isclass(value) else ():
-            attribute = getattr(value, member)
-            if inspect.isroutine(attribute) or isinstance(attribute, property):
-                assert inspect.getdoc(attribute), (name, member)

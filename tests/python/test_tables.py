@@ -104,11 +104,11 @@ def test_ctrl_c_ends_a_server(ranks):
 RULES = {
     "sgd": (gw.SGD(0.1), lambda weights: torch.optim.SGD(weights, 0.1)),
     "adagrad": (
-        gw.Adagrad(0.1, 0.5, 1e-3),
+        gw.Adagrad(0.1, initial_accumulator=0.5, eps=1e-3),
         lambda weights: torch.optim.Adagrad(weights, 0.1, 0, 0, 0.5, 1e-3),
     ),
     "adam": (
-        gw.Adam(0.1, 0.8, 0.9, 1e-3),
+        gw.Adam(0.1, beta1=0.8, beta2=0.9, eps=1e-3),
         lambda weights: torch.optim.SparseAdam(weights, 0.1, (0.8, 0.9), 1e-3),
     ),
 }
@@ -123,7 +123,9 @@ def twin_of(table, **options):
 @pytest.mark.parametrize("synchronous", [True, False])
 @pytest.mark.parametrize("rule", RULES)
 def test_torchs_bag_trains_as_its_namesake(alone, rule, synchronous):
-    table = gw.ParameterClient(alone).sparse("items", gw.SparseOptions(4, RULES[rule][0], initial_range=1))
+    table = gw.ParameterClient(alone).sparse(
+        "items", gw.SparseOptions(width=4, optimizer=RULES[rule][0], initial_range=1)
+    )
     options = {"mode": "sum", "padding_idx": int(KEYS[0, 0, 0]), "include_last_offset": True}
     ours, theirs = (
         gradwire.torch.EmbeddingBag(table, synchronous=synchronous, **options),
@@ -145,7 +147,9 @@ def test_torchs_bag_trains_as_its_namesake(alone, rule, synchronous):
 def test_torchs_bag_on_two_workers_takes_the_mean_gradient(ranks):
     def work():
         world = gw.init()
-        table = gw.ParameterClient(world).sparse("items", gw.SparseOptions(4, gw.SGD(0.1), initial_range=1))
+        table = gw.ParameterClient(world).sparse(
+            "items", gw.SparseOptions(width=4, optimizer=gw.SGD(0.1), initial_range=1)
+        )
         ours, theirs = gradwire.torch.EmbeddingBag(table), twin_of(table)
         optimizer = torch.optim.SGD(theirs.parameters(), 0.1)
         for keys in KEYS:

@@ -84,7 +84,7 @@ def test_a_folder_keeps_the_columns_exactly(tmp_path):
     ]
     text = gw.Column('"ü",\n\x00', "text", categories=("", "Z", "a\\", "é", "😀"))
     columns = gw.Columns(
-        (*numbers, text, gw.Column("", "ignored")), dataclasses.replace(text, name="y"), ("k.A.",)
+        (*numbers, text, gw.Column("", "ignored")), dataclasses.replace(text, name="y"), missing=("k.A.",)
     )
     config = gw.ModelConfig("tabular", columns=columns, tabular=SMALL)
     gw.save_model(gw.make_tabular_model(columns, SMALL), config, tmp_path)

@@ -242,6 +242,7 @@ def test_differences_and_misuse_raise(ranks, tmp_path):
         "not 2 blocks of 4": lambda: dist.all_gather_single(ones(), ones()),
         "3 rows": lambda: dist.all_to_all_single(ones(count=3), ones(count=3)),
         "Pass src": lambda: dist.recv(ones()),
+        "leave out its device": lambda: dist._coalescing_manager(device=torch.device("cpu")).__enter__(),
     }
 
     def work():
@@ -254,6 +255,8 @@ def test_differences_and_misuse_raise(ranks, tmp_path):
             for words, refusal in refusals.items():
                 with pytest.raises(gw.InvalidArgument, match=words):
                     refusal()
+            dist.all_reduce(after_refusals := ones())
+            assert after_refusals.tolist() == [2] * 4
 
             late = dist.new_group(timeout=timedelta(seconds=3), pg_options={"transport": "tcp"})
             with pytest.warns(UserWarning, match="keeps the timeout"):

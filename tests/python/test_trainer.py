@@ -23,7 +23,9 @@ def test_steps_are_pytorchs(alone):
         {name: torch.from_dlpack(each.detach()) for name, each in model.parameters().items()}
     )
     optimizer = torch.optim.AdamW(twin.parameters(), lr=0.05, betas=(0.8, 0.9), weight_decay=0.1)
-    trainer = gw.Trainer(alone, model, model.loss, gw.AdamW(0.05, 0.8, 0.9, weight_decay=0.1), clip_norm=0.2)
+    trainer = gw.Trainer(
+        alone, model, model.loss, gw.AdamW(0.05, beta1=0.8, beta2=0.9, weight_decay=0.1), clip_norm=0.2
+    )
     for step in range(1, 6):
         optimizer.zero_grad()
         loss = torch.nn.functional.cross_entropy(
@@ -54,7 +56,12 @@ def test_a_gpu_trains_the_cpus_model(alone, ranks, gpus):
 def test_a_stopped_run_resumes_to_the_same_bits(alone, tmp_path):
     def run(out, stop_at=None):
         model = Net(dropout=0.2)
-        options = {"out": out, "resume": True, "config": {"width": 8}, "schedule": gw.Schedule(2, "cosine")}
+        options = {
+            "out": out,
+            "resume": True,
+            "config": {"width": 8},
+            "schedule": gw.Schedule(warmup_steps=2, decay="cosine"),
+        }
         with gw.Trainer(alone, model, model.loss, gw.AdamW(0.01), **options) as trainer:
             stop = lambda step: step.step == stop_at and trainer.request_stop()  # noqa: E731
             return trainer.fit(Noisy(), epochs=3, batch=16, on_step=stop), model.weights()

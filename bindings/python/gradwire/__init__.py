@@ -19,6 +19,7 @@ from gradwire._data import (
     ClickLog,
     Dataset,
     DataSplits,
+    Preprocessing,
     StoredDataset,
     kind_of_data,
     open_click_log,
@@ -58,7 +59,7 @@ from gradwire._layers import (
 from gradwire._model_config import GptOptions, ModelConfig, TabularOptions, read_model_config
 from gradwire._models import load_model, make_gpt, make_model, make_tabular_model, save_model
 from gradwire._module import Module, load_weights, save_weights
-from gradwire._native import Communicator, Memory, Work, __version__
+from gradwire._native import Communicator, DataStream, RegisteredMemory, Work, __version__
 from gradwire._ops import (
     accuracy,
     avg_pool2d,
@@ -143,6 +144,7 @@ __all__ = [
     "CsvRows",
     "CsvSplits",
     "DataSplits",
+    "DataStream",
     "Dataset",
     "DenseTable",
     "Dropout",
@@ -161,7 +163,6 @@ __all__ = [
     "Linear",
     "Loss",
     "MaxPool2d",
-    "Memory",
     "Mismatch",
     "ModelConfig",
     "Module",
@@ -174,8 +175,10 @@ __all__ = [
     "PictureSettings",
     "PictureSplits",
     "Predictor",
+    "Preprocessing",
     "RdmaOptions",
     "ReLU",
+    "RegisteredMemory",
     "Regrouped",
     "Schedule",
     "Sequential",
@@ -264,4 +267,4 @@ __all__ = [
     "uniform",
     "where",
     "zeros",
-]  # fmt: skip
+]

@@ -9,7 +9,7 @@ from gradwire._errors import InvalidArgument
 
 # ruff: noqa: ANN401
 
-_DLPACK_CUDA_DEVICES = (2, 13)
+DLPACK_GPUS = (2, 13)  # CUDA's own memory, and its managed memory
 _DLPACK_DEFAULT_STREAM = 1
 _INT64_LIMIT = 2**63
 
@@ -28,7 +28,7 @@ def capsule_of(array: Any, writes: bool, stream: int, what: str) -> object:
     try:
         if _is(array, "torch", "Tensor"):
             array = _plain_tensor(array, writes)
-        on_gpu = array.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES
+        on_gpu = array.__dlpack_device__()[0] in DLPACK_GPUS
         options = {"stream": stream or _DLPACK_DEFAULT_STREAM} if on_gpu else {}
         try:
             return array.__dlpack__(max_version=(1, 0), copy=False, **options)

@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 
 from gradwire import _native
 from gradwire._errors import InvalidArgument
-from gradwire._module import Path
 from gradwire._native import Communicator, DenseHandle, SparseHandle, Work
 from gradwire._optimizers import SGD, AdamW, SparseOptions
 from gradwire._results import SparseCounts, TrafficStats
 from gradwire._tensor import host_array
-from gradwire._types import Array, Stream
+from gradwire._types import Array, Path, Stream
 
 Keys: TypeAlias = Array | Sequence[int]
 
@@ -73,7 +72,7 @@ class DenseTable:
         scale: float = 1,
         stream: Stream | None = None,
     ) -> None:
-        """Both, pipelined. It may work in place."""
+        """`push` and then `pull`, pipelined. It may work in place."""
         self._run(_Request("push_pull", stream, gradients, weights, lr, scale))
 
     def push_pull_async(
@@ -170,7 +169,7 @@ class SparseTable:
         scale: float = 1,
         stream: Stream | None = None,
     ) -> None:
-        """Both, pipelined. It may work in place."""
+        """`push` and then `pull`, pipelined. It may work in place."""
         self._run(keys, _Request("push_pull", stream, gradients, rows, lr, scale))
 
     def push_pull_async(

@@ -1,16 +1,15 @@
-"""Tables in CSV files. docs/csv.md has the rules and the limits."""
+"""CSV files. docs/csv.md has the rules and the limits."""
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from types import SimpleNamespace
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from gradwire import _native
-from gradwire._data import Batch, DataSplits, splits_of, validation_of
+from gradwire._data import Batch, DataSplits, batch_of, splits_of, validation_of
 from gradwire._errors import InvalidArgument
-from gradwire._module import Path
-from gradwire._tensor import Tensor
+from gradwire._types import Path
 
 
 @dataclass(frozen=True)
@@ -18,10 +17,14 @@ class Column:
     """What was learned about one column from the training rows."""
 
     name: str
+    """As in the header, without the spaces around it."""
     kind: Literal["number", "text", "ignored"] = "number"
+    """Whether it is standardised, looked up in `categories`, or not read."""
+    _: KW_ONLY
     mean: float = 0
     """A number becomes (value - mean) / deviation."""
     deviation: float = 1
+    """Like the mean, of the values that are not missing."""
     has_gaps: bool = False
     """Some training rows lack this number, so the model is also told where it is missing."""
     categories: Sequence[str] = ()
@@ -30,22 +33,27 @@ class Column:
 
 @dataclass(frozen=True)
 class Columns:
-    """How a table's rows become a batch: numbers in "x", texts in "categories", and the label in "y"."""
+    """How a file's rows become a batch: numbers in "x", texts in "categories", and the label in "y"."""
 
     inputs: Sequence[Column]
+    """All but the label, in the order of their names."""
     label: Column
+    """The column to predict."""
+    _: KW_ONLY
     missing: Sequence[str] = ()
     """The words that were given to mean a missing value, besides the usual ones."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CsvFormat:
     """How the files are written. What is None is worked out for each file, or else is an error."""
 
     encoding: str = "UTF-8"
     """A name that iconv knows."""
     delimiter: str | None = None
+    """The character between columns."""
     decimal: Literal[".", ","] | None = None
+    """The mark before a number's fraction."""
     header_line: int | None = None
     """The line with the columns' names, counted from one."""
     missing: Sequence[str] = ()
@@ -54,15 +62,16 @@ class CsvFormat:
 
 @dataclass(frozen=True)
 class CsvSplits(DataSplits):
-    """A table's rows. `classes` is zero if the label is a quantity, and `preprocessing` is not used."""
+    """The files' rows. `classes` is zero if the label is a quantity, and `preprocessing` is not used."""
 
     columns: Columns
+    """How the rows became batches. A model keeps it, to read later files alike."""
     notes: tuple[str, ...]
     """For people: how the files and each column were read, a line each."""
 
 
 class CsvRows(NamedTuple):
-    """Some rows without their label, and the line on which each begins."""
+    """Some rows as a `batch` without their label, and the `lines` on which they begin."""
 
     batch: Batch
     lines: list[int]
@@ -79,8 +88,12 @@ class CsvReader:
     """
 
     file: Path
+    """It may be gzipped."""
     columns: Columns
+    """The model's."""
+    _: KW_ONLY
     format: CsvFormat = _BY_THE_FILE
+    """How the file is written."""
     rows: int = 1024
     """The most that come at once."""
 
@@ -92,7 +105,7 @@ class CsvReader:
             fields, lines = handle.next(self.rows)
             if not lines:
                 return
-            yield CsvRows({name: Tensor._of(field) for name, field in fields.items()}, lines)
+            yield CsvRows(batch_of(fields), lines)
 
 
 def open_csv(
@@ -131,8 +144,4 @@ def open_csv(
     )
     listed = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     splits, found, notes = _native.open_csv(listed, options)
-    return CsvSplits(*splits_of(*splits), columns_of(*found), tuple(map(os.fsdecode, notes)))
-
-
-def columns_of(inputs: list[tuple[Any, ...]], label: tuple[Any, ...], missing: list[str]) -> Columns:
-    return Columns(tuple(Column(*fields) for fields in inputs), Column(*label), tuple(missing))
+    return CsvSplits(*splits_of(*splits), found, tuple(map(os.fsdecode, notes)))

@@ -10,9 +10,9 @@ import numpy as np
 
 from gradwire import _native
 from gradwire._errors import InvalidArgument
-from gradwire._module import Path
-from gradwire._native import DatasetHandle, StreamHandle, TensorHandle
+from gradwire._native import DatasetHandle, DataStream, TensorHandle
 from gradwire._tensor import Tensor, TensorLike, handle_of
+from gradwire._types import Path
 
 Batch: TypeAlias = dict[str, Tensor]
 """What a loss gets: named tensors that hold the same samples along their first axis."""
@@ -45,12 +45,13 @@ class StoredDataset:
         return {name: Tensor._of(field).numpy()[0] for name, field in self._handle.get([position]).items()}
 
 
-class Preprocessing(NamedTuple):
-    """How stored values become "x": (value * scale - mean) / deviation."""
+@dataclass(frozen=True, kw_only=True)
+class Preprocessing:
+    """How stored values become "x": (value * `scale` - `mean`) / `deviation`."""
 
-    scale: float
-    mean: float
-    deviation: float
+    scale: float = 1
+    mean: float = 0
+    deviation: float = 1
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,9 @@ class DataSplits:
     """What a data folder holds. Samples have an input "x" and a target "y"."""
 
     train: StoredDataset
+    """The samples to learn from."""
     test: StoredDataset | None
+    """Those to evaluate on, if there are any."""
     input: tuple[int, ...]
     """The shape of one sample's "x"."""
     classes: int
@@ -71,11 +74,16 @@ class DataSplits:
 class ClickLog:
     """Text files with a sample a line, which a Trainer streams. docs/data.md has the fields of a batch."""
 
-    train: StreamHandle
-    test: StreamHandle | None
+    train: DataStream
+    """The samples to learn from."""
+    test: DataStream | None
+    """Those to evaluate on, if there are any."""
     format: Literal["libsvm", "criteo"]
+    """How a line is written."""
     numeric_columns: int
+    """The numbers after the label. Zero for libsvm."""
     categorical_columns: int
+    """The columns after those, each of which gives a key. Zero for libsvm."""
 
 
 class Validation(NamedTuple):
@@ -140,8 +148,8 @@ def open_click_log(
 ) -> ClickLog:
     """Opens a libsvm or tab-separated file, or a folder of train* and test* files. Raises IoError.
 
-    `validation` replaces the folder's test files. `numeric_columns` counts those after the label; a line
-    of 40 fields has 13 by default.
+    `validation` replaces the folder's test files. `numeric_columns` counts those after the label; a line of
+    40 fields has 13 by default.
     """
     return ClickLog(*_native.open_click_log(path, validation, numeric_columns))
 
@@ -157,11 +165,11 @@ def splits_of(
     test: DatasetHandle | None,
     shape: tuple[int, ...],
     classes: int,
-    preprocessing: tuple[float, float, float],
+    preprocessing: Preprocessing,
 ) -> tuple[StoredDataset, StoredDataset | None, tuple[int, ...], int, Preprocessing]:
     """The fields of a DataSplits."""
     stored_test = None if test is None else StoredDataset(test)
-    return StoredDataset(train), stored_test, shape, classes, Preprocessing(*preprocessing)
+    return StoredDataset(train), stored_test, shape, classes, preprocessing
 
 
 def named_fields(fields: Any) -> Mapping[str, Any]:  # noqa: ANN401
@@ -175,6 +183,10 @@ def named_fields(fields: Any) -> Mapping[str, Any]:  # noqa: ANN401
             f"only a pair's fields have names, 'x' and 'y'; give these {len(fields)} as a dict"
         )
     return dict(zip(getattr(fields, "_fields", ("x", "y")), fields, strict=False))
+
+
+def batch_of(fields: Mapping[str, TensorHandle]) -> Batch:
+    return {name: Tensor._of(handle) for name, handle in fields.items()}
 
 
 def handles_of(batch: Fields) -> dict[str, TensorHandle]:

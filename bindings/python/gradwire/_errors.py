@@ -54,7 +54,7 @@ class Regrouped(Error):
 
 
 class PeerError(Error):
-    """The cause lies with another rank. All other ranks name the same one, in `rank`."""
+    """The cause lies with another rank. All other ranks name the same one, in `rank`, or else -1."""
 
     __module__ = "gradwire"
 

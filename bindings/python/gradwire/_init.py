@@ -8,23 +8,33 @@ from gradwire._types import Role
 
 
 class RdmaOptions(TypedDict, total=False):
-    """For operators of an InfiniBand or RoCE fabric. `retry_timeout` is in seconds."""
+    """For operators of an InfiniBand or RoCE fabric. docs/rdma.md says how the rest is chosen."""
 
     hca: str
+    """The adapters to use, each with an optional port, as in "mlx5_0:1,mlx5_1:1"."""
     gid_index: int
+    """The entry of each port's GID table to use."""
     traffic_class: int
+    """0 to 255. On RoCE this is the IP header's ToS byte: four times the DSCP."""
     service_level: int
+    """0 to 15."""
     partition_key: int
+    """The InfiniBand partition, such as 0x8001."""
     retry_timeout: float
+    """For how many seconds an adapter resends an unanswered packet before its link fails."""
     near_pci_device: str
+    """The PCI address of this rank's GPU. Adapters near it are preferred."""
 
 
 class GpuOptions(TypedDict, total=False):
     """How collectives move a GPU's memory. The same on all ranks."""
 
     backend: Literal["auto", "nccl", "engine"]
+    """With "auto" it is NCCL if all ranks have it and no two share a GPU, and else gradwire's engine."""
     nccl_algorithm: Literal["auto", "ring", "tree"]
+    """NCCL's algorithm."""
     direct: Literal["auto", "dma-buf", "peermem", "off"]
+    """How the engine lets adapters reach the GPU. With "off" it uses pinned buffers."""
 
 
 def init(

@@ -7,7 +7,7 @@ from gradwire import _ops
 from gradwire._context import is_training, training_mode
 from gradwire._errors import InvalidArgument
 from gradwire._module import Module
-from gradwire._ops import Approximation, Size2d, layer_operands, pair
+from gradwire._ops import GeluForm, Size2d, layer_operands, pair
 from gradwire._tensor import (
     Buffer,
     Parameter,
@@ -81,7 +81,7 @@ class LayerNorm(Module):
         self.eps = eps
 
     def forward(self, x: TensorLike) -> Tensor:
-        return _ops.layer_norm(x, self.weight, self.bias, self.eps)
+        return _ops.layer_norm(x, self.weight, self.bias, eps=self.eps)
 
 
 class Embedding(Module):
@@ -136,11 +136,11 @@ class ReLU(Module):
 class GELU(Module):
     """`gelu` as a layer."""
 
-    def __init__(self, approximate: Approximation = "none") -> None:
-        self.approximate = approximate
+    def __init__(self, form: GeluForm = "exact") -> None:
+        self.form = form
 
     def forward(self, x: TensorLike) -> Tensor:
-        return _ops.gelu(x, self.approximate)
+        return _ops.gelu(x, self.form)
 
 
 class Sigmoid(Module):

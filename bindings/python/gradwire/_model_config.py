@@ -2,44 +2,52 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 from gradwire import _native
-from gradwire._csv import Columns, columns_of
+from gradwire._csv import Columns
 from gradwire._data import Preprocessing
-from gradwire._module import Path
 from gradwire._pictures import PictureSettings
+from gradwire._types import Path
 
-_UNCHANGED = Preprocessing(scale=1, mean=0, deviation=1)
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class GptOptions:
     """The size of a transformer of GPT-2's shape. The default is one that a few cores can train, on bytes."""
 
     vocabulary: int = 256
+    """The number of distinct tokens."""
     length: int = 128
     """The most tokens in a sample."""
     width: int = 256
+    """Of a token's vector."""
     heads: int = 4
+    """Of attention. They divide the width."""
     layers: int = 4
+    """The number of blocks."""
     hidden: int = 0
     """The width inside a block's MLP. Zero means four times `width`."""
     gelu: Literal["exact", "tanh"] = "tanh"
+    """The `form` of the activation."""
     eps: float = 1e-5
+    """Of the layer norms."""
     embedding_dropout: float = 0
+    """The probability for the embeddings."""
     attention_dropout: float = 0
+    """That for the attention weights."""
     residual_dropout: float = 0
+    """That for what a block adds to the residual stream."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TabularOptions:
-    """The size of a table's model."""
+    """The size of the model of CSV files."""
 
     hidden: Sequence[int] = (256, 128)
     """The widths of the hidden layers."""
     dropout: float = 0
+    """The probability for the outputs of each."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,7 @@ class ModelConfig:
 
     name: str
     """One that `make_model` knows; "tabular"; "gpt"; or "gpt2", which has Transformers' tensor names."""
+    _: KW_ONLY
     classes: int = 0
     """How many logits a classifier has."""
     labels: Sequence[str] = ()
@@ -55,9 +64,11 @@ class ModelConfig:
     pictures: PictureSettings | None = None
     """Set for a classifier of pictures."""
     input: Sequence[int] = ()
-    """For a classifier of arrays: the shape of a sample, to whose stored values `preprocessing` is done."""
-    preprocessing: Preprocessing = _UNCHANGED
+    """For a classifier of arrays: the shape of a sample."""
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    """What is done to such a sample's stored values."""
     gpt: GptOptions = field(default_factory=GptOptions)
+    """The size of "gpt" and "gpt2"."""
     recompute: bool = False
     """A ResNet or GPT runs each block through `recompute`. It is not saved."""
     source: str = field(default="", repr=False)
@@ -67,6 +78,7 @@ class ModelConfig:
     columns: Columns | None = field(default=None, repr=False)
     """For "tabular", whose classes are the label's categories."""
     tabular: TabularOptions = field(default_factory=TabularOptions)
+    """The size of "tabular"."""
 
     def to_dict(self) -> dict[str, Any]:
         """What config.json holds, as a Trainer's `config` takes it."""
@@ -79,18 +91,4 @@ def read_model_config(folder: Path) -> ModelConfig:
 
     Raises IoError, also for any setting with which its own library would compute something else.
     """
-    fields = _native.read_model_config(folder)
-    name, classes, labels, pictures, shape, preprocessing, gpt, source, companions, columns, tabular = fields
-    return ModelConfig(
-        name,
-        classes,
-        tuple(labels),
-        None if pictures is None else PictureSettings(*pictures),
-        shape,
-        Preprocessing(*preprocessing),
-        GptOptions(*gpt),
-        source=source,
-        companions=companions,
-        columns=None if columns is None else columns_of(*columns),
-        tabular=TabularOptions(*tabular),
-    )
+    return _native.read_model_config(folder)

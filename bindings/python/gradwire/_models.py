@@ -8,9 +8,10 @@ from gradwire._csv import Columns
 from gradwire._data import handles_of
 from gradwire._errors import InvalidArgument
 from gradwire._model_config import GptOptions, ModelConfig, TabularOptions, read_model_config
-from gradwire._module import Module, Path, assemble
+from gradwire._module import Module, assemble
 from gradwire._native import ModuleHandle
 from gradwire._tensor import Parameter, Tensor, TensorLike, handle_of
+from gradwire._types import Path
 
 
 class _BuiltIn(Module):
@@ -59,8 +60,8 @@ def make_model(
     if name in ("gpt", "gpt2"):
         raise InvalidArgument(f"make_model: {name} is no classifier; see make_gpt")
     if str(name) == "tabular":
-        raise InvalidArgument("make_model: tabular needs a table's columns; see make_tabular_model")
-    return _BuiltIn(ModelConfig(name, classes, input=tuple(input), recompute=recompute))
+        raise InvalidArgument("make_model: tabular needs a CSV file's columns; see make_tabular_model")
+    return _BuiltIn(ModelConfig(name, classes=classes, input=tuple(input), recompute=recompute))
 
 
 def make_gpt(
@@ -81,7 +82,7 @@ def make_gpt(
 
 
 def make_tabular_model(columns: Columns, options: TabularOptions | None = None) -> Module:
-    """An MLP with fresh weights, over a table's numbers and an embedding of each text column.
+    """An MLP with fresh weights, over a CSV file's numbers and an embedding of each text column.
 
     It takes a whole batch, and gives logits [rows, classes], or a quantity's standardised value [rows].
     """

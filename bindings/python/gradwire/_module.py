@@ -1,17 +1,15 @@
 """Module, and its weights files."""
 
 from collections.abc import Iterable, Iterator
-from os import PathLike
 from types import MemberDescriptorType
-from typing import Any, ParamSpec, Protocol, TypeAlias, TypeVar
+from typing import Any, ParamSpec, Protocol, TypeVar
 
 from gradwire import _native
 from gradwire._errors import InvalidArgument
 from gradwire._native import ModuleHandle, TensorHandle
 from gradwire._tensor import Buffer, Parameter, Tensor
-from gradwire._types import Device
+from gradwire._types import Device, Path
 
-Path: TypeAlias = str | PathLike[str]
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result", covariant=True)
 

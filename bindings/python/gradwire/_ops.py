@@ -11,7 +11,7 @@ from gradwire._tensor import Tensor, TensorLike, apply, constant, handle_of, ope
 
 Size2d: TypeAlias = int | tuple[int, int]
 Reduction: TypeAlias = Literal["mean", "sum", "none"]
-Approximation: TypeAlias = Literal["none", "tanh"]
+GeluForm: TypeAlias = Literal["exact", "tanh"]
 Arguments = ParamSpec("Arguments")
 
 _REDUCTIONS = ("mean", "sum", "none")  # in C++'s order
@@ -77,11 +77,11 @@ def tanh(x: TensorLike) -> Tensor:
     return apply("tanh", handle_of(x))
 
 
-def gelu(x: TensorLike, approximate: Approximation = "none") -> Tensor:
+def gelu(x: TensorLike, form: GeluForm = "exact") -> Tensor:
     """x times the normal distribution function of x. GPT-2 uses the approximation "tanh"."""
-    if approximate not in ("none", "tanh"):
-        raise InvalidArgument(f"gelu: approximate is {approximate!r}, and must be one of ['none', 'tanh']")
-    return apply("gelu", handle_of(x), approximate == "tanh")
+    if form not in ("exact", "tanh"):
+        raise InvalidArgument(f"gelu: form is {form!r}, and must be one of ['exact', 'tanh']")
+    return apply("gelu", handle_of(x), form == "tanh")
 
 
 def softmax(x: TensorLike, axis: int = -1) -> Tensor:
@@ -141,12 +141,12 @@ def max_pool2d(x: TensorLike, window: Size2d, stride: Size2d | None = None, padd
 
 
 def avg_pool2d(x: TensorLike, window: Size2d, stride: Size2d | None = None, padding: Size2d = 0) -> Tensor:
-    """The same for the mean, in which padding counts as zeros."""
+    """As `max_pool2d`, for the mean, in which padding counts as zeros."""
     return apply("avg_pool2d", handle_of(x), pair(window), pair(stride or 0), pair(padding))
 
 
 def layer_norm(
-    x: TensorLike, weight: "TensorLike | None" = None, bias: "TensorLike | None" = None, eps: float = 1e-5
+    x: TensorLike, weight: "TensorLike | None" = None, bias: "TensorLike | None" = None, *, eps: float = 1e-5
 ) -> Tensor:
     """Normalises along the last axis, and then applies a weight and a bias of that extent."""
     return apply("layer_norm", handle_of(x), *_optional(weight, bias), constant("layer_norm", eps))
@@ -198,7 +198,7 @@ def cross_entropy(
 def binary_cross_entropy_with_logits(
     logits: TensorLike, target: TensorLike, *, reduction: Reduction = "mean"
 ) -> Tensor:
-    """`target` has the shape of `logits`, any dtype, and values from 0 to 1."""
+    """With the sigmoid. `target` has the shape of `logits`, any dtype, and values from 0 to 1."""
     return _loss("binary_cross_entropy_with_logits", logits, target, reduction)
 
 

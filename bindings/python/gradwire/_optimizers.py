@@ -1,14 +1,15 @@
 """Update rules, their rate over time, and what describes a sparse table."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
 
 @dataclass(frozen=True)
 class SGD:
-    """Stochastic gradient descent, as torch.optim.SGD."""
+    """Stochastic gradient descent. `lr`, `momentum`, `weight_decay` and `nesterov` are torch.optim.SGD's."""
 
     lr: float = 0.01
+    _: KW_ONLY
     momentum: float = 0
     weight_decay: float = 0
     nesterov: bool = False
@@ -16,9 +17,13 @@ class SGD:
 
 @dataclass(frozen=True)
 class AdamW:
-    """Adam with decoupled weight decay, as torch.optim.AdamW."""
+    """Adam with decoupled weight decay, as torch.optim.AdamW.
+
+    `lr`, `eps` and `weight_decay` are the same there, and `beta1` and `beta2` are its betas.
+    """
 
     lr: float = 1e-3
+    _: KW_ONLY
     beta1: float = 0.9
     beta2: float = 0.999
     eps: float = 1e-8
@@ -27,18 +32,26 @@ class AdamW:
 
 @dataclass(frozen=True)
 class Adagrad:
-    """For sparse tables, as torch.optim.Adagrad."""
+    """For sparse tables, as torch.optim.Adagrad.
+
+    `lr` and `eps` are the same there, and the sums of squares start at `initial_accumulator`.
+    """
 
     lr: float = 0.01
+    _: KW_ONLY
     initial_accumulator: float = 0
     eps: float = 1e-10
 
 
 @dataclass(frozen=True)
 class Adam:
-    """For sparse tables, as torch.optim.SparseAdam: a row's moments move only when it has a gradient."""
+    """For sparse tables, as torch.optim.SparseAdam: a row's moments move only when it has a gradient.
+
+    `lr` and `eps` are the same there, and `beta1` and `beta2` are its betas.
+    """
 
     lr: float = 1e-3
+    _: KW_ONLY
     beta1: float = 0.9
     beta2: float = 0.999
     eps: float = 1e-8
@@ -46,15 +59,19 @@ class Adam:
 
 @dataclass(frozen=True)
 class FTRL:
-    """For sparse tables: FTRL-Proximal, whose alpha is `lr`. With `l1`, weak weights are exactly zero."""
+    """For sparse tables: FTRL-Proximal, with the alpha `lr` and with `beta`.
+
+    `l1` makes weak weights exactly zero, and `l2` shrinks all.
+    """
 
     lr: float = 0.1
+    _: KW_ONLY
     beta: float = 1
     l1: float = 0
     l2: float = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SparseOptions:
     """Describes rows of float32 under 64-bit keys, of which only those in use take memory."""
 
@@ -65,6 +82,7 @@ class SparseOptions:
     initial_range: float = 0.01
     """A row starts uniformly within plus or minus this, as a function of `seed` and its key."""
     seed: int = 0
+    """Decides how rows start."""
     admit_at: int = 1
     """A key gets a row with its n-th update. Until then it reads as it started, and takes only a counter."""
     max_age: int = 0
@@ -73,7 +91,7 @@ class SparseOptions:
     """An update that would make a shard larger raises OutOfMemory. Zero leaves the server's own limit."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Schedule:
     """The learning rate over time, as a share of the optimizer's."""
 

@@ -10,31 +10,35 @@ from typing import Literal
 from gradwire import _native
 from gradwire._data import DataSplits, StoredDataset, splits_of, validation_of
 from gradwire._errors import InvalidArgument
-from gradwire._module import Path
 from gradwire._native import Communicator
 from gradwire._tensor import Tensor
+from gradwire._types import Path
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PictureSettings:
     """How a picture becomes float32 [3, size, size], as in timm's `pretrained_cfg`."""
 
     size: int = 224
+    """Pixels a side."""
     crop_pct: float = 0.875
     """The shorter side is resized to floor(size / crop_pct), and the centre is cut out."""
     interpolation: Literal["bicubic", "bilinear"] = "bicubic"
+    """How it is resized. Both are antialiased, and give Pillow's pixels."""
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     """Red, green and blue each become (value / 255 - mean) / deviation."""
     deviation: tuple[float, float, float] = (0.229, 0.224, 0.225)
+    """One for each colour, as the means are."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Augmentation:
     """What varies in a training picture, by the Trainer's seed, the step and the sample."""
 
     crop: bool = True
     """Resizes a random part of the picture, where evaluation takes the centre."""
     flip: bool = True
+    """Mirrors half of the pictures."""
     min_area: float = 0.08
     """The least share of the picture's area that a random part covers."""
 

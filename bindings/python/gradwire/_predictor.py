@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Literal, overload
 
 from gradwire import _native
-from gradwire._data import Batch, Fields, handles_of
+from gradwire._data import Batch, Fields, batch_of, handles_of
 from gradwire._errors import InvalidArgument
 from gradwire._module import Module, assemble
 from gradwire._native import TensorHandle
@@ -67,7 +67,7 @@ class Predictor:
             return Tensor._of(self._handle.predict({"x": handle_of(inputs)}, self._forward)["result"])
         if not callable(function):
             raise InvalidArgument(f"predict: the function must be callable, and is {type(function).__name__}")
-        return _batch_of(self._handle.predict(handles_of(inputs), partial(_run, function)))
+        return batch_of(self._handle.predict(handles_of(inputs), partial(_run, function)))
 
     def update_from(self, trainer: Trainer) -> int:
         """Copies the weights and buffers of the Trainer's latest whole step, and returns that step's number.
@@ -93,14 +93,10 @@ class Predictor:
         return {"result": result._handle}
 
 
-def _batch_of(fields: dict[str, TensorHandle]) -> Batch:
-    return {name: Tensor._of(handle) for name, handle in fields.items()}
-
-
 def _run(
     function: Callable[[Batch], Mapping[str, TensorLike]], fields: dict[str, TensorHandle]
 ) -> dict[str, TensorHandle]:
-    results = function(_batch_of(fields))
+    results = function(batch_of(fields))
     if not isinstance(results, Mapping):
         raise InvalidArgument(f"predict: the function must return a dict, not {type(results).__name__}")
     return handles_of(results)

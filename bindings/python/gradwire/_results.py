@@ -9,7 +9,9 @@ class TrafficStats:
     """This rank's payload bytes."""
 
     sent_bytes: int
+    """To peers and servers."""
     received_bytes: int
+    """From them."""
     staged_bytes: int
     """Bytes that gradwire copied through a buffer of its own on their way to or from a peer."""
 
@@ -19,6 +21,7 @@ class SparseCounts:
     """What a sparse table holds. Forgotten keys count until their memory is reused."""
 
     rows: int
+    """Keys that have a row."""
     candidates: int
     """Keys that are not yet admitted."""
     bytes: int
@@ -30,20 +33,25 @@ class Evaluation:
     """Means over all ranks' samples."""
 
     samples: int
+    """How many there were."""
     loss: float
+    """The mean loss."""
     metrics: dict[str, float]
+    """Those of the `Loss` by name, and "auc" if it had predictions."""
 
 
 @dataclass(frozen=True)
 class StepResult:
-    """One step over all ranks. With staleness, all but `step`, `lr` and the last two describe this rank's."""
+    """One step over all ranks. With staleness, its samples, means and gradient are those of this rank."""
 
     step: int
     """Steps so far, this one included."""
     samples: int
     """Zero when every rank's batch was empty, in which case nothing happened."""
     loss: float
+    """The mean over the step's samples, before the update."""
     metrics: dict[str, float]
+    """Those of the `Loss` by name."""
     lr: float
     """The learning rate after the schedule."""
     skipped: bool
@@ -65,6 +73,7 @@ class EpochResult:
     train: Evaluation
     """Means over the epoch's steps, during which the weights moved."""
     test: Evaluation | None
+    """The epoch's last weights on the test set, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -72,14 +81,21 @@ class WorkerUsage:
     """One worker's part in the steps. Evaluating and saving do not count."""
 
     rank: int
+    """Among the workers."""
     host: str
+    """Its host's name."""
     device: str
+    """Such as "cpu" or "cuda:1"."""
     transport: str
+    """What carries its gradients."""
     samples: int
+    """Those that it has trained on."""
     seconds: float
+    """The time of those steps."""
     data: float
     """The share of those seconds without a batch. The three shares add up to 1."""
     compute: float
+    """The share spent on the loss, backward and the optimizer."""
     waiting: float
     """The share spent waiting for other processes."""
 
@@ -89,7 +105,9 @@ class Usage:
     """Where a run's time goes. docs/observing.md says how it is measured and judged."""
 
     workers: list[WorkerUsage]
+    """By rank."""
     bottleneck: Literal["unknown", "compute", "loader", "slow_worker", "network", "one_host"]
+    """What keeps the run from being faster."""
     verdict: str
     """One sentence that names it, for people."""
 

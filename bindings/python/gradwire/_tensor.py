@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeVar
 import numpy as np
 
 from gradwire import _native
+from gradwire._arrays import DLPACK_GPUS
 from gradwire._errors import InvalidArgument
 from gradwire._native import TensorHandle
 from gradwire._types import Array, Device, DType
@@ -24,7 +25,6 @@ Shape: TypeAlias = int | Sequence[int]
 Index: TypeAlias = int | slice | EllipsisType | None
 AnyTensor = TypeVar("AnyTensor", bound="Tensor")
 
-_DLPACK_GPUS = (2, 13)  # CUDA's own memory, and its managed memory
 _NO_STREAM = -1  # a DLPack consumer that orders its work itself
 _WIDENED = {"b1": "u1", "i2": "i4", "u2": "i4", "f2": "f4"}
 
@@ -45,8 +45,8 @@ class Tensor:
         self,
         data: TensorLike,
         dtype: DType | None = None,
-        device: Device | None = None,
         *,
+        device: Device | None = None,
         requires_grad: bool = False,
     ) -> None:
         """A copy of `data`, without history. An array's floats become float32 unless `dtype` is given.
@@ -54,9 +54,8 @@ class Tensor:
         `device` is "cpu" or "cuda:N". The default is the CPU, and in a loss the Trainer's device.
         """
         source = handle_of(data, keep_float64=dtype is not None).detach()
-        self._handle: TensorHandle = _native.ops["clone"](source if dtype is None else source.cast(dtype)).to(
-            device
-        )
+        copy = _native.ops["clone"](source if dtype is None else source.cast(dtype))
+        self._handle: TensorHandle = copy.to(device)
         if requires_grad:
             self.requires_grad = True
 
@@ -161,7 +160,7 @@ class Tensor:
         return apply("reshape", self._handle, (*_extents(shape), *more))
 
     def flatten(self, first_axis: int = 0) -> Tensor:
-        """Merges `first_axis` and all later axes."""
+        """Merges `first_axis` and all later axes. As in NumPy, and unlike in C++, by default that is all."""
         return apply("flatten", self._handle, first_axis)
 
     def transpose(self, axis_a: int = -2, axis_b: int = -1) -> Tensor:
@@ -353,24 +352,24 @@ def from_dlpack(array: Array) -> Tensor:
     return Tensor._of(_native.borrow(array, "from_dlpack"))
 
 
-def zeros(shape: Shape, dtype: DType = "float32", device: Device | None = None) -> Tensor:
+def zeros(shape: Shape, dtype: DType = "float32", *, device: Device | None = None) -> Tensor:
     """A tensor of zeros. The default device is the CPU, and in a loss the Trainer's."""
     return Tensor._of(_native.zeros(_extents(shape), dtype, device))
 
 
-def full(shape: Shape, value: float, device: Device | None = None) -> Tensor:
+def full(shape: Shape, value: float, *, device: Device | None = None) -> Tensor:
     """A float32 tensor with one value throughout."""
     return Tensor._of(_native.full(_extents(shape), constant("full", value), device))
 
 
-def uniform(shape: Shape, low: float = 0, high: float = 1, device: Device | None = None) -> Tensor:
+def uniform(shape: Shape, low: float = 0, high: float = 1, *, device: Device | None = None) -> Tensor:
     """Random values; see `set_seed`. In a loss or a dataset they follow from the seed, step and sample."""
     return Tensor._of(
         _native.uniform(_extents(shape), constant("uniform", low), constant("uniform", high), device)
     )
 
 
-def normal(shape: Shape, mean: float = 0, deviation: float = 1, device: Device | None = None) -> Tensor:
+def normal(shape: Shape, mean: float = 0, deviation: float = 1, *, device: Device | None = None) -> Tensor:
     """Random values of a normal distribution, drawn as `uniform` draws its own."""
     return Tensor._of(
         _native.normal(_extents(shape), constant("normal", mean), constant("normal", deviation), device)
@@ -392,7 +391,7 @@ def handle_of(data: Any, *, keep_float64: bool = False) -> TensorHandle:  # noqa
     """Of a Tensor, or of other data: in place if that can be, and otherwise of a copy."""
     if isinstance(data, Tensor):
         return data._handle
-    if hasattr(data, "__dlpack_device__") and data.__dlpack_device__()[0] in _DLPACK_GPUS:
+    if hasattr(data, "__dlpack_device__") and data.__dlpack_device__()[0] in DLPACK_GPUS:
         handle = _native.borrow(data, "Tensor")
         return handle.cast("float32") if handle.dtype() == "float64" and not keep_float64 else handle
     array = host_array(data)
@@ -446,4 +445,4 @@ def _positions(index: int | slice, extent: int) -> range:
 
 
 def _restore(kind: type[AnyTensor], values: NDArray[Any], device: str, requires_grad: bool) -> AnyTensor:
-    return kind._of(Tensor(values, values.dtype, device, requires_grad=requires_grad)._handle)
+    return kind._of(Tensor(values, values.dtype, device=device, requires_grad=requires_grad)._handle)

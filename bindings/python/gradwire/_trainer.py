@@ -1,27 +1,27 @@
 """The Trainer."""
 
 import json
-import logging
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from threading import Lock
 from types import SimpleNamespace
 from typing import Any, Literal, TypeAlias
 
 from gradwire import _hosting, _native
-from gradwire._data import Batch, ClickLog, Dataset, DataSplits, Fields, StoredDataset, handles_of
+from gradwire._data import Batch, ClickLog, Dataset, DataSplits, Fields, StoredDataset, batch_of, handles_of
 from gradwire._errors import InvalidArgument
-from gradwire._module import Module, Path, assemble
-from gradwire._native import Communicator, DatasetHandle, StreamHandle, TensorHandle
+from gradwire._log import logger
+from gradwire._module import Module, assemble
+from gradwire._native import Communicator, DatasetHandle, DataStream, TensorHandle
 from gradwire._optimizers import SGD, AdamW, Schedule
 from gradwire._reader import Reader
 from gradwire._results import EpochResult, Evaluation, FitResult, StepResult, TrafficStats, Usage
 from gradwire._tensor import Tensor, TensorLike, handle_of
-from gradwire._types import Device
+from gradwire._types import Device, Path
 
-Data: TypeAlias = Dataset | Mapping[str, TensorLike] | StreamHandle
+Data: TypeAlias = Dataset | Mapping[str, TensorLike] | DataStream
 
 _UNBOUNDED_STALENESS = 2**63 - 1
 
@@ -34,6 +34,7 @@ class Loss:
     """One element: the mean of the batch's terms."""
     weight: float | None = None
     """How many terms that is, such as unmasked tokens. The default is the number of samples."""
+    _: KW_ONLY
     metrics: Mapping[str, TensorLike] = field(default_factory=dict)
     """Other means to report, such as "accuracy". They are averaged with the same weight."""
     predictions: tuple[TensorLike, TensorLike] | None = None
@@ -160,7 +161,7 @@ class Trainer:
         self._loss = partial(_run_loss, loss)
         self._handle = _native.make_trainer(world, assemble(model), optimizer, options)
         if why_cpu := self._handle.why_cpu():
-            logging.getLogger("gradwire").info("training on the CPU: %s", why_cpu)
+            logger.info("training on the CPU: %s", why_cpu)
 
     def fit(
         self,
@@ -188,7 +189,7 @@ class Trainer:
         if isinstance(train, DataSplits | ClickLog):
             test = train.test if test is None else test
             train = train.train
-        if test is not None and isinstance(train, StreamHandle) != isinstance(test, StreamHandle):
+        if test is not None and isinstance(train, DataStream) != isinstance(test, DataStream):
             raise InvalidArgument("fit: the training and test data must both be a click log's, or neither")
         for name, callback in ("on_step", on_step), ("on_epoch", on_epoch):
             if callback is not None and not callable(callback):
@@ -329,8 +330,8 @@ def score_checkpoints(
         _native.score_checkpoints(assemble(model), partial(_run_loss, loss), source, options)
 
 
-def _source(call: str, data: Any, readers: ExitStack, turn: Lock) -> DatasetHandle | StreamHandle:  # noqa: ANN401
-    if isinstance(data, StreamHandle):
+def _source(call: str, data: Any, readers: ExitStack, turn: Lock) -> DatasetHandle | DataStream:  # noqa: ANN401
+    if isinstance(data, DataStream):
         return data
     if isinstance(data, StoredDataset):
         return data._handle
@@ -346,7 +347,7 @@ def _source(call: str, data: Any, readers: ExitStack, turn: Lock) -> DatasetHand
 def _run_loss(
     function: Callable[[Batch], Tensor | Loss], fields: dict[str, TensorHandle]
 ) -> tuple[object, ...]:
-    result = function({name: Tensor._of(handle) for name, handle in fields.items()})
+    result = function(batch_of(fields))
     loss = result if isinstance(result, Loss) else Loss(result)
     if not isinstance(loss.mean, Tensor):
         kind = type(loss.mean)

@@ -1,5 +1,6 @@
-"""Names for the signatures of the native module."""
+"""Names for the types in signatures."""
 
+from os import PathLike
 from typing import Any, Literal, Protocol, TypeAlias
 
 
@@ -12,6 +13,7 @@ class SupportsDLPack(Protocol):
 
 
 Array: TypeAlias = SupportsBuffer | SupportsDLPack
+Path: TypeAlias = str | PathLike[str]
 ReduceOp: TypeAlias = Literal["sum", "product", "min", "max", "average"]
 Role: TypeAlias = Literal["worker", "server", "evaluator"]
 

@@ -16,6 +16,7 @@
 namespace gradwire::python {
 namespace {
 
+using namespace py::literals;
 using Path = std::filesystem::path;
 
 Column column_from(py::handle given) {
@@ -30,10 +31,11 @@ Column column_from(py::handle given) {
   return column;
 }
 
-py::tuple arguments_of(const Column& column) {
+py::object column_of(const Column& column) {
   constexpr std::array kinds{"number", "text", "ignored"};
-  return py::make_tuple(column.name, kinds.at(static_cast<std::size_t>(column.kind)), column.mean,
-                        column.deviation, column.has_gaps, py::tuple(py::cast(column.categories)));
+  return make("Column", "name"_a = column.name, "kind"_a = kinds.at(static_cast<std::size_t>(column.kind)),
+              "mean"_a = column.mean, "deviation"_a = column.deviation, "has_gaps"_a = column.has_gaps,
+              "categories"_a = py::tuple(py::cast(column.categories)));
 }
 
 std::optional<char> character_from(py::handle format, const char* name) {
@@ -79,10 +81,11 @@ Columns columns_from(py::handle given) {
   return columns;
 }
 
-py::tuple to_python(const Columns& columns) {
+py::object to_python(const Columns& columns) {
   py::list inputs;
-  for (const Column& column : columns.inputs) inputs.append(arguments_of(column));
-  return py::make_tuple(inputs, arguments_of(columns.label), columns.missing);
+  for (const Column& column : columns.inputs) inputs.append(column_of(column));
+  return make("Columns", "inputs"_a = py::tuple(inputs), "label"_a = column_of(columns.label),
+              "missing"_a = py::tuple(py::cast(columns.missing)));
 }
 
 void bind_csv(py::module_& module) {

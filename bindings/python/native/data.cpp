@@ -43,10 +43,15 @@ std::shared_ptr<Data> unconst(const std::shared_ptr<const Data>& data) {
 
 }  // namespace
 
+py::object to_python(const Preprocessing& steps) {
+  using namespace py::literals;
+  return make("Preprocessing", "scale"_a = steps.scale, "mean"_a = steps.mean,
+              "deviation"_a = steps.deviation);
+}
+
 py::tuple to_python(const DataSplits& data) {
-  const auto [scale, mean, deviation] = data.preprocessing;
   return py::make_tuple(unconst(data.train), unconst(data.test), tuple_of(data.input), data.classes,
-                        py::make_tuple(scale, mean, deviation));
+                        to_python(data.preprocessing));
 }
 
 Validation validation_from(py::handle given) {
@@ -70,8 +75,10 @@ void bind_data(py::module_& module) {
       .def("get", [](const Dataset& data, const Extents& indices) {
         return fields_of(read_without_gil([&] { return data.get(indices); }));
       });
-  const py::class_<DataStream, std::shared_ptr<DataStream>> stream(module, "StreamHandle", py::is_final(),
-                                                                   "A C++ DataStream.");
+  py::class_<DataStream, std::shared_ptr<DataStream>>(
+      module, "DataStream", py::is_final(),
+      "A click log's samples, which can only be read in order. A Trainer's `fit` and `evaluate` take it.")
+      .attr("__module__") = "gradwire";
 
   module.def("python_dataset", [](py::object reader) -> std::shared_ptr<Dataset> {
     return std::make_shared<PythonDataset>(std::move(reader));

@@ -3,6 +3,8 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl/filesystem.h>
 
+#include <utility>
+
 #include <gradwire/binding/data_wait.hpp>
 #include <gradwire/columns.hpp>
 #include <gradwire/pictures.hpp>
@@ -12,11 +14,17 @@
 
 namespace gradwire::python {
 
+/// An object of one of the package's classes.
+template <class... Keywords>
+py::object make(const char* name, Keywords&&... keywords) {
+  return py::module_::import("gradwire").attr(name)(std::forward<Keywords>(keywords)...);
+}
+
+py::object to_python(const Preprocessing& steps);
+py::object to_python(const Columns& columns);
+
 /// The arguments of `splits_of` in gradwire/_data.py.
 py::tuple to_python(const DataSplits& data);
-
-/// Those of `columns_of` in gradwire/_csv.py.
-py::tuple to_python(const Columns& columns);
 
 Columns columns_from(py::handle given);
 Validation validation_from(py::handle given);

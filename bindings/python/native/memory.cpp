@@ -92,8 +92,8 @@ py::buffer_info Memory::buffer_info() const {
 }
 
 void bind_memory(py::module_& module) {
-  py::class_<Memory>(module, "Memory", py::buffer_protocol(), py::is_final(),
-                     "Registered memory, from Communicator.allocate.\n\n"
+  py::class_<Memory>(module, "RegisteredMemory", py::buffer_protocol(), py::is_final(),
+                     "Memory that collectives move without a copy, from `Communicator.allocate`.\n\n"
                      "numpy.asarray(memory) and torch.from_dlpack(memory) see it without a copy, and keep it "
                      "alive.")
       .def_buffer(&Memory::buffer_info)
@@ -116,7 +116,7 @@ void bind_memory(py::module_& module) {
       .def("__dlpack_device__", &Memory::dlpack_device)
       .def("__repr__",
            [](const Memory& self) {
-             return py::str("<gradwire.Memory {} {} on {}>")
+             return py::str("<gradwire.RegisteredMemory {} {} on {}>")
                  .format(shape_of(self), to_string(self.buffer.dtype), to_string(self.buffer.device));
            })
       .attr("__module__") = "gradwire";

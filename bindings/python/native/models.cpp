@@ -15,6 +15,7 @@
 namespace gradwire::python {
 namespace {
 
+using namespace py::literals;
 using Path = const std::filesystem::path&;
 
 GptOptions gpt_from(py::handle given) {
@@ -64,39 +65,40 @@ ModelConfig config_from(py::handle given) {
 
 py::float_ shortest(float value) { return py::str(fmt::to_string(value)); }
 
-// These three give the fields of Python's classes, in order.
-
-py::tuple arguments_of(const PictureSettings& settings) {
-  return py::make_tuple(settings.size, settings.crop_pct,
-                        settings.interpolation == Interpolation::bicubic ? "bicubic" : "bilinear",
-                        py::tuple(py::cast(settings.mean)), py::tuple(py::cast(settings.deviation)));
+py::object settings_of(const PictureSettings& settings) {
+  return make("PictureSettings", "size"_a = settings.size, "crop_pct"_a = settings.crop_pct,
+              "interpolation"_a = settings.interpolation == Interpolation::bicubic ? "bicubic" : "bilinear",
+              "mean"_a = py::tuple(py::cast(settings.mean)),
+              "deviation"_a = py::tuple(py::cast(settings.deviation)));
 }
 
-py::tuple arguments_of(const GptOptions& gpt) {
-  return py::make_tuple(gpt.vocabulary, gpt.length, gpt.width, gpt.heads, gpt.layers, gpt.hidden,
-                        gpt.gelu == GeluForm::exact ? "exact" : "tanh", shortest(gpt.eps),
-                        shortest(gpt.embedding_dropout), shortest(gpt.attention_dropout),
-                        shortest(gpt.residual_dropout));
+py::object options_of(const GptOptions& gpt) {
+  return make("GptOptions", "vocabulary"_a = gpt.vocabulary, "length"_a = gpt.length, "width"_a = gpt.width,
+              "heads"_a = gpt.heads, "layers"_a = gpt.layers, "hidden"_a = gpt.hidden,
+              "gelu"_a = gpt.gelu == GeluForm::exact ? "exact" : "tanh", "eps"_a = shortest(gpt.eps),
+              "embedding_dropout"_a = shortest(gpt.embedding_dropout),
+              "attention_dropout"_a = shortest(gpt.attention_dropout),
+              "residual_dropout"_a = shortest(gpt.residual_dropout));
 }
 
-py::tuple arguments_of(const ModelConfig& config) {
+py::object config_of(const ModelConfig& config) {
   py::dict companions;
   for (const auto& [name, content] : config.companions) companions[py::str(name)] = py::bytes(content);
-  const auto [scale, mean, deviation] = config.preprocessing;
-  return py::make_tuple(
-      config.name, config.classes, config.labels,
-      config.pictures ? py::object(arguments_of(*config.pictures)) : py::none(), tuple_of(config.input),
-      py::make_tuple(scale, mean, deviation), arguments_of(config.gpt), config.source, companions,
-      config.name == "tabular" ? py::object(to_python(config.columns)) : py::none(),
-      py::make_tuple(py::tuple(py::cast(config.tabular.hidden)), shortest(config.tabular.dropout)));
+  return make("ModelConfig", "name"_a = config.name, "classes"_a = config.classes,
+              "labels"_a = py::tuple(py::cast(config.labels)),
+              "pictures"_a = config.pictures ? settings_of(*config.pictures) : py::none(),
+              "input"_a = tuple_of(config.input), "preprocessing"_a = to_python(config.preprocessing),
+              "gpt"_a = options_of(config.gpt), "source"_a = config.source, "companions"_a = companions,
+              "columns"_a = config.name == "tabular" ? to_python(config.columns) : py::none(),
+              "tabular"_a = make("TabularOptions", "hidden"_a = py::tuple(py::cast(config.tabular.hidden)),
+                                 "dropout"_a = shortest(config.tabular.dropout)));
 }
 
 }  // namespace
 
 void bind_models(py::module_& module) {
-  module.def("read_model_config", [](Path folder) {
-    return arguments_of(without_gil([&] { return read_model_config(folder); }));
-  });
+  module.def("read_model_config",
+             [](Path folder) { return config_of(without_gil([&] { return read_model_config(folder); })); });
   module.def("config_json", [](py::handle config) { return to_json(config_from(config)); });
   module.def("make_model", [](py::handle given) {
     return held(without_gil([config = config_from(given)] { return make_model(config); }));

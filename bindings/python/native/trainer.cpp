@@ -2,7 +2,6 @@
 
 #include <pybind11/stl/filesystem.h>
 
-#include <array>
 #include <exception>
 #include <memory>
 #include <mutex>
@@ -12,6 +11,7 @@
 #include <utility>
 
 #include <gradwire/binding/alias.hpp>
+#include <gradwire/binding/bottleneck_name.hpp>
 #include <gradwire/binding/data_wait.hpp>
 #include <gradwire/evaluator.hpp>
 #include <gradwire/predictor.hpp>
@@ -93,14 +93,12 @@ py::object to_python(const EpochResult& epoch) {
 py::object text_of(const std::string& text) { return py::bytes(text).attr("decode")("utf-8", "replace"); }
 
 py::object to_python(const Usage& usage) {
-  constexpr std::array names{"unknown", "compute", "loader", "slow_worker", "network", "one_host"};
   py::list workers;
   for (const WorkerUsage& worker : usage.workers) {
     workers.append(result("WorkerUsage", worker.rank, text_of(worker.host), worker.device, worker.transport,
                           worker.samples, worker.seconds, worker.data, worker.compute, worker.waiting));
   }
-  return result("Usage", workers, names.at(static_cast<std::size_t>(usage.bottleneck)),
-                text_of(usage.verdict));
+  return result("Usage", workers, bottleneck_name(usage.bottleneck), text_of(usage.verdict));
 }
 
 py::object to_python(const FitResult& fit) {

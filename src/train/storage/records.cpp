@@ -2,9 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include <array>
 #include <cmath>
 #include <limits>
+
+#include <gradwire/binding/bottleneck_name.hpp>
 
 #include "base/fail.hpp"
 
@@ -82,7 +83,6 @@ std::string test_row(std::int64_t step, const Evaluation& test) {
 }
 
 std::string usage_rows(std::int64_t step, const Usage& usage) {
-  constexpr std::array names{"unknown", "compute", "loader", "slow_worker", "network", "one_host"};
   const auto rounded = [](double value) { return std::round(value * 1e4) / 1e4; };
   std::string rows;
   const auto add = [&](const Json& fields) { rows += one_line({{"step", step}, {"usage", fields}}) + '\n'; };
@@ -97,7 +97,7 @@ std::string usage_rows(std::int64_t step, const Usage& usage) {
          {"compute", rounded(worker.compute)},
          {"waiting", rounded(worker.waiting)}});
   }
-  add({{"bottleneck", names.at(static_cast<std::size_t>(usage.bottleneck))}, {"verdict", usage.verdict}});
+  add({{"bottleneck", bottleneck_name(usage.bottleneck)}, {"verdict", usage.verdict}});
   return rows;
 }
 

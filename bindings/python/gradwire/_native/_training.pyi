@@ -1,13 +1,13 @@
-# None of this is public: the package's classes and functions are built on it.
+# Only DataStream is public: the package's classes and functions are built on it.
 
 from collections.abc import Callable, Sequence
 from os import PathLike
-from typing import Any, Literal, TypeAlias, final
+from typing import Literal, TypeAlias, final
 
 from gradwire._csv import Columns, CsvFormat
-from gradwire._data import Validation
+from gradwire._data import Preprocessing, Validation
 from gradwire._native._client import SparseHandle
-from gradwire._native._communicator import Communicator, Memory
+from gradwire._native._communicator import Communicator, RegisteredMemory
 from gradwire._optimizers import SGD, AdamW, SparseOptions
 from gradwire._pictures import Augmentation, PictureSettings
 from gradwire._results import Evaluation, FitResult, SparseCounts, StepResult, TrafficStats, Usage
@@ -15,10 +15,8 @@ from gradwire._types import Device, DType
 
 _Path: TypeAlias = str | PathLike[str]
 _Fields: TypeAlias = dict[str, TensorHandle]
-_Source: TypeAlias = DatasetHandle | StreamHandle
-_Splits: TypeAlias = tuple[
-    DatasetHandle, DatasetHandle | None, tuple[int, ...], int, tuple[float, float, float]
-]
+_Source: TypeAlias = DatasetHandle | DataStream
+_Splits: TypeAlias = tuple[DatasetHandle, DatasetHandle | None, tuple[int, ...], int, Preprocessing]
 _Loss: TypeAlias = Callable[[_Fields], tuple[object, ...]]
 
 @final
@@ -34,7 +32,7 @@ class TensorHandle:
     def detach(self) -> TensorHandle: ...
     def to(self, device: Device | None, /) -> TensorHandle: ...
     def cast(self, dtype: DType, /) -> TensorHandle: ...
-    def memory(self) -> Memory: ...
+    def memory(self) -> RegisteredMemory: ...
     def hand_over(self, stream: int | None, /) -> None: ...
 
 def borrow(array: object, what: str, /) -> TensorHandle: ...
@@ -91,7 +89,7 @@ class DatasetHandle:
     def get(self, indices: Sequence[int], /) -> _Fields: ...
 
 @final
-class StreamHandle: ...
+class DataStream: ...
 
 def python_dataset(reader: object, /) -> DatasetHandle: ...
 def is_data_unwanted() -> bool: ...
@@ -119,8 +117,8 @@ def open_pictures(
 ) -> tuple[_Splits, list[bytes]]: ...
 def open_click_log(
     path: _Path, test: _Path | None, numeric_columns: int | None, /
-) -> tuple[StreamHandle, StreamHandle | None, Literal["libsvm", "criteo"], int, int]: ...
-def open_csv(paths: Sequence[_Path], options: object, /) -> tuple[_Splits, tuple[Any, ...], list[bytes]]: ...
+) -> tuple[DataStream, DataStream | None, Literal["libsvm", "criteo"], int, int]: ...
+def open_csv(paths: Sequence[_Path], options: object, /) -> tuple[_Splits, Columns, list[bytes]]: ...
 
 @final
 class CsvReaderHandle:
@@ -158,5 +156,5 @@ def make_trainer(
     world: Communicator, model: ModuleHandle, optimizer: SGD | AdamW, options: object, /
 ) -> TrainerHandle: ...
 def score_checkpoints(
-    model: ModuleHandle, loss: object, data: DatasetHandle | StreamHandle, options: object, /
+    model: ModuleHandle, loss: object, data: DatasetHandle | DataStream, options: object, /
 ) -> None: ...

@@ -1,9 +1,9 @@
 """Training on the executors of Apache Spark. They and the driver need `pip install gradwire[spark]`."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+import importlib as _importlib
+import typing as _typing
 
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from gradwire.spark._estimator import MLPClassifier
     from gradwire.spark._model import MLPClassificationModel
     from gradwire.spark._run import run
@@ -19,12 +19,12 @@ _MODULES = {
     "run": "_run",
 }
 
-if not TYPE_CHECKING:
+if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+        return getattr(_importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
     def __dir__() -> list[str]:
         return __all__

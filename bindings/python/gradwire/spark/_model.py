@@ -23,7 +23,10 @@ from gradwire.spark._training import TrainingSummary
 
 
 class MLPClassificationModel(ProbabilisticClassificationModel, MLPParams, MLReadable, MLWritable):
-    """What `MLPClassifier.fit` returns. It predicts on the CPU."""
+    """What `MLPClassifier.fit` returns. It predicts on the CPU.
+
+    Its `summary` tells how it was trained, and is None for a model that was loaded.
+    """
 
     __module__ = "gradwire.spark"  # saved pipelines name it
 
@@ -33,15 +36,16 @@ class MLPClassificationModel(ProbabilisticClassificationModel, MLPParams, MLRead
         super().__init__()
         self._layers = list(layers)
         self._weights = weights
-        #: How it was trained. None for a model that was loaded.
         self.summary = summary
 
     @property
     def numFeatures(self) -> int:
+        """The length of a row's features."""
         return self._layers[0]
 
     @property
     def numClasses(self) -> int:
+        """The number of classes."""
         return self._layers[-1]
 
     def predict(self, value: Vector) -> float:

@@ -80,24 +80,31 @@ class MLPParams(HasSeed, HasWeightCol):
         )
 
     def getHiddenLayers(self) -> list[int]:
+        """The value of `hiddenLayers`, or its default."""
         return list(self.getOrDefault(self.hiddenLayers))
 
     def getEpochs(self) -> int:
+        """The value of `epochs`, or its default."""
         return int(self.getOrDefault(self.epochs))
 
     def getBatchSize(self) -> int:
+        """The value of `batchSize`, or its default."""
         return int(self.getOrDefault(self.batchSize))
 
     def getLearningRate(self) -> float:
+        """The value of `learningRate`, or its default."""
         return float(self.getOrDefault(self.learningRate))
 
     def getWeightDecay(self) -> float:
+        """The value of `weightDecay`, or its default."""
         return float(self.getOrDefault(self.weightDecay))
 
     def getNumWorkers(self) -> int:
+        """The value of `numWorkers`, or its default."""
         return int(self.getOrDefault(self.numWorkers))
 
     def getDevice(self) -> str:
+        """The value of `device`, or its default."""
         return str(self.getOrDefault(self.device))
 
     def _check_outputs(self, dataset: DataFrame) -> None:

@@ -24,14 +24,14 @@ from gradwire.torch._work import Work
 # ruff: noqa: A001, A002, ANN401 (the names and the options are torch's)
 
 Tensors = Sequence[Tensor]
-DEVICE_TYPES = ("cpu", "cuda")
+_DEVICE_TYPES = ("cpu", "cuda")
 
 
 @uncompiled
 class ProcessGroup(dist.ProcessGroup):
     """What `init_process_group("gradwire")` and `new_group` make.
 
-    `pg_options` are keywords of `gradwire.init`.
+    `pg_options` are keywords of `gradwire.init`. All but `communicator` is there for torch, and follows it.
     """
 
     def __init__(self, group: Any, options: Mapping[str, Any] | None = None) -> None:
@@ -62,7 +62,7 @@ class ProcessGroup(dist.ProcessGroup):
     def _device_types(self) -> list[torch.device]:
         # PyTorch 2.15 attaches its flight recorder to a new group that has any, and fails without a backend.
         is_complete = self in dist.distributed_c10d._world.pg_map
-        return [torch.device(name) for name in DEVICE_TYPES if is_complete]
+        return [torch.device(name) for name in _DEVICE_TYPES if is_complete]
 
     def _get_backend(self, device: torch.device) -> SimpleNamespace:
         return SimpleNamespace(
@@ -72,6 +72,10 @@ class ProcessGroup(dist.ProcessGroup):
             _supports_time_estimate=False,
             supports_tensor_alloc=lambda device: False,
         )
+
+    def _start_coalescing(self, device: torch.device) -> None:
+        dist.distributed_c10d._world.pg_coalesce_state.pop(self, None)  # or torch would hold back later calls
+        raise gw.InvalidArgument("_coalescing_manager: as with Gloo, leave out its device")
 
     def getBackendName(self) -> str:
         return "gradwire"
@@ -369,3 +373,6 @@ def _op(opts: Any) -> dist.ReduceOp:
 
 def _fill_sparse(tensor: Tensor, indices: Tensor, values: Tensor) -> None:
     tensor.copy_(torch.sparse_coo_tensor(indices.T, values, tensor.shape, check_invariants=False).coalesce())
+
+
+dist.Backend.register_backend("gradwire", ProcessGroup, extended_api=True, devices=list(_DEVICE_TYPES))

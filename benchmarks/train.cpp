@@ -12,7 +12,7 @@
 #include "base/fail.hpp"
 #include "benchmarks/peak_memory.hpp"
 #include "benchmarks/timing.hpp"
-#include "cli/compress_flag.hpp"
+#include "cli/words.hpp"
 
 namespace gradwire::bench {
 namespace {
@@ -51,14 +51,9 @@ Yardstick yardstick_of(const TrainOptions& options) {
   return {make_model(options.model), adamw, pictures({64, 1, 28, 28})};
 }
 
-Strategy strategy_of(const TrainOptions& options) {
-  if (options.strategy == "sharded") return Strategy::sharded;
-  return options.strategy == "ps" ? Strategy::ps : Strategy::allreduce;
-}
-
 /// What the products really take.
 std::string_view precision_of(const TrainOptions& options, Device device) {
-  if (options.precision == "bf16" && has_bf16(device)) return "bf16";
+  if (options.precision == Precision::bf16 && has_bf16(device)) return "bf16";
   return options.tf32 && !device.is_cpu() ? "tf32" : "fp32";
 }
 
@@ -101,9 +96,9 @@ void run_train(const TrainOptions& options) {
   };
   TrainerOptions settings{.threads = options.threads,
                           .device = device,
-                          .precision = options.precision == "bf16" ? Precision::bf16 : Precision::fp32,
+                          .precision = options.precision,
                           .tf32 = options.tf32,
-                          .strategy = strategy_of(options),
+                          .strategy = options.strategy,
                           .compression = options.compression,
                           .elastic = options.elastic,
                           .reproducible = options.reproducible};
@@ -144,14 +139,13 @@ void run_train(const TrainOptions& options) {
         R"("steps": {}, "step_ms": {:.3f}, "samples_per_s": {:.1f}, "peak_rss_mib": {:.1f}, "product_gflops": {}}})"
         "\n",
         options.model, world.size(), trainer.threads(), batch, precision_of(options, device),
-        trainer.transport(), device.is_cpu() ? "cpu" : "cuda",
-        cli::compression_names.at(static_cast<std::size_t>(options.compression)), options.reproducible,
-        options.elastic, step_bytes, steps, step_seconds * 1e3, samples_per_s, peak_mib, gflops);
+        trainer.transport(), device.is_cpu() ? "cpu" : "cuda", cli::word_for(options.compression),
+        options.reproducible, options.elastic, step_bytes, steps, step_seconds * 1e3, samples_per_s, peak_mib,
+        gflops);
   } else {
     fmt::print(
         "{}: {:.0f} samples/s, {:.2f} ms a step of {}, peak {:.0f} MiB (ranks {}, threads {}, device {}, "
-        "transport "
-        "{})\n",
+        "transport {})\n",
         options.model, samples_per_s, step_seconds * 1e3, batch, peak_mib, world.size(), trainer.threads(),
         to_string(device), trainer.transport());
     if (options.ceiling) fmt::print("a large product: {} GFLOP/s a rank\n", gflops);

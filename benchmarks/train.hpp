@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include <gradwire/trainer.hpp>
+#include <gradwire/trainer_options.hpp>
 
 namespace gradwire::bench {
 
@@ -11,9 +11,9 @@ struct TrainOptions {
   double seconds = 4;
   int threads = 1;
   std::string device = "cpu";
-  std::string strategy = "allreduce";
+  Strategy strategy = Strategy::allreduce;
   Compression compression = Compression::none;
-  std::string precision = "fp32";
+  Precision precision = Precision::fp32;
   bool recompute = false;
   bool reproducible = false;
   bool elastic = false;

@@ -33,7 +33,7 @@ KINDS = {"cut", "kill", "restart", "stop"}
 
 RECIPES = {
     "cnn": ["--model", "cnn"],
-    "mlp": ["--model", "mlp", "--clip", "1"],
+    "mlp": ["--model", "mlp", "--clip-norm", "1"],
     "sharded cnn": ["--model", "cnn", "--strategy", "sharded"],
 }
 # The host of each worker. Those that share one talk through shared memory.

@@ -89,7 +89,7 @@ class Training:
         steps = self.course.steps if steps is None else steps
         flags = f"--model {self.model} --data {self.course.data} --out {self.model}-{name} --device {device}"
         flags += f" --precision {precision} --steps {steps} --batch {self.course.batch}"
-        flags += " --optimizer sgd --lr 0.01 --schedule constant"
+        flags += " --optimizer sgd --lr 0.01 --decay none"
         command = [*launcher, self.gradwire, "train", *flags.split()]
         summary = last_json(self.session.run("training", command, 60, variables))
         if (summary["device"], summary["steps"]) != (device, steps):

@@ -10,6 +10,7 @@ add_executable(gradwire_cli
   labels_file.cpp
   main.cpp
   predict_command.cpp
+  predict_csv.cpp
   predict_inputs.cpp
   predict_job.cpp
   predict_lines.cpp
@@ -17,18 +18,17 @@ add_executable(gradwire_cli
   predict_output.cpp
   predict_queue.cpp
   predict_samples.cpp
-  predict_table.cpp
   run_command.cpp
+  signals.cpp
   submit_command.cpp
   train_classifier.cpp
   train_clicks.cpp
   train_command.cpp
+  train_csv.cpp
   train_dense.cpp
   train_flags.cpp
   train_job.cpp
   train_progress.cpp
-  train_signals.cpp
-  train_table.cpp
   train_text.cpp
   xlearning.cpp
   xlearning_inputs.cpp
@@ -37,5 +37,5 @@ set_target_properties(gradwire_cli PROPERTIES OUTPUT_NAME gradwire)
 target_link_libraries(gradwire_cli PRIVATE gradwire_command gradwire_diagnose gradwire_launch gradwire_submit
   gradwire gradwire_accord nlohmann_json::nlohmann_json ZLIB::ZLIB)
 # These run for every input.
-set_source_files_properties(predict_inputs.cpp predict_lines.cpp predict_table.cpp
+set_source_files_properties(predict_csv.cpp predict_inputs.cpp predict_lines.cpp
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1>)

@@ -15,6 +15,8 @@ struct Command {
   std::function<int()> run;
   /// If set, it gets the words after `--` exactly as they are. CLI11 would take "[a,b]" for a list.
   std::vector<std::string>* verbatim = nullptr;
+  /// What follows the options in its usage line.
+  std::string operands;
 };
 
 /// Parses the arguments, runs the command that they name, and returns the program's exit status.

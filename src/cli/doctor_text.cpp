@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/counted.hpp"
 #include "diagnose/best_first.hpp"
 #include "diagnose/median.hpp"
 
@@ -183,8 +184,8 @@ std::string finding_text(const Report& report, const Finding& finding) {
       finding.detail.empty() ? "" : entry("detail", finding.detail), entry("remedy", finding.remedy + "."));
 }
 
-std::string counted(std::ptrdiff_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count == 0 ? "no" : std::to_string(count), noun, count == 1 ? "" : "s");
+std::string tally(const Report& report, Finding::Severity severity, std::string_view noun) {
+  return report.count(severity) == 0 ? fmt::format("no {}s", noun) : counted(report.count(severity), noun);
 }
 
 }  // namespace
@@ -193,8 +194,8 @@ std::string report_as_text(const Report& report, bool all) {
   const bool in_full = all || report.hosts.size() <= most_hosts_in_full;
   std::string text = hosts_text(report, in_full) + links_text(report, in_full);
   for (const Finding& finding : report.findings) text += finding_text(report, finding);
-  return text + fmt::format("Found {} and {}.\n", counted(report.count(Finding::Severity::fault), "fault"),
-                            counted(report.count(Finding::Severity::warning), "warning"));
+  return text + fmt::format("Found {} and {}.\n", tally(report, Finding::Severity::fault, "fault"),
+                            tally(report, Finding::Severity::warning, "warning"));
 }
 
 }  // namespace gradwire::cli

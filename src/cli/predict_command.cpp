@@ -16,7 +16,7 @@ Command add_predict_command(CLI::App& app) {
       ->required()
       ->type_name("DIR")
       ->check(path());
-  parser->add_option("--top-k", to.top_k, "Classes in a line")
+  parser->add_option("--top-k", to.top_k, "How many classes a line has")
       ->capture_default_str()
       ->transform(at_least<std::int64_t>(1));
   parser
@@ -28,18 +28,17 @@ Command add_predict_command(CLI::App& app) {
       ->type_name("FILE")
       ->check(path());
   parser->add_flag("--skip-unreadable", to.skip_unreadable,
-                   "Give such an input a line with the error, and go on");
+                   "Give an input that cannot be read a line with the error, and go on");
   parser->add_option("--micro-batch", to.micro_batch, "The most inputs that a worker runs at once [by model]")
-      ->transform(at_least<std::int64_t>(1))
-      ->check(CLI::Range(1, 1 << 16).description(""));
+      ->transform(between(1, 1 << 16));
   add_machine_flags(*parser, to);
-  parser->option_defaults()->group("For tables");
+  parser->option_defaults()->group("For CSV files");
   add_csv_format_flags(*parser, to.format);
   // Not a positional option, which would take the file "[a,b]" for a list of two.
   parser->allow_extras();
   parser->footer(
-      "INPUT... follows or precedes the options: CSV files or pictures and folders of them, .npy or IDX\n"
-      "arrays, or for a GPT text or token files.\n"
+      "An INPUT is a CSV file, a picture, a folder of either, a .npy or IDX array, or for a GPT a text or\n"
+      "token file. Inputs may also precede the options.\n"
       "For example: gradwire predict --model run photos/ --out answers.jsonl");
 
   const auto run = [parser, arguments] {
@@ -53,7 +52,7 @@ Command add_predict_command(CLI::App& app) {
     arguments->given = given_flags(*parser);
     return run_prediction(*arguments);
   };
-  return {parser, run, &to.inputs};
+  return {parser, run, &to.inputs, "INPUT..."};
 }
 
 }  // namespace gradwire::cli

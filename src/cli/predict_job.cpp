@@ -15,7 +15,6 @@
 #include "base/fail.hpp"
 #include "cli/predict_output.hpp"
 #include "cli/predict_rounds.hpp"
-#include "cli/train_progress.hpp"
 #include "cli/xlearning.hpp"
 #include "cli/xlearning_inputs.hpp"
 #include "models/folders/config.hpp"
@@ -71,7 +70,7 @@ int run_prediction(PredictArguments arguments) {
     set_threads(threads);
     model.emplace(arguments, device, threads);
     rounds = folders::is_tabular(model->config().name) ? rounds_of_rows(arguments, *model)
-                                                       : rounds_of_samples(arguments, *model, threads);
+                                                       : rounds_of_samples(arguments, *model);
   });
   failures.settle();
   require_agreement(world, "predict",

@@ -19,7 +19,7 @@ struct Place {
   std::string_view file;
   /// Of an array, from zero.
   std::optional<std::int64_t> row;
-  /// Of a table, from one.
+  /// Of a CSV file, from one.
   std::optional<std::int64_t> line;
 };
 
@@ -45,7 +45,7 @@ class LineWriter {
 
   std::int64_t top_k_;
   std::vector<std::string> quoted_labels_;
-  /// The latest one. A table has millions of lines of one file.
+  /// The latest one. One CSV file may give millions of lines.
   std::string file_;
   std::string quoted_file_ = R"("")";
   std::vector<std::size_t> order_;

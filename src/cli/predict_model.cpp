@@ -17,11 +17,11 @@ ModelConfig config_suiting(const PredictArguments& arguments) {
   ModelConfig config = read_model_config(arguments.model);
   if (!folders::is_tabular(config.name)) {
     refuse_flags(arguments, csv_format_flags,
-                 fmt::format("applies to tables alone, and the model is {}", config.name));
+                 fmt::format("applies to CSV files alone, and the model is {}", config.name));
     return config;
   }
   refuse_flags(arguments, {"--skip-unreadable"},
-               "does not apply to a table. A word that stands for no value can be named with --missing");
+               "does not apply to CSV files. A word that stands for no value can be named with --missing");
   if (config.columns.label.kind == Column::Kind::number)
     refuse_flags(arguments, {"--top-k", "--labels"},
                  "applies to classes, and this model predicts a quantity");

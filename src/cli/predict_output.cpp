@@ -12,7 +12,7 @@
 #include <system_error>
 
 #include "cli/predict_lines.hpp"
-#include "cli/train_signals.hpp"
+#include "cli/signals.hpp"
 
 namespace gradwire::cli {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/log.hpp"
 #include "base/storage.hpp"
 
 namespace gradwire::cli {
@@ -27,7 +28,11 @@ InputQueue::InputQueue(InputReader& reader, std::span<const std::string> paths, 
   for (const std::string& path : paths) {
     try {
       for (InputFile& file : reader.list(path)) {
-        if (file.rows != 0) entries_.push_back({std::move(file)});
+        if (file.rows == 0) {
+          log(LogLevel::warning, "{} has no rows to predict", file.file);
+        } else {
+          entries_.push_back({std::move(file)});
+        }
       }
     } catch (const IoError& error) {
       if (!skip) throw;

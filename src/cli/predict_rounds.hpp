@@ -58,10 +58,10 @@ class Rounds {
 // Both keep their arguments by reference.
 
 /// Of pictures, arrays and prompts. Rank 0 deals out names, and each worker reads its own.
-std::unique_ptr<Rounds> rounds_of_samples(const PredictArguments& arguments, const LoadedModel& model,
-                                          int threads);
+std::unique_ptr<Rounds> rounds_of_samples(const PredictArguments& arguments, const LoadedModel& model);
 
-/// Of tables. A row can be found only by reading all before it, so rank 0 reads them and deals out tensors.
+/// Of CSV files. A row can be found only by reading all before it, so rank 0 reads them and deals out
+/// tensors.
 std::unique_ptr<Rounds> rounds_of_rows(const PredictArguments& arguments, const LoadedModel& model);
 
 }  // namespace gradwire::cli

@@ -1,8 +1,6 @@
 // The rounds of pictures, arrays and prompts.
 
 #include <algorithm>
-#include <atomic>
-#include <future>
 #include <optional>
 
 #include <gradwire/error.hpp>
@@ -11,16 +9,16 @@
 #include "cli/predict_lines.hpp"
 #include "cli/predict_queue.hpp"
 #include "cli/predict_rounds.hpp"
+#include "data/reading.hpp"
 
 namespace gradwire::cli {
 namespace {
 
 class SampleRounds final : public Rounds {
  public:
-  SampleRounds(const PredictArguments& arguments, const LoadedModel& model, int threads)
+  SampleRounds(const PredictArguments& arguments, const LoadedModel& model)
       : arguments_(arguments),
         model_(model),
-        threads_(threads),
         reader_(reader_for(model.config())),
         writer_(arguments.top_k, model.labels()) {}
 
@@ -66,22 +64,15 @@ class SampleRounds final : public Rounds {
 
  private:
   void read(std::span<Ticket> tickets) const {
-    std::atomic<std::size_t> next = 0;
-    const auto work = [&] {
-      for (std::size_t at = next++; at < tickets.size(); at = next++) {
-        try {
-          if (tickets[at].error.empty()) tickets[at].sample = reader_->read(tickets[at].input);
-        } catch (const IoError& error) {
-          tickets[at].error = error.what();
-        }
+    const auto read_one = [&](std::int64_t at) {
+      try {
+        if (tickets[at].error.empty()) tickets[at].sample = reader_->read(tickets[at].input);
+      } catch (const IoError& error) {
+        tickets[at].error = error.what();
       }
     };
-    const std::int64_t threads =
-        reader_->wants_threads() ? std::min<std::int64_t>(threads_, std::ssize(tickets)) : 1;
-    std::vector<std::future<void>> helpers;
-    while (std::ssize(helpers) + 1 < threads) helpers.push_back(std::async(std::launch::async, work));
-    work();
-    for (std::future<void>& helper : helpers) helper.get();
+    if (reader_->wants_threads()) return read_in_parallel(std::ssize(tickets), read_one);
+    for (std::int64_t at = 0; at < std::ssize(tickets); ++at) read_one(at);
   }
 
   /// For samples of one shape.
@@ -100,7 +91,6 @@ class SampleRounds final : public Rounds {
 
   const PredictArguments& arguments_;
   const LoadedModel& model_;
-  int threads_;
   std::unique_ptr<InputReader> reader_;
   LineWriter writer_;
   std::optional<InputQueue> queue_;
@@ -110,9 +100,8 @@ class SampleRounds final : public Rounds {
 
 }  // namespace
 
-std::unique_ptr<Rounds> rounds_of_samples(const PredictArguments& arguments, const LoadedModel& model,
-                                          int threads) {
-  return std::make_unique<SampleRounds>(arguments, model, threads);
+std::unique_ptr<Rounds> rounds_of_samples(const PredictArguments& arguments, const LoadedModel& model) {
+  return std::make_unique<SampleRounds>(arguments, model);
 }
 
 }  // namespace gradwire::cli

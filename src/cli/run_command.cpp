@@ -5,7 +5,7 @@
 
 #include "base/fail.hpp"
 #include "base/settings.hpp"
-#include "cli/command.hpp"
+#include "cli/checks.hpp"
 #include "launch/launch.hpp"
 
 namespace gradwire::cli {
@@ -27,7 +27,8 @@ Command add_run_command(CLI::App& app) {
       parser->add_option("--servers", options->servers, "Parameter servers on this machine")
           ->capture_default_str();
   parser
-      ->add_option("--replicas", options->replicas, "Servers that hold each shard: 1, or 2 to survive a loss")
+      ->add_option("--replicas", options->replicas,
+                   "Servers that hold each shard: 1, or 2 to survive a loss [1]")
       ->needs(servers);
   CLI::Option* nodes =
       parser->add_option("--nnodes", options->nodes, "Machines in the job")->capture_default_str();
@@ -35,14 +36,18 @@ Command add_run_command(CLI::App& app) {
       ->capture_default_str()
       ->needs(nodes);
   parser
-      ->add_option("--rendezvous", options->rendezvous,
-                   "Where rank 0 listens; by default GRADWIRE_RENDEZVOUS, or a free port on loopback")
+      ->add_option(
+          "--rendezvous", options->rendezvous,
+          "Where rank 0 listens [GRADWIRE_RENDEZVOUS if that is no folder, else a free port on loopback]")
       ->type_name("HOST:PORT");
   // A folder is meant for the launchers that give no address.
   if (const std::string place = read_setting(Setting::rendezvous);
       !place.starts_with('.') && place.find('/') == std::string::npos)
     options->rendezvous = place;
-  parser->add_option("--job", options->job, "The job's name, the same on all machines")->type_name("NAME");
+  parser
+      ->add_option("--job", options->job,
+                   "The job's name, the same on all machines [random; with --nnodes: gradwire]")
+      ->type_name("NAME");
   parser->add_option("--grace", options->grace, "Time between a signal to stop and SIGKILL")
       ->type_name("SECONDS")
       ->default_str("30");
@@ -51,9 +56,12 @@ Command add_run_command(CLI::App& app) {
                    "How often to replace an elastic job's worker, or start a failed job again")
       ->capture_default_str();
   auto cause_path = std::make_shared<std::string>();
-  parser->add_option("--cause", *cause_path, "Where a failure's first cause goes; by default standard error")
+  parser->add_option("--cause", *cause_path, "Where a failure's first cause goes [standard error]")
       ->type_name("FILE");
-  parser->footer("The command follows --, as in: gradwire run -n 2 -- ./train --epochs 3");
+  for (const char* flag :
+       {"--workers", "--servers", "--replicas", "--nnodes", "--node-rank", "--max-restarts"})
+    parser->get_option(flag)->transform(any_int());
+  parser->footer("For example: gradwire run -n 2 -- ./train --epochs 3");
 
   parser->prefix_command();
 
@@ -64,7 +72,7 @@ Command add_run_command(CLI::App& app) {
     if (!verdict.message.empty()) tell_cause(verdict.message, *cause_path);
     return verdict.status;
   };
-  return {parser, run, &options->command};
+  return {parser, run, &options->command, "-- COMMAND..."};
 }
 
 }  // namespace gradwire::cli

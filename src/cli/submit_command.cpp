@@ -5,8 +5,7 @@
 #include <string>
 
 #include "base/fail.hpp"
-#include "cli/command.hpp"
-#include "cli/flags.hpp"
+#include "cli/checks.hpp"
 #include "submit/submission.hpp"
 
 namespace gradwire::cli {
@@ -55,14 +54,14 @@ void add_container_flags(CLI::App& parser, submit::YarnJob& job) {
   parser.add_option("--servers", job.servers, "Parameter servers, each in a container like a worker's")
       ->capture_default_str()
       ->transform(at_least(0));
-  parser.add_option("--memory", job.memory_mib, "For each container")
+  parser.add_option("--memory", job.memory_mib, "Memory for each container, such as 512M or 8G")
       ->type_name("SIZE")
       ->default_str("4G")
       ->transform(quantity({{"M", 1}, {"m", 1}, {"G", 1024}, {"g", 1024}}, "a size such as 512M or 8G"));
-  parser.add_option("--cores", job.cores, "For each container")
+  parser.add_option("--cores", job.cores, "Cores for each container")
       ->capture_default_str()
       ->transform(at_least(1));
-  parser.add_option("--gpus", job.gpus, "For each container, as yarn.io/gpu")
+  parser.add_option("--gpus", job.gpus, "GPUs for each container, as yarn.io/gpu")
       ->capture_default_str()
       ->transform(at_least(0));
 }
@@ -77,10 +76,9 @@ void add_yarn_flags(CLI::App& parser, SubmitArguments& to) {
   add_text("--queue", job.queue, "The scheduler's queue");
   add_text("--node-label", job.node_label, "Run only on nodes with this label");
   add_text("--image", job.image, "Run in this Docker image");
-  add_list(parser, "--file", job.files,
-           "A file or folder for the containers' working directory; may be repeated")
+  add_list(parser, "--file", job.files, "A file or folder for the containers' working directory; repeatable")
       ->type_name("PATH");
-  add_list(parser, "--env", to.variables, "A variable, by default with its value here; may be repeated")
+  add_list(parser, "--env", to.variables, "A variable, by default with its value here; repeatable")
       ->type_name("NAME[=VALUE]");
   parser.add_option("--retries", job.retries, "How often each container runs a failed command again")
       ->capture_default_str()
@@ -95,9 +93,9 @@ void add_yarn_flags(CLI::App& parser, SubmitArguments& to) {
       ->default_str("24.8d")
       ->transform(quantity({{"s", 1e3}, {"min", 60e3}, {"h", 3600e3}, {"d", 86400e3}},
                            "a time such as 90s, 30min, 12h or 7d, of at most 24.8d"));
-  add_text("--rendezvous", job.rendezvous, "Where the containers meet; by default the job's folder on HDFS")
+  add_text("--rendezvous", job.rendezvous, "Where the containers meet [the job's folder on HDFS]")
       ->type_name("FOLDER");
-  add_text("--jar", job.jar, "Hadoop's distributed shell; by default the installed one")->type_name("FILE");
+  add_text("--jar", job.jar, "Hadoop's distributed shell [the installed one]")->type_name("FILE");
   parser.add_flag("--dry-run", to.is_dry_run,
                   "Print the commands and the containers' script, and run nothing");
 }
@@ -117,7 +115,7 @@ Command add_submit_command(CLI::App& app) {
   CLI::App* parser = app.add_subcommand("submit", "Run a job on a cluster");
   CLI::App* yarn = parser->add_subcommand("yarn", "Run a job on Hadoop YARN, and wait for its end");
   add_yarn_flags(*yarn, *arguments);
-  yarn->footer("The command follows --, as in: gradwire submit yarn -n 2 --file train -- ./train --epochs 3");
+  yarn->footer("For example: gradwire submit yarn -n 2 --file train -- ./train --epochs 3");
   parser->prefix_command();
   yarn->prefix_command();
 
@@ -138,7 +136,7 @@ Command add_submit_command(CLI::App& app) {
     if (!verdict.message.empty()) tell(verdict.message);
     return verdict.status;
   };
-  return {parser, run, &arguments->job.command};
+  return {parser, run, &arguments->job.command, "-- COMMAND..."};
 }
 
 }  // namespace gradwire::cli

@@ -20,7 +20,7 @@ struct TrainArguments {
 
   std::string model;
   std::string init;
-  /// Those of the last --data. Only a table has several.
+  /// Those of the last --data. Only CSV files may be several.
   std::vector<std::string> data_paths;
   bool repeats_data = false;
   [[nodiscard]] const std::string& data() const { return data_paths.front(); }
@@ -46,9 +46,9 @@ struct TrainArguments {
   std::optional<double> lr;
   std::optional<double> momentum;
   std::optional<double> weight_decay;
-  std::optional<std::string> schedule;
-  std::optional<std::int64_t> warmup;
-  std::optional<double> clip;
+  std::optional<Schedule::Decay> decay;
+  std::optional<std::int64_t> warmup_steps;
+  std::optional<double> clip_norm;
 
   int threads = 0;
   std::string device = "auto";
@@ -56,7 +56,7 @@ struct TrainArguments {
   Precision precision = Precision::fp32;
 
   Compression compression = Compression::none;
-  std::optional<std::string> strategy;
+  std::optional<Strategy> strategy;
   std::optional<std::int64_t> staleness;
   std::optional<int> replicas;
 
@@ -75,11 +75,11 @@ struct TrainArguments {
     bool skip_unreadable = false;
   } pictures;
 
-  struct Table {
+  struct Tabular {
     /// Without `validation` and `columns`.
     CsvOptions csv;
     std::optional<std::vector<std::int64_t>> hidden;
-  } table;
+  } tabular;
 
   struct Gpt {
     std::optional<std::int64_t> length;

@@ -15,7 +15,6 @@
 #include "base/utf8.hpp"
 #include "cli/train_dense.hpp"
 #include "cli/train_flags.hpp"
-#include "cli/train_progress.hpp"
 #include "models/folders/config.hpp"
 
 namespace gradwire::cli {
@@ -142,7 +141,7 @@ Problem on_pictures(Communicator& world, const TrainArguments& arguments, ModelC
 Problem pose_classification(Communicator& world, const TrainArguments& arguments, ModelConfig config) {
   const DataKind kind = kind_of_data(arguments.data());
   if (kind == DataKind::csv) {
-    fail("{} takes pictures or arrays, and {} is a table. For that, give --label COLUMN and no --model",
+    fail("{} takes pictures or arrays, and {} is CSV. For that, give --label COLUMN and no --model",
          config.name, arguments.data());
   }
   // What is neither goes to the likelier reader, which says what it looked for.

@@ -84,11 +84,10 @@ SparseOptimizer table_optimizer(const TrainArguments& arguments, const Rule& rul
 }
 
 Schedule schedule_of(const TrainArguments& arguments) {
-  const bool cosine = arguments.schedule == "cosine";
-  if (cosine && !arguments.steps)
-    fail("--schedule cosine needs --steps: a click log's length is not known beforehand");
-  return {.warmup_steps = arguments.warmup.value_or(0),
-          .decay = cosine ? Schedule::Decay::cosine : Schedule::Decay::none};
+  const Schedule::Decay decay = arguments.decay.value_or(Schedule::Decay::none);
+  if (decay == Schedule::Decay::cosine && !arguments.steps)
+    fail("--decay cosine needs --steps: a click log's length is not known beforehand");
+  return {.warmup_steps = arguments.warmup_steps.value_or(0), .decay = decay};
 }
 
 struct Recipe {
@@ -174,7 +173,7 @@ Task load(const TrainArguments& arguments, const Recipe& recipe) {
           .epochs = arguments.epochs.value_or(1),
           .batch = recipe.batch,
           .micro_batch = arguments.micro_batch.value_or(0),
-          .clip = arguments.clip.value_or(0),
+          .clip_norm = arguments.clip_norm.value_or(0),
           .config = config_of(arguments, recipe, log, predictor->embedding().options()),
           .data_text = text_of(log),
           .fit = [log](Trainer& trainer, const FitOptions& options) { return trainer.fit(log, options); },

@@ -12,7 +12,6 @@
 #include "base/fail.hpp"
 #include "base/storage.hpp"
 #include "cli/command.hpp"
-#include "cli/compress_flag.hpp"
 #include "cli/flags.hpp"
 #include "cli/train_flags.hpp"
 #include "cli/train_job.hpp"
@@ -21,7 +20,7 @@
 namespace gradwire::cli {
 namespace {
 
-constexpr const char* click_group = "For lr and dlrm";
+constexpr const char* click_group = "For lr and dlrm, and their sparse table";
 
 /// A number is a fraction, and anything else a path.
 Validation validation_of(const std::string& text) {
@@ -49,7 +48,7 @@ Augmentation augmentation_of(const std::string& list) {
   for (const std::string& word : words_of(list)) {
     if (word != "crop" && word != "flip") {
       throw CLI::ValidationError(
-          "--augment",
+          "--augmentation",
           fmt::format("'{}' is not available; give crop, flip, both with a comma, or none", word));
     }
     (word == "crop" ? chosen.crop : chosen.flip) = true;
@@ -72,7 +71,7 @@ void add_file_flags(CLI::App& parser, TrainArguments& to) {
   std::vector<std::string> models = model_names();
   models.insert(models.end(), {"gpt", "gpt2", folders::tabular_name});
   std::ranges::copy(click_model_names(), std::back_inserter(models));
-  parser.add_option("--model", to.model, "A built-in model, with fresh weights [tabular for a table]")
+  parser.add_option("--model", to.model, "A built-in model, with fresh weights [tabular, for CSV files]")
       ->check(one_of(models));
   parser.add_option("--init", to.init, "Fine-tune this folder's model: timm's, Transformers' or gradwire's")
       ->type_name("DIR")
@@ -103,7 +102,9 @@ void add_file_flags(CLI::App& parser, TrainArguments& to) {
   parser.add_option("--checkpoint-every", to.checkpoint_every, "Save at this interval, besides every epoch")
       ->type_name("STEPS")
       ->transform(at_least<std::int64_t>(0));
-  parser.add_option("--kept-checkpoints", to.kept_checkpoints, "Older ones are removed")
+  parser
+      .add_option("--kept-checkpoints", to.kept_checkpoints,
+                  "How many checkpoints to keep; older ones are removed")
       ->capture_default_str()
       ->transform(at_least(1));
 }
@@ -112,7 +113,7 @@ void add_step_flags(CLI::App& parser, TrainArguments& to) {
   CLI::Option* epochs =
       parser.add_option("--epochs", to.epochs, "Passes over the training set [1; tabular: by its rows]")
           ->transform(at_least<std::int64_t>(1));
-  parser.add_option("--steps", to.steps, "End at this step instead")
+  parser.add_option("--steps", to.steps, "End at this step, in place of --epochs")
       ->transform(at_least<std::int64_t>(0))
       ->excludes(epochs);
   parser.add_option("--batch", to.batch, "Samples in a step, over all workers [8 to 1024, by model]")
@@ -127,15 +128,18 @@ void add_step_flags(CLI::App& parser, TrainArguments& to) {
       ->transform(at_least<std::uint64_t>(0));
   parser
       .add_option("--freeze", to.freeze, "Do not train the parameters that match, such as '0.*'; repeatable")
-      ->type_name("GLOB");
+      ->type_name("GLOB...");
 }
 
 void add_model_flags(CLI::App& parser, TrainArguments& to) {
-  parser.add_option("--width", to.width, "Of a GPT [gpt: 256; gpt2: 768], or of a row of dlrm's table [16]")
+  parser
+      .add_option("--width", to.width,
+                  "The width of a GPT [gpt: 256; gpt2: 768], or of a row of dlrm's table [16]")
       ->transform(at_least<std::int64_t>(1));
-  parser.add_option("--dropout", to.dropout, "A probability, for a GPT or a table [that of --init, else 0]")
-      ->transform(at_least(0.0))
-      ->check(CLI::Range(0.0, 1.0).description(""));
+  parser
+      .add_option("--dropout", to.dropout,
+                  "A probability, for gpt, gpt2 and tabular [that of --init, else 0]")
+      ->transform(between(0.0, 1.0));
   parser.add_flag("--recompute", to.recompute,
                   "Save memory by computing each block of a ResNet or GPT twice");
   parser.add_flag("--sync-batch-norm", to.sync_batch_norm, "Take a ResNet's statistics over all workers");
@@ -149,30 +153,33 @@ void add_optimizer_flags(CLI::App& parser, TrainArguments& to) {
       ->check(one_of({"adamw", "sgd", "adam", "adagrad", "ftrl"}));
   parser.add_option("--lr", to.lr, "The peak learning rate [by model, and lower with --init]")
       ->transform(at_least(0.0));
-  parser.add_option("--momentum", to.momentum, "For sgd [0.9; lr, dlrm: 0]")->transform(at_least(0.0));
-  parser.add_option("--weight-decay", to.weight_decay, "For adamw [by model] and sgd [0]")
+  parser.add_option("--momentum", to.momentum, "The momentum of sgd [0.9; lr, dlrm: 0]")
+      ->transform(at_least(0.0));
+  parser.add_option("--weight-decay", to.weight_decay, "The weight decay of adamw [by model] and of sgd [0]")
       ->transform(at_least(0.0));
   parser
-      .add_option("--warmup", to.warmup,
+      .add_option("--warmup-steps", to.warmup_steps,
                   "Steps in which the rate rises to its peak [if cosine, 10% of all; fresh mlp, cnn: 30%; "
                   "lr, dlrm: 0]")
       ->type_name("STEPS")
       ->transform(at_least<std::int64_t>(0));
-  parser.add_option("--schedule", to.schedule, "The rate after the warm-up [cosine; lr, dlrm: constant]")
-      ->check(one_of({"cosine", "constant"}));
+  add_choice<Schedule::Decay>(parser, "--decay", to.decay,
+                              "How the rate falls after the warm-up [cosine; lr, dlrm: none]");
   parser
-      .add_option("--clip", to.clip,
+      .add_option("--clip-norm", to.clip_norm,
                   "Scale a longer gradient down to this norm; 0 for never [GPTs, tabular: 1]")
       ->type_name("NORM")
       ->transform(at_least(0.0));
 }
 
-void add_table_flags(CLI::App& parser, TrainArguments::Table& to) {
+void add_tabular_flags(CLI::App& parser, TrainArguments::Tabular& to) {
   parser.add_option("--label", to.csv.label, "The column to predict")->type_name("COLUMN");
-  as_list(parser.add_option("--text", to.csv.text, "Read as categories, or a label as classes"))
+  as_list(parser.add_option("--text", to.csv.text, "Columns to read as categories, or a label as classes"))
       ->type_name("COLUMN...");
-  as_list(parser.add_option("--numbers", to.csv.numbers, "Read as quantities"))->type_name("COLUMN...");
-  as_list(parser.add_option("--ignore", to.csv.ignored, "Do not learn from these"))->type_name("COLUMN...");
+  as_list(parser.add_option("--numbers", to.csv.numbers, "Columns to read as quantities"))
+      ->type_name("COLUMN...");
+  as_list(parser.add_option("--ignored", to.csv.ignored, "Columns not to learn from"))
+      ->type_name("COLUMN...");
   add_csv_format_flags(parser, to.csv.format);
   parser
       .add_option_function<std::string>(
@@ -186,7 +193,7 @@ void add_picture_flags(CLI::App& parser, TrainArguments::Pictures& to) {
       ->transform(at_least<std::int64_t>(1));
   parser
       .add_option_function<std::string>(
-          "--augment", [&to](const std::string& list) { to.augmentation = augmentation_of(list); },
+          "--augmentation", [&to](const std::string& list) { to.augmentation = augmentation_of(list); },
           "What varies at random in a training picture, or none [crop,flip]")
       ->type_name("LIST");
   parser.add_flag("--skip-unreadable", to.skip_unreadable,
@@ -196,35 +203,36 @@ void add_picture_flags(CLI::App& parser, TrainArguments::Pictures& to) {
 void add_gpt_flags(CLI::App& parser, TrainArguments::Gpt& to) {
   parser.add_option("--length", to.length, "Tokens in a sample [gpt: 128; gpt2: 1024; --init: at most 256]")
       ->transform(at_least<std::int64_t>(1));
-  parser.add_option("--layers", to.layers, "Blocks [gpt: 4; gpt2: 12]")->transform(at_least(1));
-  parser.add_option("--heads", to.heads, "Of attention [gpt: 4; gpt2: 12]")->transform(at_least(1));
+  parser.add_option("--layers", to.layers, "Transformer blocks [gpt: 4; gpt2: 12]")->transform(at_least(1));
+  parser.add_option("--heads", to.heads, "Heads of attention [gpt: 4; gpt2: 12]")->transform(at_least(1));
   parser
       .add_option("--vocabulary", to.vocabulary,
                   "Distinct tokens [text: 256; gpt: as the data needs; gpt2: 50257]")
       ->transform(at_least<std::int64_t>(1));
 }
 
-void add_server_flags(CLI::App& parser, TrainArguments& to) {
-  parser
-      .add_option("--strategy", to.strategy,
-                  "Who updates the dense weights [ps if the job has servers and no --compress]")
-      ->check(one_of({"allreduce", "sharded", "ps"}));
+void add_exchange_flags(CLI::App& parser, TrainArguments& to) {
+  add_choice<Strategy>(parser, "--strategy", to.strategy,
+                       "Who updates the dense weights [ps with servers and no --compress, else allreduce]");
+  add_choice<Compression>(parser, "--compress", to.compression,
+                          "How gradients travel between workers, for slow links");
   CLI::Option* staleness =
       parser.add_option("--staleness", to.staleness, "How far a worker may run ahead of the slowest [0]")
           ->type_name("STEPS")
           ->transform(at_least<std::int64_t>(0));
   parser
       .add_flag_callback(
-          "--async", [&to] { to.staleness = unbounded_staleness; }, "Let workers run ahead without limit")
+          "--async", [&to] { to.staleness = unbounded_staleness; },
+          "Let workers run ahead without limit, in place of --staleness")
       ->excludes(staleness);
-  parser.add_option("--replicas", to.replicas, "Copies of each shard; with 2, the job outlives a server [1]")
+  parser.add_option("--replicas", to.replicas, "Servers that hold each shard: 1, or 2 to survive a loss [1]")
       ->transform(at_least(1));
 }
 
 void add_failure_flags(CLI::App& parser, TrainArguments& to) {
   CLI::Option* elastic =
       parser.add_flag("--elastic", to.elastic, "Go on when workers are lost, and take in new ones");
-  parser.add_option("--min-workers", to.min_workers, "With fewer, save and wait for new ones")
+  parser.add_option("--min-workers", to.min_workers, "With fewer workers, save and wait for new ones")
       ->capture_default_str()
       ->transform(at_least(1))
       ->needs(elastic);
@@ -238,7 +246,7 @@ void add_watching_flags(CLI::App& parser, TrainArguments& to) {
       parser.add_option("--trace", to.trace, "Write a timeline of all workers, for Perfetto")
           ->type_name("FILE")
           ->check(path());
-  parser.add_option("--trace-steps", to.trace_steps, "How many steps it has, from the first")
+  parser.add_option("--trace-steps", to.trace_steps, "Steps in that timeline, from the first")
       ->capture_default_str()
       ->transform(at_least<std::int64_t>(1))
       ->needs(trace);
@@ -249,7 +257,7 @@ void add_watching_flags(CLI::App& parser, TrainArguments& to) {
 void add_click_flags(CLI::App& parser, TrainArguments::Clicks& to) {
   parser
       .add_option("--numeric-columns", to.numeric_columns,
-                  "Of a tab-separated file, after the label [13 of 39]")
+                  "The numbers in a tab-separated line, after the label [13 of 39]")
       ->transform(at_least<std::int64_t>(0));
   parser.add_option("--table-optimizer", to.table_optimizer, "The table's rule, if not that of --optimizer")
       ->check(one_of({"sgd", "adagrad", "adam", "ftrl"}));
@@ -263,15 +271,12 @@ void add_click_flags(CLI::App& parser, TrainArguments::Clicks& to) {
   parser.add_option("--max-age", to.max_age, "Forget a key that has been absent for longer [never]")
       ->type_name("STEPS")
       ->transform(at_least<std::int64_t>(0));
-  parser
-      .add_option("--max-shard-bytes", to.max_shard_bytes,
-                  "The most that one shard of the table may take [what is free]")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
-      ->check(CLI::Range(std::uint64_t{0}, std::uint64_t{1} << 60U).description(""))  // a negative one wraps
-      ->type_name("BYTES[K|M|G]");
+  as_bytes(parser.add_option("--max-shard-bytes", to.max_shard_bytes,
+                             "The most that one shard of the table may take [what is free]"),
+           std::uint64_t{1} << 60U);
 }
 
-bool names_a_table(const TrainArguments& arguments) {
+bool names_csv_files(const TrainArguments& arguments) {
   return arguments.given.contains("--label") ||
          (storage::exists(arguments.data()) && kind_of_data(arguments.data()) == DataKind::csv);
 }
@@ -280,14 +285,14 @@ bool names_a_table(const TrainArguments& arguments) {
 TaskLoader plan(const CLI::App& parser, TrainArguments& arguments) {
   arguments.given = given_flags(parser);
   if (arguments.model.empty() && arguments.init.empty()) {
-    if (!names_a_table(arguments)) throw CLI::RequiredError("--model or --init, or for a table --label,");
+    if (!names_csv_files(arguments)) throw CLI::RequiredError("--model or --init, or for CSV files --label,");
     arguments.model = folders::tabular_name;
   }
   if (arguments.momentum && arguments.optimizer != "sgd") fail("--momentum applies to --optimizer sgd alone");
-  if (arguments.staleness && arguments.strategy.value_or("ps") != "ps")
+  if (arguments.staleness && arguments.strategy.value_or(Strategy::ps) != Strategy::ps)
     fail("--staleness and --async apply to --strategy ps alone");
   if (arguments.compression != Compression::none &&
-      (arguments.staleness || arguments.strategy.value_or("allreduce") != "allreduce"))
+      (arguments.staleness || arguments.strategy.value_or(Strategy::allreduce) != Strategy::allreduce))
     fail("--compress applies to --strategy allreduce alone");
 
   const bool takes_clicks = std::ranges::count(click_model_names(), arguments.model) > 0;
@@ -313,13 +318,12 @@ Command add_train_command(CLI::App& app) {
   add_model_flags(*parser, *arguments);
   add_optimizer_flags(*parser, *arguments);
   add_machine_flags(*parser, *arguments);
-  add_compress_flag(*parser, arguments->compression);
-  add_server_flags(*parser, *arguments);
+  add_exchange_flags(*parser, *arguments);
   add_watching_flags(*parser, *arguments);
   parser->option_defaults()->group("For failures");
   add_failure_flags(*parser, *arguments);
-  parser->option_defaults()->group("For tables");
-  add_table_flags(*parser, arguments->table);
+  parser->option_defaults()->group("For CSV files");
+  add_tabular_flags(*parser, arguments->tabular);
   parser->option_defaults()->group("For pictures");
   add_picture_flags(*parser, arguments->pictures);
   parser->option_defaults()->group("For gpt and gpt2");
@@ -328,7 +332,7 @@ Command add_train_command(CLI::App& app) {
   add_click_flags(*parser, arguments->clicks);
   parser->get_option("--freeze")->take_all();
   parser->footer(
-      "On a table:     gradwire train --data table.csv --label price --val 0.2 --out run\n"
+      "On a CSV file:  gradwire train --data flats.csv --label price --val 0.2 --out run\n"
       "On two workers: gradwire run -n 2 -- gradwire train --model cnn --data DATA --out run\n"
       "Fine-tuning:    gradwire train --init resnet18.a1_in1k --data flowers --val 0.1 --out run\n"
       "With servers:   gradwire run -n 2 --servers 2 -- gradwire train --model dlrm --data LOG --out run");

@@ -33,8 +33,8 @@ Schedule schedule_of(const TrainArguments& arguments, const Defaults& defaults, 
   const std::int64_t epochs = std::min(arguments.epochs.value_or(defaults.epochs),
                                        std::numeric_limits<std::int64_t>::max() / epoch_steps);
   const auto steps = static_cast<double>(arguments.steps.value_or(epochs * epoch_steps));
-  const bool cosine = arguments.schedule != "constant";
-  return {.warmup_steps = arguments.warmup.value_or(
+  const bool cosine = arguments.decay != Schedule::Decay::none;
+  return {.warmup_steps = arguments.warmup_steps.value_or(
               cosine ? static_cast<std::int64_t>(defaults.warmup_share * steps) : 0),
           .decay = cosine ? Schedule::Decay::cosine : Schedule::Decay::none};
 }
@@ -97,7 +97,7 @@ std::vector<std::string> notes_on_fine_tuning(const TrainArguments& arguments, c
 }
 
 Problem pose(Communicator& world, const TrainArguments& arguments, const ModelConfig& start) {
-  if (folders::is_tabular(start.name)) return pose_table(arguments, start);
+  if (folders::is_tabular(start.name)) return pose_csv(arguments, start);
   if (folders::is_gpt(start.name)) return pose_next_token(arguments, start);
   return pose_classification(world, arguments, start);
 }
@@ -122,7 +122,7 @@ Task load(Communicator& world, const TrainArguments& arguments) {
   task.micro_batch = arguments.micro_batch.value_or(
       arguments.reproducible ? fixed_micro_batch(task.batch, defaults)
                              : even_parts(divide_up(task.batch, world.size()), defaults.micro_batch));
-  task.clip = arguments.clip.value_or(defaults.clip);
+  task.clip_norm = arguments.clip_norm.value_or(defaults.clip_norm);
   task.threads = defaults.threads;
   task.data_text = data_text;
   task.fit = [splits = data](Trainer& trainer, const FitOptions& options) {
@@ -156,8 +156,7 @@ TaskLoader plan_dense_model(const TrainArguments& arguments) {
   if (storage::are_same(arguments.init, arguments.out)) {
     fail(
         "--init and --out are the same folder, and the run would replace the model that it starts from. "
-        "Choose "
-        "another --out");
+        "Choose another --out");
   }
   return load;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// The models that have a model folder: classifiers, GPTs and that of tables, fresh or from --init.
+// The models that have a model folder: classifiers, GPTs and that of CSV files, fresh or from --init.
 
 #include <cstdint>
 #include <functional>
@@ -22,7 +22,7 @@ struct Defaults {
   std::int64_t batch;
   std::int64_t micro_batch = 0;
   double warmup_share = 0.1;
-  double clip = 0;
+  double clip_norm = 0;
   /// Enough samples for batch norm, where a reproducible run would take fewer.
   std::int64_t least_micro_batch = 1;
   std::int64_t epochs = 1;
@@ -51,6 +51,6 @@ struct Problem {
 // One for each family. `config` is that of --init, or else has only a name.
 Problem pose_classification(Communicator& world, const TrainArguments& arguments, ModelConfig config);
 Problem pose_next_token(const TrainArguments& arguments, ModelConfig config);
-Problem pose_table(const TrainArguments& arguments, ModelConfig config);
+Problem pose_csv(const TrainArguments& arguments, ModelConfig config);
 
 }  // namespace gradwire::cli

@@ -17,13 +17,13 @@ void check_flags_for(std::string_view model, const TrainArguments& arguments) {
   };
   only_if(is_gpt, {"--length", "--layers", "--heads", "--vocabulary"}, "applies to gpt and gpt2 alone");
   only_if(is_gpt || is_tabular, {"--dropout"}, "applies to gpt, gpt2 and tabular alone");
-  const std::string not_a_table =
-      fmt::format("applies to tables alone, whose model is tabular and not {}", model);
-  only_if(is_tabular, {"--label", "--text", "--numbers", "--ignore", "--hidden"}, not_a_table);
-  only_if(is_tabular, csv_format_flags, not_a_table);
+  const std::string not_csv =
+      fmt::format("applies to CSV files alone, whose model is tabular and not {}", model);
+  only_if(is_tabular, {"--label", "--text", "--numbers", "--ignored", "--hidden"}, not_csv);
+  only_if(is_tabular, csv_format_flags, not_csv);
   // Some would mean the last one, as with any other flag, and some would mean all.
   only_if(!is_tabular || !arguments.repeats_data, {"--data"},
-          "is given more than once. Name all of a table's files after one --data");
+          "is given more than once. Name all CSV files after one --data");
   if (!is_tabular && arguments.data_paths.size() > 1)
     fail("--data has {} paths, and {} takes one, which may be a folder", arguments.data_paths.size(), model);
   only_if(is_gpt || takes_clicks, {"--width"}, "applies to gpt, gpt2 and dlrm alone");
@@ -35,7 +35,7 @@ void check_flags_for(std::string_view model, const TrainArguments& arguments) {
           "must be a path for lr and dlrm: a click log's length is not known beforehand");
   only_if(arguments.init.empty(), {"--width", "--layers", "--heads", "--vocabulary", "--hidden"},
           "does not apply with --init, whose model has its size already");
-  only_if(arguments.init.empty(), {"--text", "--numbers", "--ignore"},
+  only_if(arguments.init.empty(), {"--text", "--numbers", "--ignored"},
           "does not apply with --init, whose model has its columns already");
 
   const std::string rule = arguments.optimizer.value_or("adamw");

@@ -10,7 +10,7 @@
 
 namespace gradwire::cli {
 
-inline constexpr std::initializer_list<const char*> picture_flags{"--picture-size", "--augment",
+inline constexpr std::initializer_list<const char*> picture_flags{"--picture-size", "--augmentation",
                                                                   "--skip-unreadable"};
 
 void check_flags_for(std::string_view model, const TrainArguments& arguments);

@@ -18,8 +18,8 @@
 #include "base/log.hpp"
 #include "base/settings.hpp"
 #include "base/storage.hpp"
+#include "cli/signals.hpp"
 #include "cli/train_progress.hpp"
-#include "cli/train_signals.hpp"
 #include "cli/xlearning.hpp"
 #include "cli/xlearning_inputs.hpp"
 #include "cluster/job_config.hpp"
@@ -69,8 +69,7 @@ std::string device_wanted(const TrainArguments& arguments) {
 }
 
 Strategy strategy_of(const TrainArguments& arguments, const Communicator& world) {
-  if (arguments.strategy == "sharded") return Strategy::sharded;
-  if (arguments.strategy) return arguments.strategy == "ps" ? Strategy::ps : Strategy::allreduce;
+  if (arguments.strategy) return *arguments.strategy;
   if (arguments.compression != Compression::none) return Strategy::allreduce;
   return world.servers() > 0 || arguments.staleness ? Strategy::ps : Strategy::allreduce;
 }
@@ -83,7 +82,7 @@ TrainerOptions options_of(const TrainArguments& arguments, const Communicator& w
           .kept_checkpoints = arguments.kept_checkpoints,
           .config = task.config,
           .schedule = task.schedule,
-          .clip_norm = task.clip,
+          .clip_norm = task.clip_norm,
           .micro_batch = task.micro_batch,
           .seed = arguments.seed,
           .sync_batch_norm = arguments.sync_batch_norm,
@@ -169,7 +168,7 @@ FitResult fit_to_the_end(Trainer& trainer, const Task& task, const FitOptions& o
   }
 }
 
-/// A small table gets many epochs by default, whose lines would push how it was read off the screen.
+/// A small CSV file gets many epochs by default, whose lines would push how it was read off the screen.
 bool is_worth_a_line(const EpochResult& epoch, const TrainArguments& arguments, const Task& task) {
   constexpr std::int64_t most_lines = 10;
   if (arguments.epochs || arguments.steps) return true;
@@ -228,7 +227,8 @@ Outcome fit(Communicator& world, Trainer& trainer, const TrainArguments& argumen
 
 std::string json_number(double value) { return std::isfinite(value) ? fmt::to_string(value) : "null"; }
 
-std::string test_scores(const Task& task, const Outcome& outcome) {
+/// The same keys for every model, with null for a score that it does not have.
+std::string test_scores(const Outcome& outcome) {
   const std::optional<Evaluation>& test = outcome.result.test;
   const auto metric = [&](const std::string& name) {
     return test && test->metrics.contains(name) ? test->metrics.at(name) : std::nan("");
@@ -236,26 +236,19 @@ std::string test_scores(const Task& task, const Outcome& outcome) {
   const auto loss = [](const std::optional<Evaluation>& means) {
     return means ? json_number(means->loss) : "null";
   };
-  std::string scores = fmt::format(R"("test_accuracy": {})", json_number(metric("accuracy")));
-  if (task.table != nullptr)
-    return fmt::format(R"({}, "test_auc": {}, "test_log_loss": {})", scores, json_number(metric("auc")),
-                       loss(test));
-  if (folders::is_tabular(task.name)) {
-    scores += fmt::format(R"(, "test_auc": {}, "test_rmse": {}, "test_r2": {})", json_number(metric("auc")),
-                          json_number(std::sqrt(metric("mse"))), json_number(metric("r2")));
-  }
-  return fmt::format(R"({}, "val_loss": {}, "initial_val_loss": {})", scores, loss(test),
-                     loss(outcome.before));
+  return fmt::format(R"("test_loss": {}, "test_accuracy": {}, "test_auc": {}, "test_rmse": {}, )"
+                     R"("test_r2": {}, "initial_test_loss": {})",
+                     loss(test), json_number(metric("accuracy")), json_number(metric("auc")),
+                     json_number(std::sqrt(metric("mse"))), json_number(metric("r2")), loss(outcome.before));
 }
 
-void print_summary(const Communicator& world, const Trainer& trainer, const Task& task,
-                   const Outcome& outcome) {
+void print_summary(const Communicator& world, const Trainer& trainer, const Outcome& outcome) {
   const FitResult& result = outcome.result;
   fmt::print(R"({{"steps": {}, "loss": {}, {}, "samples_per_s": {:.1f}, "workers": {}, "servers": {}, )"
              R"("pushed_bytes": {}, "transport": "{}", "device": "{}", "stopped": {}}})"
              "\n",
-             result.steps, json_number(result.loss), test_scores(task, outcome), result.samples_per_s,
-             world.size(), world.servers(), trainer.pushed_bytes(), trainer.transport(),
+             result.steps, json_number(result.loss), test_scores(outcome), result.samples_per_s, world.size(),
+             world.servers(), trainer.pushed_bytes(), trainer.transport(),
              trainer.device().is_cpu() ? "cpu" : "cuda", result.stopped);
   if (std::fflush(stdout) != 0)
     fail<IoError>("the run is saved, but its summary cannot be written to standard output");
@@ -319,7 +312,7 @@ int take_part(const ConnectOptions& options, const TrainArguments& given, const 
   if (world.epoch() == 0) save_companions(world, arguments, task);
 
   const Outcome outcome = fit(world, trainer, arguments, task, why_cpu);
-  if (world.rank() == 0) print_summary(world, trainer, task, outcome);
+  if (world.rank() == 0) print_summary(world, trainer, outcome);
   return outcome.result.stopped ? stopped_status() : EXIT_SUCCESS;
 }
 

@@ -25,7 +25,7 @@ struct Task {
   std::int64_t epochs = 1;
   std::int64_t batch = 0;
   std::int64_t micro_batch = 0;
-  double clip = 0;
+  double clip_norm = 0;
   /// Unless --threads says otherwise. Zero is a fair share of the cores.
   int threads = 0;
   /// All that is needed to use the result, as JSON.

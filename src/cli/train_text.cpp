@@ -9,7 +9,6 @@
 #include "base/fail.hpp"
 #include "base/storage.hpp"
 #include "cli/train_dense.hpp"
-#include "cli/train_progress.hpp"
 #include "data/kind.hpp"
 #include "models/folders/config.hpp"
 
@@ -51,7 +50,7 @@ Defaults defaults_for(const TrainArguments& arguments, const GptOptions& gpt, st
     defaults = {.adamw_lr = rate, .sgd_lr = 0.05, .weight_decay = 0.1, .batch = 32};
   }
   defaults.micro_batch = fitting_samples(gpt, length);
-  defaults.clip = 1;
+  defaults.clip_norm = 1;
   return defaults;
 }
 

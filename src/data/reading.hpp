@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <functional>
 
+#include <gradwire/export.hpp>
+
 namespace gradwire {
 
 inline constexpr std::chrono::milliseconds data_poll_interval{100};
@@ -21,6 +23,6 @@ int reading_threads();
 
 /// Calls `read` for each number below `count`, on up to `reading_threads`, of which the caller is one. Throws
 /// what the lowest failing number threw. Between calls it heeds DataWaitScope and `is_data_unwanted`.
-void read_in_parallel(std::int64_t count, const std::function<void(std::int64_t)>& read);
+GRADWIRE_API void read_in_parallel(std::int64_t count, const std::function<void(std::int64_t)>& read);
 
 }  // namespace gradwire

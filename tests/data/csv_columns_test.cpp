@@ -52,7 +52,7 @@ TEST_CASE("a stray word among numbers is an error, wherever it is") {
       with_column(10'000, [&](int row) { return row == stray ? "oops" : std::to_string(row % 50); });
   const std::string message = refusal_of(text);
   CHECK_THAT(message, has_text(fmt::format("t.csv:{}: 'oops' in column 'a' is not a number", stray + 2)));
-  CHECK_THAT(message, has_text("--missing 'oops'") && has_text("--text 'a'") && has_text("--ignore 'a'"));
+  CHECK_THAT(message, has_text("--missing 'oops'") && has_text("--text 'a'") && has_text("--ignored 'a'"));
   CHECK(open_text(text, {.format = {.missing = {"oops"}}}).columns.inputs[0].has_gaps);
   CHECK(open_text(text, {.text = {"A"}}).columns.inputs[0].categories.size() == 50);
   CHECK(open_text(text, {.ignored = {"a"}}).columns.inputs[0].kind == Kind::ignored);
@@ -82,7 +82,7 @@ TEST_CASE("a column of numbers is never lost in silence") {
   const auto spelt = [&](int row) { return fmt::format(fmt::runtime(form), 1000 + row); };
   for (const int every : {2, 3, 50}) {
     const auto field = [&](int row) { return row % every == 0 ? std::to_string(row) : spelt(row); };
-    CHECK_THAT(refusal_of(with_column(600, field)), has_text("t.csv:3: ") && has_text("--ignore 'a'"));
+    CHECK_THAT(refusal_of(with_column(600, field)), has_text("t.csv:3: ") && has_text("--ignored 'a'"));
   }
 
   const CapturedLog warnings;
@@ -260,7 +260,7 @@ TEST_CASE("a label is classes or a quantity") {
 
 TEST_CASE("choices of columns that cannot hold are refused") {
   const std::string text = with_column({"1", "2"});
-  CHECK_THAT(refusal_of(text, {.ignored = {"c"}}), has_text("no column 'c', which --ignore names"));
+  CHECK_THAT(refusal_of(text, {.ignored = {"c"}}), has_text("no column 'c', which --ignored names"));
   CHECK_THAT(refusal_of(text, {.label = "z"}), has_text("no column 'z'"));
   CHECK_THROWS_AS(open_text(text, {.text = {"a"}, .numbers = {"A"}}), InvalidArgument);
   CHECK_THROWS_AS(open_text(text, {.ignored = {"y"}}), InvalidArgument);

@@ -6,7 +6,7 @@ from processes import wait_until
 from safetensors.numpy import load_file
 from training import assert_same_weights, saved_step, train, write_pictures
 
-FLAGS = ["--batch", 24, "--optimizer", "sgd", "--lr", 0.02, "--schedule", "constant", "--threads", 1]
+FLAGS = ["--batch", 24, "--optimizer", "sgd", "--lr", 0.02, "--decay", "none", "--threads", 1]
 
 
 def summaries_in(output):

@@ -170,7 +170,7 @@ def test_train_runs_in_either_mode_for_failures(bench, mode):
         ("gather -r 1", "--root must be all or a rank from 0 to 0, not 1"),
         ("sendrecv", "sendrecv needs at least 2 ranks"),
         ("train --model resnet", "resnet"),
-        ("train --model mlp --seconds nan", "--seconds must be"),
+        ("train --model mlp --seconds nan", "--seconds: 'nan' is not a number from 0 to 86400"),
     ],
 )
 def test_bad_arguments_are_named(build, processes, arguments, message):

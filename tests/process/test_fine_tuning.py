@@ -58,9 +58,9 @@ def test_a_resnet_learns_new_classes_and_goes_back_into_timm(build, processes, t
     assert "new head: the data's 3 classes are not the model's 4" in ranks[0].stderr
     assert 'classes: "blue", "green", "red"\n' in ranks[0].stderr
     assert "cut.jpg" in ranks[0].stderr + ranks[1].stderr
-    assert f"before fine-tuning: validation loss {summary['initial_val_loss']:.4f}" in ranks[0].stderr
-    assert f"; validation loss {summary['val_loss']:.4f}" in ranks[0].stderr
-    assert summary["val_loss"] < summary["initial_val_loss"]
+    assert f"before fine-tuning: validation loss {summary['initial_test_loss']:.4f}" in ranks[0].stderr
+    assert f"; validation loss {summary['test_loss']:.4f}" in ranks[0].stderr
+    assert summary["test_loss"] < summary["initial_test_loss"]
     before, after = (load_file(folder / "model.safetensors") for folder in (init, out))
     assert {name for name in before if not np.array_equal(before[name], after[name])} == {
         "fc.weight",
@@ -73,7 +73,7 @@ def test_a_resnet_learns_new_classes_and_goes_back_into_timm(build, processes, t
     logits = model(torch.stack([transform(file) for file in files]))
     assert torch.equal(transform(files[0]), in_timm(init)[1](files[0]))
     loss = F.cross_entropy(logits, torch.arange(6) // 2).item()
-    assert summary["val_loss"] == pytest.approx(loss, abs=1e-3)
+    assert summary["test_loss"] == pytest.approx(loss, abs=1e-3)
     lines = lines_of(processes.run_ranks(predict(build, out, held_out), 2))
     assert [line["input"] for line in lines] == list(map(str, files))
     assert_top(lines, logits)
@@ -97,11 +97,11 @@ def test_a_gpt2_learns_its_tokenizers_tokens_and_goes_back(build, processes, gpt
         "--recompute",
     ]
     summary = summary_of(processes.run_ranks(fine_tune(build, gpt2, tokens, out, *flags), 2))
-    for key, folder in (("initial_val_loss", gpt2), ("val_loss", out)):
+    for key, folder in (("initial_test_loss", gpt2), ("test_loss", out)):
         assert summary[key] == pytest.approx(
             window_loss(in_transformers(folder), np.load(tokens), 24), abs=1e-4
         )
-    assert summary["val_loss"] < summary["initial_val_loss"] - 0.3
+    assert summary["test_loss"] < summary["initial_test_loss"] - 0.3
     assert AutoTokenizer.from_pretrained(out).encode(TEXT) == once
 
     lines = lines_of([processes.run(predict(build, out, tokens))])
@@ -110,7 +110,7 @@ def test_a_gpt2_learns_its_tokenizers_tokens_and_goes_back(build, processes, gpt
     process = processes.run(fine_tune(build, gpt2, tokens, out, *flags, "--resume", "--steps", 7))
     resumed = summary_of([process])
     assert "starting from the weights" not in process.stderr
-    assert (resumed["steps"], resumed["initial_val_loss"]) == (7, None)
+    assert (resumed["steps"], resumed["initial_test_loss"]) == (7, None)
 
 
 def test_a_fresh_gpt2_on_bytes_goes_into_transformers(build, processes, text, out):
@@ -121,7 +121,7 @@ def test_a_fresh_gpt2_on_bytes_goes_into_transformers(build, processes, text, ou
     flags = [*SMALL_GPT, "--val", text, "--steps", 3]
     summary = summary_of([processes.run(train(build, book, out, *flags, model="gpt2"))])
     model = in_transformers(out)
-    assert summary["val_loss"] == pytest.approx(window_loss(model, list(TEXT.encode()), 16), abs=1e-4)
+    assert summary["test_loss"] == pytest.approx(window_loss(model, list(TEXT.encode()), 16), abs=1e-4)
     lines = lines_of([processes.run(predict(build, out, text))])
     assert_top(lines, model(torch.tensor([list(TEXT.encode()[-16:])])).logits[:, -1])
 
@@ -133,13 +133,13 @@ def test_a_run_goes_on_from_anothers_result(build, processes, text, tmp_path, ou
     elif family == "mlp":
         data, flags = write_pictures(tmp_path / "data", side=6), []
     else:
-        data, flags = write_classes(tmp_path / "data"), ["--picture-size", 12, "--augment", "flip,crop"]
+        data, flags = write_classes(tmp_path / "data"), ["--picture-size", 12, "--augmentation", "flip,crop"]
     first = tmp_path / "first"
     command = train(build, data, first, *flags, "--val", 0.25, "--steps", 3, model=family.split("-")[0])
     end = summary_of([processes.run(command)])
     process = processes.run(fine_tune(build, first, data, out, "--val", 0.25))
-    assert summary_of([process])["initial_val_loss"] == pytest.approx(
-        end["val_loss"], rel=0.01 if family == "gpt" else 1e-5
+    assert summary_of([process])["initial_test_loss"] == pytest.approx(
+        end["test_loss"], rel=0.01 if family == "gpt" else 1e-5
     )
     assert "new head" not in process.stderr
     assert ("keeping the head by position" in process.stderr) == (family == "mlp")
@@ -152,7 +152,7 @@ def test_arrays_get_the_preprocessing_that_the_model_knows(build, processes, tmp
     first = tmp_path / "first"
     end = summary_of([processes.run(train(build, data, first, "--steps", 3))])
     start = summary_of([processes.run(fine_tune(build, first, darker, out))])
-    assert start["initial_val_loss"] == pytest.approx(end["val_loss"], rel=1e-4)
+    assert start["initial_test_loss"] == pytest.approx(end["test_loss"], rel=1e-4)
     assert json.loads((out / "config.json").read_text()) == json.loads((first / "config.json").read_text())
 
 

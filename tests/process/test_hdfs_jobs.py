@@ -12,7 +12,7 @@ from processes import wait_until
 from training import files_in, is_stopped, rows_of, saved_step, summary_of, train, write_pictures
 from webhdfs import RemoteError
 
-FLAGS = ("--batch", 6, "--schedule", "constant", "--threads", 1)
+FLAGS = ("--batch", 6, "--decay", "none", "--threads", 1)
 FOR_EVER = ("--steps", 10**9)
 # A job's lease on its folder lasts this long. Alone, it has no peer to lose by that.
 SHORT_LEASE = {"GRADWIRE_PEER_TIMEOUT": "500ms"}

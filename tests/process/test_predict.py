@@ -100,6 +100,13 @@ def test_each_row_of_an_array_is_an_input(build, launch, cnn, array, tmp_path, w
     assert all(entry["label"] == str(entry["index"]) for entry in lines[0]["top"])
 
 
+def test_an_array_without_rows_is_named(build, processes, cnn, tmp_path):
+    np.save(tmp_path / "none.npy", PIXELS[:0])
+    result = processes.run(predict(build, cnn.folder, tmp_path / "none.npy"))
+    assert lines_of([result]) == []
+    assert "none.npy has no rows" in result.stderr
+
+
 def test_prompts_give_the_next_token(build, processes, tmp_path):
     folder, prompts = write_gpt2_folder(tmp_path / "gpt2"), [[5], [1, 299, 3], [7, 8, 9], list(range(99))]
     files = [

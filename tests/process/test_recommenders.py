@@ -99,7 +99,7 @@ def test_twenty_steps_agree_with_pytorch(run, tmp_path, name, layout, flags, opt
 
     logits = actual.logits(test)
     assert summary["test_auc"] == pytest.approx(roc_auc_score(test.y, logits), abs=2e-4)
-    assert summary["test_log_loss"] == pytest.approx(log_loss(test.y, 1 / (1 + np.exp(-logits))), rel=1e-5)
+    assert summary["test_loss"] == pytest.approx(log_loss(test.y, 1 / (1 + np.exp(-logits))), rel=1e-5)
     assert summary["test_accuracy"] == pytest.approx(np.mean((logits > 0) == test.y), abs=1e-6)
 
 
@@ -122,7 +122,7 @@ def test_dlrm_finds_planted_interactions_as_in_pytorch(build, sanitizer, process
     print(linear, dlrm, f"PyTorch: {peer_auc}, {peer_loss}; truth: {roc_auc_score(test.y, test.true_logits)}")
     assert dlrm["test_auc"] > linear["test_auc"] + 0.05
     assert dlrm["test_auc"] == pytest.approx(peer_auc, abs=0.005)
-    assert dlrm["test_log_loss"] == pytest.approx(peer_loss, abs=0.01)
+    assert dlrm["test_loss"] == pytest.approx(peer_loss, abs=0.01)
 
 
 SPLITS = {"train": slice(20_000), "test": slice(20_000, None)}
@@ -163,7 +163,7 @@ def test_lr_reaches_scikit_learn_on_the_census_as_it_is(run, sanitizer, tmp_path
     table = np.column_stack([y.astype(int), numbers.astype(int), words])
     for split, lines in SPLITS.items():
         np.savetxt(tmp_path / f"{split}.tsv", table[lines], "%s", "\t")
-    flags = ("--optimizer", "adam", "--lr", 0.03, "--steps", 2000, "--schedule", "cosine")
+    flags = ("--optimizer", "adam", "--lr", 0.03, "--steps", 2000, "--decay", "cosine")
     reached = run("lr", "run", "--numeric-columns", 6, *flags)["test_auc"]
     x = np.hstack([np.log1p(numbers), OneHotEncoder(sparse_output=False).fit_transform(words)])
     print(scikit_learns_auc(x, y), reached)
@@ -177,7 +177,7 @@ def test_a_gpu_trains_the_cpus_model(run, tmp_path, gpus, name, layout):
     flags = ("--batch", 8, "--optimizer", "sgd")
     on_cpu, on_gpu = run(name, "cpu", *flags), run(name, "gpu", *flags, env=gpus("0"))
     assert on_gpu["device"] == "cuda"
-    assert on_gpu["test_log_loss"] == pytest.approx(on_cpu["test_log_loss"], rel=1e-5)
+    assert on_gpu["test_loss"] == pytest.approx(on_cpu["test_loss"], rel=1e-5)
     expected, actual = (
         load_file(tmp_path / d / "model.safetensors") | table_of(tmp_path / d) for d in ("cpu", "gpu")
     )
@@ -210,7 +210,7 @@ def test_summary_progress_and_config(build, processes, tmp_path):
     untested = processes.run(train(build, tmp_path / "day1", tmp_path / "untested", model="dlrm"))
     summary = summary_of([untested])
     assert (summary["steps"], summary["servers"]) == (2, 0)
-    assert summary["test_auc"] is summary["test_log_loss"] is summary["test_accuracy"] is None
+    assert summary["test_auc"] is summary["test_loss"] is summary["test_accuracy"] is None
     assert "step 1  loss" in untested.stderr
     assert f"the table has {len(table_of(tmp_path / 'untested')['keys'])} rows" in untested.stderr
 
@@ -245,7 +245,7 @@ def test_the_manuals_python_scores_lines(run, tmp_path):
 
     logit, lines = names["load_lr"](tmp_path / "run"), (tmp_path / "test.tsv").read_bytes().splitlines()
     logits = np.array([logit(line.split(b"\t")[1:]) for line in lines])
-    assert summary["test_log_loss"] == pytest.approx(log_loss(test.y, 1 / (1 + np.exp(-logits))), rel=1e-5)
+    assert summary["test_loss"] == pytest.approx(log_loss(test.y, 1 / (1 + np.exp(-logits))), rel=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -255,7 +255,7 @@ def test_the_manuals_python_scores_lines(run, tmp_path):
         ("--l1 1", "need --optimizer ftrl"),
         ("--weight-decay 0.1", "needs --optimizer adamw or sgd"),
         ("--momentum 0.9", "applies to --optimizer sgd alone"),
-        ("--schedule cosine", "needs --steps"),
+        ("--decay cosine", "needs --steps"),
         ("--lr 0.1 --table-lr 0.2", "both set the table's rate"),
         ("--optimizer ftrl --table-optimizer adam", "both name the table's rule"),
         ("--model dlrm --width 5000", "4096"),

@@ -38,6 +38,11 @@ def test_workers_get_torchruns_variables(launch):
     assert expected.items() <= workers[2].items()
 
 
+def test_a_number_with_leading_zeros_is_decimal(launch):
+    (worker,) = environments(launch(1, PRINT_ENVIRONMENT, "--max-restarts", "010"))
+    assert worker["TORCHELASTIC_MAX_RESTARTS"] == "10"
+
+
 def test_each_job_has_its_own_name_and_secret(launch):
     first, second = (environments(launch(1, PRINT_ENVIRONMENT))[0] for _ in range(2))
     assert first["TORCHELASTIC_RUN_ID"] != second["TORCHELASTIC_RUN_ID"]

@@ -10,7 +10,7 @@ from launching import python
 from processes import wait_until
 from training import rows_of, summary_of, train, write_pictures
 
-REPEATABLE = ("--batch", 8, "--micro-batch", 2, "--threads", 1, "--schedule", "constant", "--reproducible")
+REPEATABLE = ("--batch", 8, "--micro-batch", 2, "--threads", 1, "--decay", "none", "--reproducible")
 ENDLESS = ("--steps", 10**9)
 
 

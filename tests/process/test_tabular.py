@@ -18,8 +18,8 @@ from training import assert_all_fail, assert_same_weights, summary_of
 from webhdfs import WebHdfs
 
 FORMAT_1 = Path(__file__).parents[1] / "compat/0.1/files/tabular-v1"
-RENT = ("--label", "rent", "--ignore", "tier", "--threads", 1)
-TIER = ("--label", "tier", "--ignore", "rent", "--threads", 1)
+RENT = ("--label", "rent", "--ignored", "tier", "--threads", 1)
+TIER = ("--label", "tier", "--ignored", "rent", "--threads", 1)
 BRIEFLY = ("--hidden", "16,8", "--steps", 10)
 NEW = flats(50, seed=1)
 
@@ -113,7 +113,7 @@ def test_a_column_of_thousands_of_values_is_not_learned_by_heart(build, processe
     people["zip"] = [f"z{code}" for code in np.random.default_rng(0).integers(0, 3000, len(people))]
     flags = ("--label", "income", "--val", 0.2, "--threads", 1)
     command = train_on(build, write(people, tmp_path / "people.csv"), tmp_path / "run", *flags)
-    assert summary_of([processes.run(command)])["val_loss"] < 0.35  # about 0.32 without the column
+    assert summary_of([processes.run(command)])["test_loss"] < 0.35  # about 0.32 without the column
 
 
 def messy(table, file):
@@ -184,7 +184,7 @@ def test_workers_train_the_model_of_one(build, processes, files, tmp_path):
 
 def test_a_reproducible_run_resumes_with_other_workers(build, processes, files, tmp_path):
     def command(name, *flags, data=files[0]):
-        common = (*RENT, "--hidden", 16, "--val", 0.2, "--reproducible", "--schedule", "constant")
+        common = (*RENT, "--hidden", 16, "--val", 0.2, "--reproducible", "--decay", "none")
         return train_on(build, data, tmp_path / name, *common, *flags)
 
     expected = summary_of([processes.run(command("whole", "--steps", 12))])
@@ -200,10 +200,10 @@ def test_fine_tuning_keeps_the_models_columns(build, processes, files, trained, 
     data = write(flats(seed=2).assign(rent=lambda t: t["rent"] + 100).iloc[:, ::-1], tmp_path / "dearer.csv")
     flags = ("--init", start, "--val", files[1], "--steps", 20)
     summary = summary_of([processes.run(train_on(build, data, tmp_path / "run", *flags, "--label", "RENT"))])
-    assert summary["initial_val_loss"] == pytest.approx(summary_of([process])["val_loss"], rel=1e-4)
+    assert summary["initial_test_loss"] == pytest.approx(summary_of([process])["test_loss"], rel=1e-4)
     assert (tmp_path / "run/config.json").read_text() == (start / "config.json").read_text()
     assert np.mean(Twin(tmp_path / "run").values(NEW) - Twin(start).values(NEW)) > 20
-    for wrong, message in {"--label": 'predicts "rent"', "--ignore": "has its columns already"}.items():
+    for wrong, message in {"--label": 'predicts "rent"', "--ignored": "has its columns already"}.items():
         assert_all_fail(
             [processes.run(train_on(build, data, tmp_path / "no", *flags, wrong, "age"))], message
         )
@@ -268,7 +268,7 @@ def test_the_stand_in_for_a_gpu_trains_the_cpus_model(build, processes, files, t
     [
         ("", "is a CSV file: name the column to predict with --label"),
         ("--model mlp", "give --label COLUMN and no --model"),
-        ("--model mlp --label rent", "--label applies to tables alone"),
+        ("--model mlp --label rent", "--label applies to CSV files alone"),
         ("--model gpt --data a.txt b.txt", "--data has 2 paths, and gpt takes one"),
         ("--model gpt --data last.txt", "last.txt"),
         ("--label rent --data other.csv", "--data is given more than once"),
@@ -278,7 +278,7 @@ def test_the_stand_in_for_a_gpu_trains_the_cpus_model(build, processes, files, t
         ("--label rent --delimiter ;;", "neither one ASCII character nor tab"),
         ("--label rent --decimal ;", "';' is not available"),
         ("--label rent --picture-size 8", "applies to pictures alone"),
-        ("--label rent --ignore tier [age]", "[age]"),
+        ("--label rent --ignored tier [age]", "[age]"),
     ],
 )
 def test_bad_flags_are_refused(build, processes, files, tmp_path, flags, message):
@@ -301,6 +301,15 @@ def test_a_bad_table_ends_all_workers_and_leaves_no_predictions(build, processes
     assert_all_fail(run(stray, "--out", stray), "which is to be read")
     assert_all_fail(run(stray, "--top-k", 1), "this model predicts a quantity")
     assert len(values_of(run(stray, "--missing", "old"))) == 50
+
+
+def test_a_file_with_only_a_header_is_named(build, processes, tmp_path):
+    empty = tmp_path / "empty.csv"
+    empty.write_text((FORMAT_1 / "rows.csv").read_text().splitlines()[0] + "\n")
+    result = processes.run(predict(build, FORMAT_1, empty, FORMAT_1 / "rows.csv"))
+    assert len(lines_of([result])) == 5
+    assert result.stderr.count("has no rows") == 1
+    assert f"{empty} has no rows" in result.stderr
 
 
 def test_a_folder_of_the_first_format_predicts_as_it_did(build, processes):

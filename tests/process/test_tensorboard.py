@@ -20,7 +20,7 @@ from training import files_in, is_stopped, rows_of, saved_step, summary_of, trai
 from webhdfs import RemoteError
 
 FLAGS = ("--batch", 12, "--threads", 1)
-CONSTANT = ("--schedule", "constant")
+CONSTANT = ("--decay", "none")
 FOR_EVER = ("--steps", 10**9, *CONSTANT)
 WARNING = "warning: TensorBoard's curves may stay incomplete"
 
@@ -62,7 +62,7 @@ def go_back(out, step):
     ("workers", "servers", "flags"),
     [
         (1, 0, ()),
-        (2, 0, ("--clip", 0.5, "--compress", "int8")),
+        (2, 0, ("--clip-norm", 0.5, "--compress", "int8")),
         pytest.param(2, 0, ("--strategy", "sharded"), marks=pytest.mark.long),
         pytest.param(2, 1, ("--strategy", "ps"), marks=pytest.mark.long),
         (2, 1, ("--strategy", "ps", "--staleness", 3)),
@@ -73,7 +73,7 @@ def test_the_curves_are_those_of_the_rows(processes, command, out, workers, serv
     assert_curves_follow_rows(out, point_steps(155))
     curves = curves_in(out)
     assert steps_of(curves["validation/accuracy"]) == [67, 134, 155]
-    measured = point_steps(155) if "--clip" in flags else [1, *range(10, 101, 10), 150]
+    measured = point_steps(155) if "--clip-norm" in flags else [1, *range(10, 101, 10), 150]
     assert steps_of(curves["optimizer/gradient_norm"]) == measured
 
 
@@ -85,7 +85,7 @@ def test_tables_are_in_the_norm_as_they_are_with_clipping(build, processes, tmp_
         summary_of(processes.run_ranks(words, workers, servers=workers - 1))
         return dict(curves_in(tmp_path / name)["optimizer/gradient_norm"])
 
-    clipped = norms("clipped", 1, "--clip", 1e9)
+    clipped = norms("clipped", 1, "--clip-norm", 1e9)
     assert norms("plain", 2) == pytest.approx({step: clipped[step] for step in (1, 10, 20)}, rel=1e-4)
 
 

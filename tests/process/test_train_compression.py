@@ -18,7 +18,7 @@ def run(build, processes, tmp_path):
     data = write_pictures(tmp_path / "data", side=12)
 
     def to_the_end(name, workers, *flags, servers=0):
-        settings = ("--optimizer", "sgd", "--momentum", 0, "--schedule", "constant", "--batch", 32)
+        settings = ("--optimizer", "sgd", "--momentum", 0, "--decay", "none", "--batch", 32)
         command = train(build, data, tmp_path / name, *settings, *flags)
         assert summary_of(processes.run_ranks(command, workers, servers=servers))["pushed_bytes"] == 0
         return tmp_path / name

@@ -12,7 +12,7 @@ from networking import NETLAB, needs_namespaces
 from processes import wait_until
 from training import files_in, is_stopped, rows_of, saved_step, summary_of, train, write_pictures
 
-FLAGS = ("--batch", 6, "--schedule", "constant", "--checkpoint-every", 1, "--threads", 1)
+FLAGS = ("--batch", 6, "--decay", "none", "--checkpoint-every", 1, "--threads", 1)
 ELASTIC = ("--steps", 10**9, "--elastic", "--min-workers", 3)
 WAITING = "waiting for new workers"
 LEFT_BEHIND = "the job has gone on without this process"

@@ -19,7 +19,7 @@ from training import (
     write_pictures,
 )
 
-ENDLESS = ("--batch", 4, "--schedule", "constant", "--epochs", 10**6)
+ENDLESS = ("--batch", 4, "--decay", "none", "--epochs", 10**6)
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def start_endless(build, processes, data, out):
 
 
 def assert_resumes_like_an_unbroken_run(build, processes, data, out):
-    flags = ("--batch", 4, "--schedule", "constant", "--steps", saved_step(out) + 3, "--kept-checkpoints", 1)
+    flags = ("--batch", 4, "--decay", "none", "--steps", saved_step(out) + 3, "--kept-checkpoints", 1)
     unbroken = out.with_name("unbroken")
     summary_of(processes.run_ranks(train(build, data, unbroken, *flags), 2))
     summary_of(processes.run_ranks(train(build, data, out, *flags, "--resume"), 2))

@@ -19,7 +19,7 @@ TRANSPORTS = {
     "shm": {"GRADWIRE_TRANSPORT": "shm"},
     "ucx": {"GRADWIRE_TRANSPORT": "ucx", "UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"},
 }
-SMALL_STEPS = ("--batch", 14, "--schedule", "constant", "--threads", 1)
+SMALL_STEPS = ("--batch", 14, "--decay", "none", "--threads", 1)
 # Adam would blow the rounding of a gradient near zero up to a whole step.
 SGD = ("--optimizer", "sgd", "--lr", 0.02, "--momentum", 0.9)
 # For a convex model, in which rounding does not grow however long the run takes.
@@ -70,7 +70,7 @@ def test_three_workers_and_two_servers_train_one_workers_model(
     assert (summary["workers"], summary["servers"], summary["transport"]) == (3, 2, transport)
     weights = sum(array.nbytes for array in load_file(tmp_path / "job/model.safetensors").values())
     assert summary["pushed_bytes"] >= 15 * weights
-    for score in ("loss", "test_accuracy", "test_auc", "test_log_loss"):
+    for score in ("loss", "test_accuracy", "test_auc", "test_loss"):
         assert summary.get(score) == pytest.approx(alone.get(score), abs=1e-5)
     assert_same_model(tmp_path / "job", tmp_path / "alone", 1e-5)
 
@@ -81,7 +81,7 @@ def test_the_other_ways_to_use_servers_learn_as_much(processes, command, tmp_pat
     alone = summary_of([processes.run(command("lr", "alone", *common))])
     summary = start_job(processes, command("lr", "job", *common, *flags.split()), 2, 2).summary()
     assert summary["steps"] == alone["steps"]
-    assert summary["test_log_loss"] == pytest.approx(alone["test_log_loss"], abs=0.05)
+    assert summary["test_loss"] == pytest.approx(alone["test_loss"], abs=0.05)
     assert summary["loss"] < 0.9 * rows_of(tmp_path / "job")[0]["loss"]
     assert np.array_equal(table_of(tmp_path / "job")["keys"], table_of(tmp_path / "alone")["keys"])
 

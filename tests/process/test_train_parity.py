@@ -61,9 +61,9 @@ RECIPES = {
 def test_twenty_steps_agree_with_pytorch(build, processes, tmp_path, model_name, optimizer_name):
     rule, settings, clip = RECIPES[optimizer_name]
     data, out = write_pictures(tmp_path / "data"), tmp_path / "run"
-    flags = ["--optimizer", optimizer_name, "--batch", BATCH, "--warmup", WARMUP, "--seed", SEED]
+    flags = ["--optimizer", optimizer_name, "--batch", BATCH, "--warmup-steps", WARMUP, "--seed", SEED]
     flags += [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
-    flags += ["--clip", clip or 0, "--micro-batch", 4]
+    flags += ["--clip-norm", clip or 0, "--micro-batch", 4]
     summary_of(
         [processes.run(train(build, data, tmp_path / "start", *flags, "--steps", 0, model=model_name))]
     )
@@ -124,7 +124,7 @@ def gpt_case(folder):
     (folder / "text.txt").write_bytes(text)
     tokens, model = torch.tensor(list(text)), torch_train.Gpt()
     optimizer = torch.optim.AdamW(model.parameters(), lr=5e-4, weight_decay=0.01)
-    flags = ["--lr", 5e-4, "--weight-decay", 0.01, "--clip", 0]
+    flags = ["--lr", 5e-4, "--weight-decay", 0.01, "--clip-norm", 0]
     return flags, model, optimizer, tokens[:-1].view(-1, 128), tokens[1:].view(-1, 128)
 
 
@@ -139,7 +139,7 @@ def test_twenty_steps_of_a_deep_yardstick_follow_pytorch(
     data, start, out = (tmp_path / part for part in ("data", "start", "run"))
     data.mkdir()
     flags, model, optimizer, x, y = case(data)
-    flags += ["--batch", batch, "--warmup", WARMUP, "--seed", SEED]
+    flags += ["--batch", batch, "--warmup-steps", WARMUP, "--seed", SEED]
     summary_of([processes.run(train(build, data, start, *flags, "--steps", 0, model=name))])
     summary_of(processes.run_ranks(train(build, data, out, *flags, "--steps", STEPS, model=name), 2))
 

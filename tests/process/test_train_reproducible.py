@@ -66,7 +66,7 @@ def test_workers_threads_and_transports_do_not_change_the_files(run, sanitizer, 
     if sanitizer and model == "resnet18":
         pytest.skip("too slow under a sanitizer")
     data, flags = CASES[model](tmp_path / "data")
-    flags += ["--reproducible", "--steps", 2 if model == "resnet18" else 5, "--clip", 0.5]
+    flags += ["--reproducible", "--steps", 2 if model == "resnet18" else 5, "--clip-norm", 0.5]
     summary_of(run("alone", model, data, *flags, "--threads", 1))
     expected_model, expected_rows = results_in(tmp_path / "alone")
 
@@ -100,14 +100,14 @@ def test_the_model_is_that_of_ordinary_training_to_rounding(run, tmp_path, model
 
 def test_a_resume_keeps_the_bits_or_is_refused(run, tmp_path):
     data = write_classes(tmp_path / "data")
-    flags = ["--reproducible", "--picture-size", 12, "--batch", 10, "--schedule", "constant"]
+    flags = ["--reproducible", "--picture-size", 12, "--batch", 10, "--decay", "none"]
     summary_of(run("alone", "cnn", data, *flags, "--epochs", 2))
     summary_of(run("resumed", "cnn", data, *flags, workers=3))
     flags += ["--resume", "--epochs", 2]
     for change, reason in [
         (["--lr", 0.1], "and now has AdamW(lr 0.1,"),
         (["--micro-batch", 5], "had micro_batch 3 and now has micro_batch 5"),
-        (["--augment", "flip"], "/reproducible_run/augment/crop was true and is now false"),
+        (["--augmentation", "flip"], "/reproducible_run/augment/crop was true and is now false"),
         (["--freeze", "0.*"], "/reproducible_run/freeze was []"),
         (["--val", 0.25], "/reproducible_run/samples was 24 and is now 18"),
     ]:

@@ -66,7 +66,7 @@ def test_only_the_first_command_of_a_later_attempt_is_a_rerun(processes, command
     assert files_in(out) == before
 
     again = summary_of([processes.run(command(), slurm(restarts=1))])
-    assert (again["steps"], again["val_loss"]) == (first["steps"], first["val_loss"])
+    assert (again["steps"], again["test_loss"]) == (first["steps"], first["test_loss"])
     assert_all_fail([processes.run(command(), slurm(restarts=1))], REFUSAL)
 
 

@@ -58,8 +58,10 @@ def check_gpt2(build, processes, what, folder, tmp_path):
 
 def assert_loss_falls(processes, command):
     summary = summary_of(processes.run_ranks(command, 2, timeout=1200))
-    print(f"\nvalidation loss from {summary['initial_val_loss']:.4f} to {summary['val_loss']:.4f}: {summary}")
-    assert summary["val_loss"] < summary["initial_val_loss"]
+    print(
+        f"\nvalidation loss from {summary['initial_test_loss']:.4f} to {summary['test_loss']:.4f}: {summary}"
+    )
+    assert summary["test_loss"] < summary["initial_test_loss"]
 
 
 @pytest.mark.parametrize("name", ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k"])

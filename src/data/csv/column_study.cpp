@@ -86,7 +86,7 @@ void ColumnStudy::meet_unit(CsvFile& file, std::size_t place, Unit unit) {
   if (!fits && file.objection().empty()) {
     file.object(place,
                 fmt::format("is in another unit than the values above it. Correct it, or give --text {0} or "
-                            "--ignore {0}",
+                            "--ignored {0}",
                             in_quotes(plan_.name)));
   }
   if (unit != Unit::none) unit_ = unit;
@@ -190,7 +190,7 @@ void ColumnStudy::judge_mixture(Finding& finding) const {
     log(LogLevel::warning, "{} is not a number, though {}. The column is {}. {}, or give --text {}{}",
         first_word_place_, doubt, is_left_out ? "left out" : "read as text",
         remedy_for(first_word_, "Correct it if it holds quantities"), name,
-        plan_.is_label ? "" : " or --ignore " + name);
+        plan_.is_label ? "" : " or --ignored " + name);
   };
   if (numbers == 0) {
     // Two values, such as <=50K and >50K, say as much as text as they would as numbers.
@@ -207,7 +207,7 @@ void ColumnStudy::judge_mixture(Finding& finding) const {
     fail<IoError>("{}, or --text {} to read the column as {}{}",
                   stray_word_message(first_word_place_, first_word_, fmt::format("though {} are", share)),
                   name, plan_.is_label ? "classes" : "categories",
-                  plan_.is_label ? "" : ", or --ignore " + name);
+                  plan_.is_label ? "" : ", or --ignored " + name);
   }
   finding.remarks.push_back("numbers in " + share);
   if (is_mostly_numeric || numbers * 10 >= numbers + words || different_numbers >= different_words)
@@ -230,7 +230,7 @@ void ColumnStudy::conclude_numbers(Finding& finding) const {
   if (plan_.kind || plan_.is_label) return;
   if (has_leading_zeros_) remarks.emplace_back("has leading zeros: give --text if these are codes");
   if (counts_rows_ && moments_.count() > few)
-    remarks.emplace_back("counts the rows: give --ignore if it is an ID");
+    remarks.emplace_back("counts the rows: give --ignored if it is an ID");
 }
 
 void ColumnStudy::set_categories(Finding& finding, std::vector<std::int32_t> ids, bool with_missing) const {

@@ -63,15 +63,15 @@ std::vector<ColumnPlan> plan_columns(const std::string& path, const CsvOptions& 
                       listed(file.names(), 20));
       ColumnPlan& plan = plans[*place];
       if (plan.kind.value_or(kind) != kind)
-        fail("column {} may be in only one of --text, --numbers and --ignore", in_quotes(plan.name));
+        fail("column {} may be in only one of --text, --numbers and --ignored", in_quotes(plan.name));
       plan.kind = kind;
     }
   };
   choose(options.text, Kind::text, "--text");
   choose(options.numbers, Kind::number, "--numbers");
-  choose(options.ignored, Kind::ignored, "--ignore");
+  choose(options.ignored, Kind::ignored, "--ignored");
   if (label.kind == Kind::ignored)
-    fail("column {} is the label, and --ignore names it", in_quotes(label.name));
+    fail("column {} is the label, and --ignored names it", in_quotes(label.name));
   std::erase_if(plans, [](const ColumnPlan& plan) {
     return is_unnamed(plan.name) && !plan.is_label && plan.kind.value_or(Kind::ignored) == Kind::ignored;
   });

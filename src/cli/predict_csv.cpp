@@ -1,4 +1,5 @@
-// The rounds of tables. One holds rows of one file: its name, their lines, and each field's name and bytes.
+// The rounds of CSV files. One holds rows of one file: its name, their lines, and each field's name and
+// bytes.
 
 #include <algorithm>
 #include <cstring>
@@ -7,6 +8,7 @@
 
 #include <gradwire/csv.hpp>
 
+#include "base/log.hpp"
 #include "base/storage.hpp"
 #include "cli/predict_lines.hpp"
 #include "cli/predict_rounds.hpp"
@@ -66,11 +68,13 @@ class RowRounds final : public Rounds {
 
   Round deal(int workers) override {
     for (; current_ < files_.size(); ++current_) {
-      if (!reader_) reader_.emplace(files_[current_], columns_, format_);
+      const bool is_new = !reader_;
+      if (is_new) reader_.emplace(files_[current_], columns_, format_);
       const CsvReader::Rows rows = reader_->next(micro_batch_ * workers);
       if (!rows.lines.empty())
         return {pack(files_[current_], rows),
                 static_cast<double>(current_) / static_cast<double>(files_.size())};
+      if (is_new) log(LogLevel::warning, "{} has no rows to predict", files_[current_]);
       reader_.reset();
     }
     return {};

@@ -1,4 +1,4 @@
-#include "cli/train_signals.hpp"
+#include "cli/signals.hpp"
 
 #include <sys/time.h>
 #include <unistd.h>

@@ -15,7 +15,7 @@
 #include "base/counted.hpp"
 #include "base/fail.hpp"
 #include "cli/train_dense.hpp"
-#include "cli/train_progress.hpp"
+#include "data/csv/moments.hpp"
 #include "data/csv/records.hpp"
 
 namespace gradwire::cli {
@@ -57,13 +57,13 @@ Defaults defaults_for(const TrainArguments& arguments, std::int64_t rows, const 
           .sgd_lr = rate_share * 0.02,
           .weight_decay = decay * narrowness,
           .batch = batch,
-          .clip = 1,
+          .clip_norm = 1,
           .epochs = epochs_for(rows, config.columns),
           .threads = is_tiny(arguments.batch.value_or(batch), model) ? 1 : 0};
 }
 
 CsvOptions options_of(const TrainArguments& arguments, const ModelConfig& config) {
-  CsvOptions options = arguments.table.csv;
+  CsvOptions options = arguments.tabular.csv;
   options.validation = arguments.validation;
   if (arguments.init.empty()) return options;
   const std::string& label = config.columns.label.name;
@@ -80,7 +80,7 @@ CsvOptions options_of(const TrainArguments& arguments, const ModelConfig& config
 
 const TabularModel& as_tabular(const Module& model) { return dynamic_cast<const TabularModel&>(model); }
 
-Loss loss_of_classes_in_table(const Module& model, const Batch& batch) {
+Loss loss_of_tabular_classes(const Module& model, const Batch& batch) {
   const Tensor logits = as_tabular(model).outputs(batch);
   Loss loss = loss_of_classes(logits, batch["y"]);
   if (logits.shape()[1] == 2 && !is_training()) {
@@ -90,24 +90,17 @@ Loss loss_of_classes_in_table(const Module& model, const Batch& batch) {
   return loss;
 }
 
-/// By Welford's method, which gives exactly zero for equal values.
 double variance_of_labels(const Dataset& rows) {
   constexpr std::int64_t rows_at_once = 1024;
-  double count = 0;
-  double mean = 0;
-  double squares = 0;
+  csv::Moments moments;
   std::vector<std::int64_t> indices;
   for (std::int64_t first = 0; first < rows.size(); first += rows_at_once) {
     indices.resize(std::min(rows_at_once, rows.size() - first));
     std::iota(indices.begin(), indices.end(), first);
     const Batch batch = rows.get(indices);
-    for (const double label : batch["y"].values()) {
-      const double offset = label - mean;
-      mean += offset / ++count;
-      squares += offset * (label - mean);
-    }
+    for (const float label : batch["y"].values()) moments.add(label);
   }
-  return squares / count;
+  return moments.deviation() * moments.deviation();
 }
 
 /// Its metrics are means over rows, as all must be, so the root of "mse" is taken where it is shown.
@@ -128,12 +121,12 @@ struct LossOfQuantity {
 
 }  // namespace
 
-Problem pose_table(const TrainArguments& arguments, ModelConfig config) {
+Problem pose_csv(const TrainArguments& arguments, ModelConfig config) {
   const CsvSplits data =
       open_csv({arguments.data_paths.begin(), arguments.data_paths.end()}, options_of(arguments, config));
   const std::int64_t rows = data.train->size();
   config.columns = data.columns;
-  if (arguments.table.hidden) config.tabular.hidden = *arguments.table.hidden;
+  if (arguments.tabular.hidden) config.tabular.hidden = *arguments.tabular.hidden;
   if (arguments.dropout) config.tabular.dropout = static_cast<float>(*arguments.dropout);
 
   Problem problem{config,
@@ -141,7 +134,7 @@ Problem pose_table(const TrainArguments& arguments, ModelConfig config) {
                   counted(rows, "row"),
                   defaults_for(arguments, rows, config),
                   data.notes,
-                  loss_of_classes_in_table};
+                  loss_of_tabular_classes};
   if (data.classes == 0)
     problem.loss =
         LossOfQuantity{data.columns.label.deviation, data.test ? variance_of_labels(*data.test) : 0};

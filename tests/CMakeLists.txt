@@ -119,6 +119,9 @@ add_executable(venue_worker process/venue_worker.cpp)
 set_target_properties(venue_worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(venue_worker PRIVATE gradwire_comm gradwire_internal)
 
+# The programs of earlier releases.
+add_subdirectory(compat)
+
 # GPUs.
 if(GRADWIRE_CUDA)
   add_subdirectory(cuda)

@@ -23,7 +23,7 @@ gradwire_add_layer(gradwire_base INTO gradwire_comm SOURCES
   LINK ${CMAKE_DL_LIBS}
 )
 
-gradwire_add_layer(gradwire_version INTO gradwire SOURCES version.cpp)
+gradwire_add_layer(gradwire_version INTO gradwire_comm SOURCES version.cpp)
 target_compile_definitions(gradwire_version PRIVATE GRADWIRE_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(webhdfs)

@@ -45,7 +45,7 @@ OPS = {
     "embedding": (SQUARE, lambda a: gw.embedding(PLACES, a), lambda a: F.embedding(torch.tensor(PLACES), a)),
     "layer_norm": (
         [*PAIR, (4,)],
-        lambda x, w, b: gw.layer_norm(x, w, b, 0.1) + gw.layer_norm(x),
+        lambda x, w, b: gw.layer_norm(x, w, b, eps=0.1) + gw.layer_norm(x),
         lambda x, w, b: F.layer_norm(x, [4], w, b, 0.1) + F.layer_norm(x, [4]),
     ),
     "batch_norm": (

@@ -51,7 +51,7 @@ def whole_run(world):
         assert_allclose([step.loss, step.metrics["same"], step.gradient_norm, step.lr], [10, 10, 10, 0.1])
         assert_allclose([epoch.train.loss, epoch.test.loss, result.loss], [10, 2.5, 2.5], rtol=1e-5)
         assert (result.steps, result.stopped, result.samples_per_s > 0) == (2, False, True)
-        assert not (step.stop_requested or result.stop_requested)
+        assert (step.stop_requested, result.stop_requested) == (False, False)
         means: gw.Evaluation = trainer.evaluate(SAMPLES, batch=2)
         assert (means.samples, means.metrics["auc"], means.loss) == (4, 1, result.test.loss)
         assert (trainer.steps, trainer.threads, trainer.device, trainer.transport) == (2, 1, "cpu", "none")

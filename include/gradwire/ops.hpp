@@ -91,7 +91,7 @@ GRADWIRE_API Tensor log_softmax(const Tensor& x, int axis = -1);
 /// The same elements in another shape, in which one extent may be -1. May share memory with `x`.
 GRADWIRE_API Tensor reshape(const Tensor& x, const Shape& shape);
 
-/// Merges `first_axis` and all later axes. The default keeps the batch axis.
+/// Merges `first_axis` and all later axes. The default keeps the batch axis, as torch.nn.Flatten's does.
 GRADWIRE_API Tensor flatten(const Tensor& x, int first_axis = 1);
 
 /// Swaps two axes.

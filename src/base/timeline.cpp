@@ -1,6 +1,6 @@
 #include "base/timeline.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <pthread.h>
 
 #include <array>

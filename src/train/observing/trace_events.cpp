@@ -1,6 +1,6 @@
 #include "train/observing/trace_events.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

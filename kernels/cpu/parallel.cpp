@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "kernels/cpu/fixed_division.hpp"
+#include "kernels/cpu/team.hpp"
 
 namespace gradwire::kernels::cpu {
 namespace {
@@ -60,14 +61,20 @@ void run_part(Loop& loop, int number) noexcept {
   synchronise();
 }
 
-__attribute__((no_sanitize("thread"))) void fork_and_join(Loop& loop, int parts, int threads) {
-#pragma omp parallel for schedule(static) num_threads(threads)
-  for (int number = 0; number < parts; ++number) run_part(loop, number);
+/// Runs this thread's range of the parts. The first threads take what does not divide.
+__attribute__((no_sanitize("thread"))) void run_share(void* shared) {
+  Loop& loop = *static_cast<Loop*>(shared);
+  const int member = omp_get_thread_num();
+  const int each = loop.parts / omp_get_num_threads();
+  const int rest = loop.parts % omp_get_num_threads();
+  const int begin = member * each + std::min(member, rest);
+  const int end = begin + each + (member < rest ? 1 : 0);
+  for (int number = begin; number < end; ++number) run_part(loop, number);
 }
 
 void run_on_threads(Loop& loop, int threads) {
   synchronise();
-  fork_and_join(loop, loop.parts, threads);
+  run_on_team(threads, run_share, &loop);
   synchronise();
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/thread.hpp"
+#include "kernels/cpu/team.hpp"
 
 namespace gradwire::kernels::cpu {
 namespace {
@@ -18,8 +19,7 @@ bool has_team() { return omp_get_max_threads() > 1 && omp_in_parallel() == 0; }
 // At both ends this thread takes signals while the team forms, since a new member inherits its mask.
 SignalShield::SignalShield() {
   if (has_team()) {
-#pragma omp parallel
-    blocked.emplace();
+    run_on_team(omp_get_max_threads(), [](void*) { blocked.emplace(); });
   } else {
     blocked.emplace();
   }
@@ -27,10 +27,7 @@ SignalShield::SignalShield() {
 
 SignalShield::~SignalShield() {
   blocked.reset();
-  if (has_team()) {
-#pragma omp parallel
-    blocked.reset();
-  }
+  if (has_team()) run_on_team(omp_get_max_threads(), [](void*) { blocked.reset(); });
 }
 
 }  // namespace gradwire::kernels::cpu

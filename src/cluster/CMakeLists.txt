@@ -33,6 +33,7 @@ gradwire_add_layer(gradwire_cluster INTO gradwire_comm
     neighbours.cpp
     patience.cpp
     plugin_network.cpp
+    protobuf_clash.cpp
     pump.cpp
     reach.cpp
     registrar.cpp

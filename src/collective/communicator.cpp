@@ -7,6 +7,7 @@
 #include "base/fail.hpp"
 #include "base/origin.hpp"
 #include "base/settings.hpp"
+#include "cluster/protobuf_clash.hpp"
 #include "cluster/session.hpp"
 #include "collective/allocator.hpp"
 #include "collective/backstage.hpp"
@@ -249,6 +250,7 @@ class Communicator::Impl {
 };
 
 Communicator Communicator::connect(const ConnectOptions& options) {
+  refuse_other_protobuf();
   static std::once_flag once;
   std::call_once(once, warn_about_unknown_settings);
   nccl::request_algorithm(options.gpu);

@@ -1,13 +1,13 @@
 cmake_minimum_required(VERSION 3.22)
 project(gradwire VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Distributed training for C++ programs")
 
-option(GRADWIRE_BUILD_TOOLS "Build gradwire and gradwire-bench" ON)
+option(GRADWIRE_BUILD_TOOLS "Build gradwire and gradwire-bench" ${PROJECT_IS_TOP_LEVEL})
 option(GRADWIRE_BUILD_PYTHON "Build the Python package" OFF)
 option(GRADWIRE_BUILD_TESTS "Build the tests" OFF)
+option(GRADWIRE_INSTALL "Add the rules for installing" ${PROJECT_IS_TOP_LEVEL})
 option(GRADWIRE_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 set(GRADWIRE_SANITIZE "" CACHE STRING "Value of -fsanitize=, such as address,undefined or thread")
 
-include(GNUInstallDirs)
 include(cmake/Targets.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
@@ -49,9 +49,9 @@ if(GRADWIRE_BUILD_PYTHON)
   add_subdirectory(bindings/python)
 endif()
 
-if(SKBUILD)
+if(SKBUILD AND PROJECT_IS_TOP_LEVEL)
   include(cmake/Wheel.cmake)
-else()
+elseif(GRADWIRE_INSTALL)
   include(cmake/Install.cmake)
 endif()
 

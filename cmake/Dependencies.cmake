@@ -1,11 +1,26 @@
 # Finds what no build can do without, and names all that is missing at once. Optional parts find their own.
 
+# Defines gradwire::NAME, for a library without a CMake package, if it and `header` are found. Further arguments go
+# to both searches.
+function(gradwire_find_library name header)
+  string(TOUPPER GRADWIRE_${name} variable)
+  find_path(${variable}_INCLUDE_DIR ${header} ${ARGN})
+  find_library(${variable}_LIBRARY ${name} ${ARGN})
+  if(${variable}_INCLUDE_DIR AND ${variable}_LIBRARY)
+    add_library(gradwire::${name} UNKNOWN IMPORTED)
+    set_target_properties(gradwire::${name} PROPERTIES
+      IMPORTED_LOCATION ${${variable}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${variable}_INCLUDE_DIR})
+  endif()
+endfunction()
+
+# Notes it if `target` is missing. Further arguments go to find_package, unless a host project has the target.
 set(missing_names "")
 set(missing_packages "")
-
-# The remaining arguments are the condition under which it was found.
-macro(gradwire_require name debian_package)
-  if(NOT (${ARGN}))
+macro(gradwire_require name debian_package target)
+  if(NOT TARGET ${target} AND ${ARGC} GREATER 3)
+    find_package(${ARGN} QUIET)
+  endif()
+  if(NOT TARGET ${target})
     list(APPEND missing_names "${name}")
     list(APPEND missing_packages ${debian_package})
   endif()
@@ -13,55 +28,39 @@ endmacro()
 
 find_package(Threads REQUIRED)
 
-find_package(fmt QUIET)
-gradwire_require(fmt libfmt-dev fmt_FOUND)
+gradwire_require(fmt libfmt-dev fmt::fmt fmt)
+gradwire_require(Highway libhwy-dev hwy::hwy hwy)
+gradwire_require(libjpeg-turbo libjpeg-dev JPEG::JPEG JPEG)
+gradwire_require(libpng libpng-dev PNG::PNG PNG 1.6.32)
+gradwire_require(nlohmann-json nlohmann-json3-dev nlohmann_json::nlohmann_json nlohmann_json)
+gradwire_require(OpenMP libomp-dev OpenMP::OpenMP_CXX OpenMP COMPONENTS CXX)
+gradwire_require(OpenSSL libssl-dev OpenSSL::Crypto OpenSSL COMPONENTS Crypto)
+gradwire_require(zlib zlib1g-dev ZLIB::ZLIB ZLIB)
 
-find_package(hwy QUIET)
-gradwire_require(Highway libhwy-dev hwy_FOUND)
-
-find_package(JPEG QUIET)
-gradwire_require(libjpeg-turbo libjpeg-dev JPEG_FOUND)
-
-find_package(PNG 1.6.32 QUIET)
-gradwire_require(libpng libpng-dev PNG_FOUND)
-
-find_package(nlohmann_json QUIET)
-gradwire_require(nlohmann-json nlohmann-json3-dev nlohmann_json_FOUND)
+gradwire_find_library(csv csv.h)
+gradwire_require(libcsv libcsv-dev gradwire::csv)
 
 # Debian's CMake package for oneDNN asks for OpenCL's headers, which we have no use for.
-find_path(GRADWIRE_DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.hpp)
-find_library(GRADWIRE_DNNL_LIBRARY dnnl)
-gradwire_require(oneDNN libdnnl-dev GRADWIRE_DNNL_INCLUDE_DIR AND GRADWIRE_DNNL_LIBRARY)
+gradwire_find_library(dnnl oneapi/dnnl/dnnl.hpp)
+gradwire_require(oneDNN libdnnl-dev gradwire::dnnl)
 
-find_path(GRADWIRE_CSV_INCLUDE_DIR csv.h)
-find_library(GRADWIRE_CSV_LIBRARY csv)
-gradwire_require(libcsv libcsv-dev GRADWIRE_CSV_INCLUDE_DIR AND GRADWIRE_CSV_LIBRARY)
+gradwire_find_library(utf8proc utf8proc.h)
+gradwire_require(utf8proc libutf8proc-dev gradwire::utf8proc)
 
-find_path(GRADWIRE_UTF8PROC_INCLUDE_DIR utf8proc.h)
-find_library(GRADWIRE_UTF8PROC_LIBRARY utf8proc)
-gradwire_require(utf8proc libutf8proc-dev GRADWIRE_UTF8PROC_INCLUDE_DIR AND GRADWIRE_UTF8PROC_LIBRARY)
-
-find_package(OpenMP QUIET COMPONENTS CXX)
-gradwire_require(OpenMP libomp-dev OpenMP_CXX_FOUND)
-
-find_package(OpenSSL QUIET COMPONENTS Crypto)
-gradwire_require(OpenSSL libssl-dev OpenSSL_FOUND)
-
-find_package(Protobuf QUIET)
-gradwire_require(protobuf libprotobuf-dev Protobuf_FOUND)
-gradwire_require(protoc protobuf-compiler Protobuf_PROTOC_EXECUTABLE)
-
-find_package(ZLIB QUIET)
-gradwire_require(zlib zlib1g-dev ZLIB_FOUND)
+# From version 22 on protobuf needs Abseil, of which only its own CMake package knows. Debian's has none.
+if(NOT TARGET protobuf::libprotobuf-lite)
+  find_package(Protobuf CONFIG QUIET)
+endif()
+gradwire_require(protobuf libprotobuf-dev protobuf::libprotobuf-lite Protobuf)
+gradwire_require(protoc protobuf-compiler protobuf::protoc)
 
 if(GRADWIRE_BUILD_TOOLS)
-  find_package(CLI11 QUIET)
-  gradwire_require(CLI11 libcli11-dev CLI11_FOUND)
+  gradwire_require(CLI11 libcli11-dev CLI11::CLI11 CLI11)
 endif()
 
 if(GRADWIRE_BUILD_PYTHON)
-  find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
-  gradwire_require("Python 3.10 or later with its headers" python3-dev Python_FOUND)
+  gradwire_require("Python 3.10 or later with its headers" python3-dev Python::Module
+    Python 3.10 COMPONENTS Interpreter Development.Module)
 endif()
 
 if(missing_names)
@@ -71,4 +70,14 @@ if(missing_names)
     "gradwire needs what was not found: ${names}. On Debian and Ubuntu, run:\n"
     "  sudo apt-get install ${packages}\n"
     "Elsewhere, install their development packages, or name their folders in CMAKE_PREFIX_PATH.")
+endif()
+
+# Our loops must run on oneDNN's threads. Clang would link LLVM's runtime, but oneDNN mostly has GCC's.
+add_library(gradwire_openmp INTERFACE)
+file(STRINGS ${GRADWIRE_DNNL_LIBRARY} onednn_has_libgomp REGEX "^libgomp[.]so" LIMIT_COUNT 1)
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND onednn_has_libgomp)
+  target_compile_options(gradwire_openmp INTERFACE $<TARGET_PROPERTY:OpenMP::OpenMP_CXX,INTERFACE_COMPILE_OPTIONS>)
+  target_link_libraries(gradwire_openmp INTERFACE gomp)
+else()
+  target_link_libraries(gradwire_openmp INTERFACE OpenMP::OpenMP_CXX)
 endif()

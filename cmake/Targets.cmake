@@ -1,7 +1,21 @@
 # How every target of the project is compiled and linked.
 
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+if(PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
+
+# Unoptimised kernels are of no use to anyone who did not ask for them.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  if(PROJECT_IS_TOP_LEVEL)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  else()
+    # The build type is the host project's to choose.
+    string(APPEND CMAKE_CXX_FLAGS " ${CMAKE_CXX_FLAGS_RELEASE}")
+  endif()
+endif()
+
+if(GRADWIRE_INSTALL)
+  include(GNUInstallDirs)
 endif()
 
 set(CMAKE_CXX_STANDARD 20)
@@ -9,12 +23,16 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)  # what is installed finds the libraries with which it was built
 
 # Option structs are filled by designated initializers, which leave fields out on purpose.
 set(cxx_options -Wall -Wextra -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  # It warns of libstdc++ 12's own stable_sort, and of each `omp simd` loop that calls the math library.
+  list(APPEND cxx_options -Wno-deprecated-declarations -Wno-pass-failed)
+endif()
 if(GRADWIRE_WARNINGS_AS_ERRORS)
   list(APPEND cxx_options -Werror)
 endif()
@@ -63,13 +81,15 @@ function(gradwire_add_module name)
   if(NOT GRADWIRE_SANITIZE)  # Clang leaves a sanitizer's runtime to the program
     target_link_options(${name} PRIVATE LINKER:--no-undefined)
   endif()
-  set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN)
   if(arg_FOLDER)
     set_target_properties(${name} PROPERTIES
       INSTALL_RPATH $ORIGIN/.. LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${arg_FOLDER})
   endif()
   add_dependencies(gradwire_modules ${name})
-  install(TARGETS ${name} DESTINATION ${CMAKE_INSTALL_LIBDIR}/${arg_FOLDER})
+  if(GRADWIRE_INSTALL)
+    install(TARGETS ${name} DESTINATION ${CMAKE_INSTALL_LIBDIR}/${arg_FOLDER})
+  endif()
 endfunction()
 add_custom_target(gradwire_modules)
 

@@ -9,10 +9,6 @@ set_property(TARGET gradwire_python PROPERTY INSTALL_RPATH $ORIGIN/lib)
 set_property(TARGET gradwire_cli gradwire_bench PROPERTY INSTALL_RPATH $ORIGIN/../lib)
 set_property(TARGET gradwire_comm gradwire PROPERTY INSTALL_RPATH $ORIGIN)
 
-# A wheel that is not repaired uses the libraries with which it was built, wherever they lie.
-set_property(TARGET gradwire_python gradwire_cli gradwire_bench gradwire_comm gradwire
-  PROPERTY INSTALL_RPATH_USE_LINK_PATH ON)
-
 # A process has one library of each name. If pip has installed NVIDIA's for torch, those must be the ones.
 set(pip_folders cu${CUDAToolkit_VERSION_MAJOR} cuda_runtime cublas cudnn nccl)
 list(TRANSFORM pip_folders REPLACE ".+" "$ORIGIN/../../nvidia/\\0/lib")

@@ -34,9 +34,8 @@ gradwire_add_layer(gradwire_kernels INTO gradwire SOURCES
   cpu/signal_shield.cpp
   cpu/softmax.cpp
   self_check.cpp
-  LINK hwy::hwy OpenMP::OpenMP_CXX ${GRADWIRE_DNNL_LIBRARY}
+  LINK hwy::hwy gradwire_openmp gradwire::dnnl
 )
-target_include_directories(gradwire_kernels SYSTEM PRIVATE ${GRADWIRE_DNNL_INCLUDE_DIR})
 
 # Neither flag changes a result. Without them, square roots and selections do not vectorise.
 target_compile_options(gradwire_kernels PRIVATE -fno-math-errno -fno-trapping-math)
@@ -45,6 +44,6 @@ target_compile_options(gradwire_kernels PRIVATE -fno-math-errno -fno-trapping-ma
 target_compile_definitions(gradwire_kernels PRIVATE
   "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
 
-if(GRADWIRE_CUDA AND TARGET cuDNN)
+if(GRADWIRE_CUDA AND TARGET gradwire::cudnn)
   add_subdirectory(cuda)
 endif()

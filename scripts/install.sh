@@ -17,6 +17,7 @@ readonly spark_packages=(default-jre-headless)
 readonly link_packages=(iperf3 iproute2)
 readonly test_run_packages=(dataset-fashion-mnist nftables "${link_packages[@]}")
 readonly guest_packages=(busybox-static cpio ibverbs-providers iproute2 kmod nftables perftest qemu-system-x86 xz-utils)
+readonly clang_packages=(clang-22 libomp-22-dev)
 readonly lint_packages=(clang-format clang-tidy-22 git libclang-rt-22-dev libomp-22-dev shellcheck)
 
 heading() {
@@ -66,6 +67,14 @@ need_kubernetes() {
   [[ ! -x $cache/kubernetes/bin/kube-apiserver ]] && command -v micromamba >/dev/null || return 0
   heading "Installing Kubernetes into $cache/kubernetes"
   micromamba create --quiet --yes --prefix "$cache/kubernetes" --channel conda-forge kubernetes-{client,server}=1.34 etcd >&2
+}
+
+# Newer libraries than Debian's, in $cache/conda-forge. Without micromamba there are none.
+need_conda_forge() {
+  [[ ! -d $cache/conda-forge ]] && command -v micromamba >/dev/null || return 0
+  heading "Installing conda-forge's libraries into $cache/conda-forge"
+  micromamba create --quiet --yes --prefix "$cache/conda-forge" --channel conda-forge \
+    catch2 libprotobuf 'onednn=*=omp*' ucx zlib >&2
 }
 
 # need_venv NAME: a virtual environment in $cache/NAME with scripts/requirements-NAME.txt.

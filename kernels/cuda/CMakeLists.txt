@@ -1,6 +1,6 @@
 # Apart from the module, so that tests can run it against NVIDIA's libraries without a GPU.
 add_library(gradwire_cuda_plans OBJECT conv_plan.cpp cudnn.cpp matmul_plan.cpp)
-target_link_libraries(gradwire_cuda_plans PUBLIC gradwire_internal CUDA::cublasLt cuDNN)
+target_link_libraries(gradwire_cuda_plans PUBLIC gradwire_internal CUDA::cublasLt gradwire::cudnn)
 
 gradwire_add_module(gradwire_cuda_kernels
   SOURCES

@@ -58,8 +58,7 @@ gradwire_add_layer(gradwire_data INTO gradwire LINK hwy::hwy JPEG::JPEG PNG::PNG
   unicode.cpp
   uploader.cpp
 )
-target_link_libraries(gradwire_data PUBLIC ${GRADWIRE_CSV_LIBRARY} ${GRADWIRE_UTF8PROC_LIBRARY})
-target_include_directories(gradwire_data SYSTEM PRIVATE ${GRADWIRE_CSV_INCLUDE_DIR} ${GRADWIRE_UTF8PROC_INCLUDE_DIR})
+target_link_libraries(gradwire_data PUBLIC gradwire::csv gradwire::utf8proc)
 
 set_source_files_properties(pictures/weighted_sum.cpp PROPERTIES
   COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")

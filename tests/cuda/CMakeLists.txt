@@ -65,12 +65,12 @@ gradwire_add_stand_in(gradwire_stand_in_cudart SONAME_OF CUDA::cudart
   SOURCES stand_in/runtime_device.cpp stand_in/runtime_launch.cpp stand_in/runtime_memory.cpp)
 gradwire_add_stand_in(gradwire_stand_in_cublas_lt SONAME_OF CUDA::cublasLt
   SOURCES stand_in/cublas_lt_descriptors.cpp stand_in/cublas_lt_matmul.cpp)
-if(TARGET cuDNN)
-  gradwire_add_stand_in(gradwire_stand_in_cudnn SONAME_OF cuDNN
+if(TARGET gradwire::cudnn)
+  gradwire_add_stand_in(gradwire_stand_in_cudnn SONAME_OF gradwire::cudnn
     SOURCES stand_in/convolution.cpp stand_in/cudnn.cpp stand_in/cudnn_attributes.cpp stand_in/cudnn_finalize.cpp)
 endif()
-if(TARGET NCCL)
-  gradwire_add_stand_in(gradwire_stand_in_nccl SONAME_OF NCCL
+if(TARGET gradwire::nccl)
+  gradwire_add_stand_in(gradwire_stand_in_nccl SONAME_OF gradwire::nccl
     SOURCES
       stand_in/nccl_calls.cpp stand_in/nccl_collectives.cpp stand_in/nccl_communicator.cpp
       stand_in/nccl_network.cpp stand_in/nccl_reduce.cpp stand_in/nccl_transfers.cpp
@@ -89,7 +89,7 @@ gradwire_add_test_program(cuda_runtime SOURCES runtime_test.cpp
   LINK gradwire_comm gradwire_stand_in_cuda gradwire_stand_in_cudart)
 gradwire_add_cuda_test_run(cuda_runtime cuda_runtime GW_TEST_GPU_MEMORY=128)
 
-if(TARGET cuDNN AND TARGET NCCL)
+if(TARGET gradwire::cudnn AND TARGET gradwire::nccl)
   gradwire_add_test_program(cuda_libraries SOURCES libraries_test.cpp LINK
     gradwire_stand_in_cublas_lt gradwire_stand_in_cudart gradwire_stand_in_cudnn gradwire_stand_in_nccl)
   gradwire_add_cuda_test_run(cuda_libraries cuda_libraries PLUGIN=$<TARGET_FILE:gradwire_nccl_net>)

@@ -1,6 +1,7 @@
 """The installed package, as another CMake project sees it."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from processes import Processes
 from training import summary_of, train, write_pictures
 
 ROOT = Path(__file__).parents[2]
+HOSTS = ROOT / "tests/hosts"
+CONDA_FORGE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "gradwire/conda-forge"
 
 COMM_ONLY = {
     "CMakeLists.txt": """
@@ -48,10 +51,10 @@ def prefix(build, tmp_path_factory):
 
 @pytest.fixture
 def build_project(prefix, processes, sanitizer, tmp_path):
-    def build_it(source):
+    def build_it(source, *own_settings, libraries=""):
         flags = "-Wall -Werror" + (f" -fsanitize={sanitizer}" if sanitizer else "")
         folder = tmp_path / "build"
-        settings = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_CXX_FLAGS={flags}"]
+        settings = [f"-DCMAKE_PREFIX_PATH={prefix};{libraries}", f"-DCMAKE_CXX_FLAGS={flags}", *own_settings]
         succeed(processes, "cmake", "-G", "Ninja", "-S", source, "-B", folder, *settings)
         succeed(processes, "cmake", "--build", folder)
         return folder
@@ -110,6 +113,37 @@ def test_the_collectives_link_without_the_tensor_engine(build_project, prefix, p
     libraries = succeed(processes, "ldd", program)
     assert "libgradwire_comm.so" in libraries
     assert not re.search(r"libgradwire\.so|dnnl", libraries)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("libraries", [Path("/usr"), CONDA_FORGE], ids=["the system's", "conda-forge's"])
+def test_a_shared_protobuf_works_or_is_refused_for_its_version(build_project, prefix, processes, libraries):
+    if not libraries.is_dir():
+        pytest.skip("./dev test --clang installs it, where there is micromamba")
+    its_libstdcxx = f"-DCMAKE_CXX_STANDARD_LIBRARIES=-L{libraries}/lib"
+    program = build_project(HOSTS / "protobuf", its_libstdcxx, libraries=libraries) / "order"
+    loaded = dict(re.findall(r"(libprotobuf\S*)\.so\.(\S+) =>", succeed(processes, "ldd", program)))
+    output = succeed(processes, prefix / "bin/gradwire", "run", "-n", 2, "--", program)
+    if loaded["libprotobuf"] == loaded["libprotobuf-lite"]:
+        assert output == "Order of 3 bolts\n" * 2
+    else:
+        assert output.count("Build gradwire with the program's protobuf") == 2, output
+
+
+@pytest.mark.long
+def test_a_static_protobuf_that_is_hidden_may_have_any_version(build_project, prefix, processes):
+    program = build_project(HOSTS / "protobuf", "-DProtobuf_USE_STATIC_LIBS=ON") / "order"
+    assert "libprotobuf.so" not in succeed(processes, "ldd", program)
+    output = succeed(processes, prefix / "bin/gradwire", "run", "-n", 2, "--", program)
+    assert output == "Order of 3 bolts\n" * 2
+
+
+@pytest.mark.long
+def test_onednn_keeps_to_the_thread_limit_beside_the_programs_openmp(build_project, processes, sanitizer):
+    if sanitizer == "thread":
+        pytest.skip("ThreadSanitizer has a thread of its own")
+    result = processes.run([build_project(HOSTS / "openmp") / "threads"], {"OMP_NUM_THREADS": 5})
+    assert result.stdout == "1 3 5 5\n", result
 
 
 def test_the_package_points_to_nothing_outside_itself(build, prefix, processes):

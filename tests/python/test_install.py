@@ -124,3 +124,12 @@ def test_the_wheel_carries_all_but_the_hosts_drivers(from_wheel, build):
     original_names = {re.sub(r"(-[0-9a-f]{8})?\..*", "", name) for name in carried}
     assert "libdnnl" in original_names
     assert not original_names & drivers
+
+
+def test_the_wheel_has_the_licence_of_each_library(from_wheel):
+    folder = next(from_wheel.packages.glob("gradwire-*.dist-info/licenses/third-party"))
+    packages = dict(re.findall(r"^(\S+)  (\S+)", (folder / "README.txt").read_text(), re.M))
+    carried = [file.name for file in from_wheel.packages.glob("gradwire.libs/*")]
+    for library in [*carried, "CLI11", "nlohmann-json", "pybind11"]:
+        assert "copyright" in (folder / f"{packages[library]}.txt").read_text().lower(), library
+    assert "GNU LESSER GENERAL PUBLIC LICENSE" in (folder / "common-licenses/LGPL-2.1").read_text()

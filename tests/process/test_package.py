@@ -21,16 +21,7 @@ COMM_ONLY = {
         add_executable(sum sum.cpp)
         target_link_libraries(sum PRIVATE gradwire::comm)
     """,
-    "sum.cpp": """
-        #include <cstdio>
-        #include <gradwire/communicator.hpp>
-        int main() {
-          auto world = gradwire::Communicator::connect();
-          int values[] = {world.rank() + 1};
-          world.allreduce(std::span{values});
-          std::printf("%d\\n", values[0]);
-        }
-    """,
+    "sum.cpp": (HOSTS / "subproject/sum.cpp").read_text(),
 }
 
 

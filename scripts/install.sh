@@ -4,7 +4,7 @@
 readonly cache=${XDG_CACHE_HOME:-$HOME/.cache}/gradwire
 
 readonly build_packages=(
-  g++ cmake ninja-build ccache
+  g++ cmake make ninja-build ccache
   libcli11-dev libcsv-dev libdnnl-dev libfmt-dev libhwy-dev libjpeg-dev libpng-dev libprotobuf-dev libssl-dev
   libutf8proc-dev nlohmann-json3-dev protobuf-compiler zlib1g-dev
   libcurl4-openssl-dev libibverbs-dev libpugixml-dev librdmacm-dev libucx-dev

@@ -1,5 +1,7 @@
 """The C++ suites that hold for every transport, between rxe0 and rxe1."""
 
+import os
+
 import pytest
 from fabric import UCX_ON_SOFT_ROCE
 
@@ -12,7 +14,9 @@ from fabric import UCX_ON_SOFT_ROCE
 def test_conformance(build, processes, fabric, transport, adapters):
     before = fabric.sent_bytes("veth0")
     variables = UCX_ON_SOFT_ROCE | {"GW_TEST_TRANSPORT": transport, "GW_TEST_HCAS": adapters}
-    result = processes.run([build / "tests/test_conformance"], variables, timeout=600)
+    # That case makes dozens of links, which takes long here.
+    cases = [] if os.environ.get("GW_TEST_LONG") == "1" else ["~either end may go*"]
+    result = processes.run([build / "tests/test_conformance", *cases], variables, timeout=600)
     assert result.returncode == 0, result
     assert fabric.sent_bytes("veth0") - before > 20e6
 

@@ -7,6 +7,7 @@
 #include <deque>
 #include <future>
 #include <random>
+#include <thread>
 
 #include "base/mapping.hpp"
 #include "support/candidate.hpp"
@@ -370,6 +371,27 @@ TEST_CASE("a handle is short, and a link that is never accepted fails") {
   link->receive(receive);
   sleep_until_ended(*link, receive);
   CHECK(receive.state == failed);
+}
+
+TEST_CASE("either end may go at any stage of setting a link up") {
+  constexpr int most_turns = 24;
+  const std::unique_ptr<Transport> dialling = open_candidate(0);
+  const std::unique_ptr<Transport> accepting = open_candidate(1);
+  for (int turns = 0; turns < most_turns; ++turns) {
+    for (const bool dialler_goes : {false, true}) {
+      Transfer receive;
+      LinkPair pair(*dialling, *accepting);
+      for (int turn = 0; turn < turns; ++turn) {
+        (turn % 2 == 0 ? pair.dialler : pair.acceptor)->progress();
+        std::this_thread::sleep_for(std::chrono::milliseconds{2});
+      }
+      (dialler_goes ? pair.dialler : pair.acceptor).reset();
+      Link& survivor = dialler_goes ? *pair.acceptor : *pair.dialler;
+      survivor.receive(receive);
+      sleep_until_ended(survivor, receive);
+      CHECK(receive.state == failed);
+    }
+  }
 }
 
 }  // namespace

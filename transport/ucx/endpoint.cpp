@@ -51,8 +51,9 @@ Endpoint::Endpoint(std::shared_ptr<const Context> context, Receiver receiver)
 Endpoint::~Endpoint() {
   if (context_->is_inherited()) return;
   const Complaints about_what_is_cancelled(Complaints::Warnings::are_expected);
-  caller_.reset();
-  if (endpoint_ != nullptr) disconnect();
+  // A drain could let the peer's request in after its endpoint has gone. Until that comes, none is needed.
+  const bool awaits_request = std::exchange(caller_, std::nullopt) && is_ready_for_caller();
+  if (endpoint_ != nullptr && !awaits_request) disconnect();
   worker_.reset();
 }
 
@@ -96,9 +97,18 @@ void Endpoint::connect(const std::string& address) {
   endpoint_ = endpoint;
 }
 
+void Endpoint::answer(std::string address) {
+  caller_ = std::move(address);
+  if (context_->has_adapter()) return;
+  connect(*caller_);
+  const ucp_request_param_t parameters{};
+  track(connecting_, ucp_ep_flush_nbx(endpoint_, &parameters));
+}
+
 void Endpoint::connect_to_caller() {
+  const std::string address = *std::exchange(caller_, std::nullopt);
   try {
-    connect(*std::exchange(caller_, std::nullopt));
+    if (endpoint_ == nullptr) connect(address);
   } catch (const Error& error) {
     failure_ = error.what();
   }

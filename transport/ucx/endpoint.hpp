@@ -57,11 +57,14 @@ class Endpoint {
 
   /// Throws Error.
   void connect(const std::string& address);
-  /// For the other end: connects once the peer's first message has come, and so takes over the endpoint that
-  /// UCX has made for it. If both ends asked at once and one then closed, UCX 1.13 would abort the other's
-  /// process.
-  void answer(std::string address) { caller_ = std::move(address); }
-  [[nodiscard]] bool is_connected() const { return endpoint_ != nullptr; }
+  /// For the other end, which sends nothing until the peer's first message has come. Throws Error.
+  ///
+  /// UCX 1.13 aborts the process if a link ends while its reply to the peer's request waits for a TCP
+  /// connection. So without an adapter this end makes that connection first, and the peer must wait for
+  /// `is_ready_for_caller`. With one, it takes over the endpoint that UCX makes for the request.
+  void answer(std::string address);
+  [[nodiscard]] bool is_ready_for_caller() const { return connecting_.succeeded(); }
+  [[nodiscard]] bool is_connected() const { return endpoint_ != nullptr && !caller_; }
 
   /// The header and the payload must last until the operation ends.
   void send(Operation& operation, std::span<const std::byte> header, const Buffer& payload);
@@ -99,6 +102,7 @@ class Endpoint {
   Receiver receiver_;
   std::string failure_;
   std::optional<std::string> caller_;
+  Operation connecting_;
   bool has_heard_ = false;
   std::vector<Request> requests_;
   Owned<ucp_worker, ucp_worker_destroy> worker_;

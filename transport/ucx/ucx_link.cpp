@@ -121,6 +121,8 @@ class UcxLink final : public Link {
     if (!path_->endpoint().failure().empty()) give_up_at_ = std::min(give_up_at_, now + wait_for_farewell);
     if (now >= give_up_at_) {
       close(has_hung_up ? side_->failure() : blame_network(path_->endpoint().failure()));
+    } else if (owes_ready_ && path_->endpoint().is_ready_for_caller()) {
+      say_ready();
     } else if (phase_ == Phase::probing && now >= next_tick_) {
       tick(now);
     }
@@ -130,6 +132,7 @@ class UcxLink final : public Link {
     if (note.has_farewell()) return take_farewell(note.farewell());
     const bool is_greeting = !note.greeting().worker_address().empty();
     if (phase_ == Phase::greeting && is_greeting) return take_greeting(note.greeting());
+    if (note.ready() && !acceptor_address_.empty()) return connect();
     if (phase_ == Phase::greeting || !note.tick()) return close("a message came out of turn");
     ++peer_ticks_;
   }
@@ -137,13 +140,25 @@ class UcxLink final : public Link {
   void take_greeting(const Greeting& greeting) {
     peer_ = fmt::format("{} ({})", printable(greeting.host()), printable(greeting.devices()));
     if (path_) {
-      path_->endpoint().connect(greeting.worker_address());
-      route_ = path_->endpoint().route();
+      acceptor_address_ = greeting.worker_address();
     } else {
       greet();
       path_->endpoint().answer(greeting.worker_address());
+      owes_ready_ = true;
     }
     phase_ = Phase::probing;
+  }
+
+  void say_ready() {
+    Note note;
+    note.set_ready(true);
+    side_->send_bytes(note.SerializeAsString());
+    owes_ready_ = false;
+  }
+
+  void connect() {
+    path_->endpoint().connect(std::exchange(acceptor_address_, {}));
+    route_ = path_->endpoint().route();
   }
 
   void take_farewell(const Farewell& farewell) {
@@ -211,6 +226,9 @@ class UcxLink final : public Link {
   std::optional<DataPath> path_;
   rdma::SideLine side_;
   bool peer_has_ticket_;
+  bool owes_ready_ = false;
+  /// On the dialler, until the acceptor is ready.
+  std::string acceptor_address_;
   Phase phase_ = Phase::greeting;
   TransferQueue early_sends_;
   TransferQueue early_receives_;

@@ -153,8 +153,18 @@ void Applicant::try_again(const std::string& obstacle, Instant now) {
   pause_ = std::min(2 * pause_, longest_pause);
 }
 
+bool Applicant::fits_job(const wire::Message& message) const {
+  const int size = config_.identity.size;
+  return message.dealt_rank() >= 0 && message.dealt_rank() < size &&
+         message.roster_page().cards_size() <= size - roster_.size() &&
+         (!message.has_invitation() || !message.invitation().view().seats().empty());
+}
+
 void Applicant::read(const wire::Message& message) {
-  if (message.has_missing()) {
+  if (!fits_job(message)) {
+    fault_ = Fault{.message = fmt::format("rank 0 at {} has sent a message that does not fit this job",
+                                          config_.rendezvous.text())};
+  } else if (message.has_missing()) {
     awaited_ = message.missing();
   } else if (message.has_dealt_rank()) {
     rank_ = message.dealt_rank();

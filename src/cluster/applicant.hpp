@@ -46,6 +46,7 @@ class Applicant {
   void dial(Instant now);
   void greet(Instant now);
   void try_again(const std::string& obstacle, Instant now);
+  [[nodiscard]] bool fits_job(const wire::Message& message) const;
   void read(const wire::Message& message);
   void send_card(const std::string& rank_0_host);
 

@@ -27,6 +27,17 @@ void describe_loss(wire::Loss& loss, int server, const std::string& cause) {
   loss.set_cause(cause.substr(0, max_fault_bytes));
 }
 
+bool names_only_members(const wire::Message& message, const Roster& roster) {
+  const auto is_member = [&](int rank) { return rank >= 0 && rank < roster.size(); };
+  const auto is_sound = [&](const wire::Position& position) {
+    return is_member(position.rank()) && position.elsewhere().late_rank() < roster.size();
+  };
+  return is_sound(message.report().own()) && is_sound(message.report().hindmost()) &&
+         is_member(message.vanished().rank()) && is_member(message.accusation().rank()) &&
+         is_member(message.verdict().rank()) &&
+         (!message.has_verdict() || roster.is_server(message.verdict().rank()));
+}
+
 wire::Message accusation_of(int server, const std::string& cause) {
   wire::Message message;
   describe_loss(*message.mutable_accusation(), server, cause);
@@ -132,6 +143,11 @@ Duration Membership::patience_with_silence() const {
 
 void Membership::listen_to(int rank, Instant now) {
   while (const std::optional<wire::Message> message = neighbours_.receive(rank, now)) {
+    if (!names_only_members(*message, roster_)) {
+      raise(lost_rank(rank, roster_.describe(rank),
+                      "it has named a rank or server that the job does not have"));
+      continue;
+    }
     if (message->has_fault()) raise(to_fault(message->fault()));
     is_server() ? read_as_server(rank, *message) : read_as_worker(rank, *message, now);
     if (message->has_goodbye()) neighbours_.dismiss(rank);

@@ -67,7 +67,7 @@ bool Registrar::serve(Entrant& entrant, Instant now) {
     if (message->has_join() && !entrant.join) {
       entrant.join = message->join();
       enrol(entrant, now);
-    } else if (message->has_card() && entrant.rank && !entrant.card) {
+    } else if (message->has_card() && !lobby_ && entrant.rank && !entrant.card) {
       entrant.card = message->card();
       ++cards_;
     } else if (message->has_invitation() && lobby_) {
@@ -128,6 +128,9 @@ std::optional<int> Registrar::free_rank_for(wire::Join::Wish wish) const {
 std::optional<Fault> Registrar::objection_to(const Entrant& entrant) const {
   const int rank = entrant.hello.rank();
   const wire::Join& join = *entrant.join;
+  if (join.servers() < 0 || entrant.hello.size() < join.servers())
+    return mismatch(fmt::format("a process ({}) counts {} servers among {} ranks", join.process(),
+                                join.servers(), entrant.hello.size()));
   const int workers = entrant.hello.size() - join.servers();
   const bool has_rank = join.wish() == wire::Join::AS_IN_HELLO;
   const std::string name = has_rank ? name_of_rank(rank, workers) : "another process";

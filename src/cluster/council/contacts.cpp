@@ -170,7 +170,7 @@ void Contacts::listen_to(SeatId id, Contact& contact, Instant now, std::vector<L
 
 void Contacts::hear(Contact& contact, const wire::Pulse& pulse, Instant now) {
   contact.its_clock = std::max(contact.its_clock, pulse.clock());
-  if (const Instant sent{Duration{pulse.echo()}}; pulse.echo() != 0 && contact.heard_us_at < sent) {
+  if (const Instant sent{Duration{pulse.echo()}}; pulse.echo() > 0 && contact.heard_us_at < sent) {
     contact.heard_us_at = sent;
     contact.last_answer = now;
     if (contact.presence != Presence::exited) contact.presence = Presence::present;

@@ -25,6 +25,8 @@ constexpr Duration warning_after = 5s;
 /// So a node that hangs leaves time for another.
 constexpr int silences_in_a_timeout = 4;
 constexpr int most_doubtful_setbacks = 4;
+/// In the JSON of a folder's list.
+constexpr int entry_depth = 3;
 /// It takes two commands to turn the active name node into an observer.
 constexpr Duration stays_active = 1s;
 
@@ -66,16 +68,33 @@ bool is_among(std::string_view word, std::initializer_list<std::string_view> wor
   throw Refusal(is_of_path ? Cause::path : Cause::system, text);
 }
 
+[[noreturn]] void refuse_reply() { throw Refusal(Cause::system, "the server does not answer like WebHDFS"); }
+
 template <class Read>
 auto interpret(const http::Reply& reply, const Read& read, const Json::parser_callback_t& keeps = nullptr) {
+  // Parsed, a token takes up to a hundred times its size. Only a folder's entries are many, and are not kept.
+  constexpr int most_tokens = 1 << 16;
+  int tokens = 0;
+  int tokens_outside_entries = 0;
+  const auto within_limit = [&](int depth, Json::parse_event_t event, Json& parsed) {
+    if (++tokens > most_tokens) refuse_reply();
+    if (depth == entry_depth && event == Json::parse_event_t::object_start)
+      tokens_outside_entries = tokens - 1;
+    if (!keeps || keeps(depth, event, parsed)) return true;
+    tokens = tokens_outside_entries;
+    return false;
+  };
   try {
-    return read(Json::parse(reply.body, keeps));
+    return read(Json::parse(reply.body, within_limit));
   } catch (const Json::exception&) {
-    throw Refusal(Cause::system, "the server does not answer like WebHDFS");
+    refuse_reply();
   }
 }
 
 FileStatus status_in(const Json& fields) {
+  for (const char* name : {"length", "modificationTime", "fileId"}) {
+    if (fields.contains(name) && !fields[name].is_number_integer()) refuse_reply();
+  }
   return {fields.at("pathSuffix"), fields.at("type") == "DIRECTORY", fields.at("length"),
           fields.at("modificationTime"), fields.value("fileId", std::uint64_t{0})};
 }
@@ -222,7 +241,7 @@ std::vector<FileStatus> Cluster::list(const std::string& path) const {
   std::vector<FileStatus> entries;
   // Left in the document, a long list would take gigabytes, and the parser would scan it after each entry.
   const auto take_entries = [&](int depth, Json::parse_event_t event, const Json& parsed) {
-    const bool is_entry = depth == 3 && event == Json::parse_event_t::object_end;
+    const bool is_entry = depth == entry_depth && event == Json::parse_event_t::object_end;
     if (is_entry) entries.push_back(status_in(parsed));
     return !is_entry;
   };

@@ -11,6 +11,9 @@ namespace {
 
 constexpr int most_levels = 32;         // of files and <configuration> elements together
 constexpr int most_substitutions = 20;  // as in Hadoop
+constexpr int most_files = 64;
+constexpr std::uintmax_t most_file_bytes = 16 << 20;
+constexpr std::size_t most_items = 256;
 
 std::filesystem::path find_folder() {
   if (const auto folder = environment("HADOOP_CONF_DIR")) return *folder;
@@ -37,6 +40,11 @@ HadoopConfig::HadoopConfig() : folder_(find_folder()) {
 }
 
 void HadoopConfig::read(const std::filesystem::path& file, int depth) {
+  if (++files_read_ > most_files)
+    fail("the configuration in {} has more than {} files", folder_.string(), most_files);
+  // The size of a pipe or a folder is an error, and then the largest number.
+  if (std::error_code error; exists(file, error) && file_size(file, error) > most_file_bytes)
+    fail("{} must be a file of at most {} bytes", file.string(), most_file_bytes);
   pugi::xml_document document;
   const pugi::xml_parse_result result =
       document.load_file(file.c_str(), pugi::parse_default | pugi::parse_trim_pcdata);
@@ -89,6 +97,8 @@ std::vector<std::string> items_of(std::string_view list) {
     const std::string_view item = list.substr(0, list.find_first_of(", \t\r\n"));
     list.remove_prefix(std::min(item.size() + 1, list.size()));
     if (!item.empty()) items.emplace_back(item);
+    if (items.size() > most_items)
+      fail("a list of name nodes or services, from {} on, has more than {}", items[0], most_items);
   }
   return items;
 }

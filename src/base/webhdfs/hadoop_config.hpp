@@ -34,9 +34,10 @@ class HadoopConfig {
   std::map<std::string, std::string> values_;
   /// The names whose values no later property replaces.
   std::set<std::string> finals_;
+  int files_read_ = 0;
 };
 
-/// The items of a list with commas, without the space around them.
+/// The items of a list with commas, without the space around them. Throws if they are too many.
 std::vector<std::string> items_of(std::string_view list);
 
 }  // namespace gradwire::webhdfs

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <csetjmp>
+#include <cstring>
 #include <new>
 #include <string_view>
 
@@ -76,7 +77,7 @@ class Decoder {
   /// The file stops between two chunks, or within IEND, which holds nothing.
   [[nodiscard]] bool lacks_only_the_end() const {
     constexpr png_uint_32 iend = 0x49'45'4e'44;
-    return ran_out_ &&
+    return ran_out_ && !lacks_exif_ &&
            ((png_get_io_state(png_) & PNG_IO_CHUNK_HDR) != 0 || png_get_io_chunk_type(png_) == iend);
   }
 
@@ -86,6 +87,11 @@ class Decoder {
     if (self.ran_out_) png_longjmp(png, 1);
     std::copy_n(self.rest_.data(), count, into);
     self.rest_ = self.rest_.subspan(count);
+    // libpng would allocate all that this chunk claims, before it reads any.
+    const bool starts_exif = (png_get_io_state(png) & PNG_IO_CHUNK_HDR) != 0 && count == 8 &&
+                             std::memcmp(into + 4, "eXIf", 4) == 0;
+    self.ran_out_ = self.lacks_exif_ = starts_exif && png_get_uint_32(into) > self.rest_.size();
+    if (self.ran_out_) png_longjmp(png, 1);
   }
 
   [[noreturn]] static void give_up(png_structp png, png_const_charp message) {
@@ -97,6 +103,7 @@ class Decoder {
   Bytes rest_;
   std::array<char, 256> message_{};
   bool ran_out_ = false;
+  bool lacks_exif_ = false;
   png_structp png_;
   png_infop info_;
 };

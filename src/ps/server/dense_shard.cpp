@@ -106,7 +106,7 @@ void DenseShard::commit(const Header& order) {
 }
 
 void DenseShard::set_updates(std::int64_t updates) {
-  if (updates < 0) fail("a table cannot have had {} updates", updates);
+  if (updates < 0 || updates > std::int64_t{1} << 62U) fail("a table cannot have had {} updates", updates);
   std::ranges::fill(updates_, updates);
 }
 

@@ -13,8 +13,8 @@ namespace gradwire::train {
 namespace {
 
 using Json = nlohmann::ordered_json;
-/// Sorted, since keeping the order takes quadratic time, and a config may name very many labels.
-using Config = nlohmann::json;
+/// For all that is read. Keeping the order takes quadratic time, and makes copies, which recurse.
+using SortedJson = nlohmann::json;
 
 /// A metric's or a host's name need not be valid UTF-8, and is no reason to fail a run.
 std::string one_line(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
@@ -26,11 +26,11 @@ Json json_of(const Evaluation& means) {
 Json json_of(const WeightedSum& total) { return {{"sum", total.sum}, {"weight", total.weight}}; }
 
 /// JSON has only null for a number that is not finite.
-double number_from(const Json& json) {
+double number_from(const SortedJson& json) {
   return json.is_null() ? std::numeric_limits<double>::quiet_NaN() : json.get<double>();
 }
 
-WeightedSum weighted_sum_from(const Json& json) {
+WeightedSum weighted_sum_from(const SortedJson& json) {
   return {number_from(json.at("sum")), json.at("weight").get<double>()};
 }
 
@@ -45,22 +45,25 @@ Json json_of(const StepResult& step) {
   return row;
 }
 
-std::int64_t count_from(const Json& json, const char* key) {
+std::int64_t count_from(const SortedJson& json, const char* key) {
   constexpr std::uint64_t limit = std::uint64_t{1} << 62U;
-  const Json& count = json.at(key);
+  const SortedJson& count = json.at(key);
   if (!count.is_number_unsigned() || count.get<std::uint64_t>() > limit) fail("'{}' is not a count", key);
   return count.get<std::int64_t>();
 }
 
-/// Printing and comparing recurse, so the depth has a limit.
-Config parse_config(const std::string& config) {
-  const auto limit_depth = [](int depth, Config::parse_event_t, Config&) {
-    constexpr int max_depth = 64;
-    if (depth > max_depth) fail("config is nested more than {} deep", max_depth);
-    return true;
-  };
+/// Printing and comparing recurse. The parser's own callback would take quadratic time on a list of objects.
+void require_shallow(const SortedJson& value, int depth = 0) {
+  constexpr int max_depth = 64;
+  if (depth > max_depth) fail("config is nested more than {} deep", max_depth);
+  if (!value.is_structured()) return;
+  for (const SortedJson& member : value) require_shallow(member, depth + 1);
+}
+
+SortedJson parse_config(const std::string& config) {
   try {
-    Config json = Config::parse(config, limit_depth);
+    SortedJson json = SortedJson::parse(config);
+    require_shallow(json);
     if (!json.is_object()) fail("config must be a JSON object, and its type is {}", json.type_name());
     return json;
   } catch (const Json::exception& error) {
@@ -125,8 +128,8 @@ std::string to_json(const Progress& progress) {
 
 Progress progress_from_json(const std::string& json) {
   try {
-    const Json fields = Json::parse(json);
-    const Json& tally = fields.at("epoch_tally");
+    const SortedJson fields = SortedJson::parse(json);
+    const SortedJson& tally = fields.at("epoch_tally");
     Progress progress{
         .steps = count_from(fields, "steps"),
         .epochs = count_from(fields, "epochs"),
@@ -139,6 +142,7 @@ Progress progress_from_json(const std::string& json) {
       progress.epoch_tally.metrics[metric.key()] = weighted_sum_from(metric.value());
     }
     if (const auto stream = fields.find("stream"); stream != fields.end()) {
+      if (!stream->at("checksum").is_number_unsigned()) fail("'checksum' is not a count");
       progress.stream = {stream->at("signature").get<std::string>(),
                          stream->at("checksum").get<std::uint64_t>(), stream->at("ended").get<bool>()};
     }
@@ -157,7 +161,7 @@ std::string to_json(const StepResult& step) {
 }
 
 StepResult step_from_json(const std::string& json) {
-  const Json fields = Json::parse(json);
+  const SortedJson fields = SortedJson::parse(json);
   StepResult step{.step = fields.at("step"),
                   .samples = fields.at("samples"),
                   .loss = number_from(fields.at("loss")),
@@ -174,7 +178,7 @@ std::string to_json(const std::vector<std::string>& names) { return one_line(Jso
 
 std::vector<std::string> names_from_json(const std::string& json) {
   try {
-    return Json::parse(json).get<std::vector<std::string>>();
+    return SortedJson::parse(json).get<std::vector<std::string>>();
   } catch (const Json::exception& error) {
     fail("{}", error.what());
   }
@@ -183,13 +187,13 @@ std::vector<std::string> names_from_json(const std::string& json) {
 std::string format_config(const std::string& config) { return parse_config(config).dump(2) + '\n'; }
 
 std::optional<std::string> config_difference(const std::string& before, const std::string& now) {
-  const Config old_config = parse_config(before);
-  const Config new_config = parse_config(now);
-  const Config changes = Config::diff(old_config, new_config);
+  const SortedJson old_config = parse_config(before);
+  const SortedJson new_config = parse_config(now);
+  const SortedJson changes = SortedJson::diff(old_config, new_config);
   if (changes.empty()) return std::nullopt;
   std::string path = changes.front().at("path");
   if (path.ends_with("/-")) path.resize(path.size() - 2);  // the end of an array that has grown
-  const auto show = [pointer = Config::json_pointer(path)](const Config& config) {
+  const auto show = [pointer = SortedJson::json_pointer(path)](const SortedJson& config) {
     return config.contains(pointer) ? config.at(pointer).dump() : "unset";
   };
   return fmt::format("{} was {} and is now {}", path, show(old_config), show(new_config));

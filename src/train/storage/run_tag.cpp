@@ -47,9 +47,12 @@ RunTag parse(const std::string& text) {
   if (state != state_names.end()) tag.state = static_cast<RunTag::State>(state - state_names.begin());
   if (!fields.contains("attempts")) return tag;
   Owner owner;
-  for (const auto& entry : fields.at("attempts").items())
+  if (fields.at("command").is_number_float() || fields.at("process").is_number_float()) return {};
+  for (const auto& entry : fields.at("attempts").items()) {
+    if (entry.value().is_number_float()) return {};
     owner.attempts[entry.key()] =
         entry.value().is_null() ? std::nullopt : std::optional(entry.value().get<int>());
+  }
   fields.at("command").get_to(owner.command);
   fields.at("process").get_to(owner.process);
   tag.owner = owner;

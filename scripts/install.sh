@@ -18,6 +18,7 @@ readonly link_packages=(iperf3 iproute2)
 readonly test_run_packages=(dataset-fashion-mnist nftables "${link_packages[@]}")
 readonly guest_packages=(busybox-static cpio ibverbs-providers iproute2 kmod nftables perftest qemu-system-x86 xz-utils)
 readonly clang_packages=(clang-22 libomp-22-dev)
+readonly fuzz_packages=(clang-22 libclang-rt-22-dev libomp-22-dev lld llvm)
 readonly lint_packages=(clang-format clang-tidy-22 git libclang-rt-22-dev libomp-22-dev shellcheck)
 
 heading() {

@@ -104,6 +104,8 @@ if(GRADWIRE_BUILD_TOOLS)
     LINK gradwire_diagnose)
 endif()
 
+add_subdirectory(fuzz)
+
 # Real processes.
 add_subdirectory(soak)
 add_executable(net_driver nccl/device_stand_in.cpp nccl/net_driver.cpp support/device_registration.cpp)

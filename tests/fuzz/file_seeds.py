@@ -111,18 +111,21 @@ ROWS = b'{"step":1,"loss":2}\n{"step":2,"loss":1}\n{"step":2,"usage":{}}\n{"step
 MIXED = {"a": tensor("BF16", [2], 0, 4), "b": tensor("F16", [1, 1], 4, 6), "c": tensor("BOOL", [], 6, 7)}
 
 FILE_SEEDS = {
-    "safetensors": [b"\0" + stored("data/fixtures/weights.safetensors"), b"\1" + as_json(MIXED) + bytes(8)],
+    "safetensors": [
+        b"\0" + stored("compat/0.1/files/weights.safetensors"),
+        b"\1" + as_json(MIXED) + bytes(8),
+    ],
     "checkpoint": [checkpoint(), checkpoint(tables="[]", table_folder="tables-3+", reproducible="")],
     "sparse_table": [
         joined(
-            unsigned("ps/rows-v1/manifest.safetensors", "parts"),
-            unsigned("ps/rows-v1/part-00000.safetensors"),
+            unsigned("compat/0.1/files/sparse-table-v1/manifest.safetensors", "parts"),
+            unsigned("compat/0.1/files/sparse-table-v1/part-00000.safetensors"),
         )
     ],
-    "run_tag": [stored("train/run-tag-v1.json")],
+    "run_tag": [stored("compat/0.1/files/run-tag-v1.json")],
     "run_logs": [b"\2" + ROWS],
     "event_file": [event(b"\x10\x02\x2a\x05\x0a\x03\x0a\x01a") + event(b"\x10\x09\x2a\x00")],
-    "model_config": [stored("process/tabular_format_1/config.json"), *map(as_json, CONFIGS)],
+    "model_config": [stored("compat/0.1/files/tabular-v1/config.json"), *map(as_json, CONFIGS)],
     "weight_index": [as_json({"metadata": {}, "weight_map": {"a": "1.safetensors", "b": "2.safetensors"}})],
     "idx": [
         joined(idx(0x08, [2, 2, 2], bytes(range(8))), idx(0x08, [2], b"\0\1")),

@@ -10,7 +10,7 @@ from lab import Lab, write_script
 from networking import needs_namespaces
 from one_command import summaries_in
 from optional_modules import require_module
-from pages import ROOT, blocks, names_a_host
+from pages import ROOT, blocks, example, names_a_host
 from slurm import Slurm
 from xlearning import XLearning
 from yarn_cluster import USER
@@ -18,7 +18,7 @@ from yarn_cluster import USER
 # Why a command is not run. The flags that it gives to gradwire's programs are still checked.
 NOT_RUN = {
     r"^\./dev |apt-get|\bpip ": "it installs packages",
-    r"^cmake -S \. ": "it builds all anew and installs it",
+    r"^cmake -S \. ": "it configures and builds gradwire anew",
     r"^docker ": "it needs Docker and a registry",
     r"^aws ": "it needs Amazon's cloud",
     r"\bkubectl ": "no pod can run; test_kubernetes.py gives the other commands to a real control plane",
@@ -39,11 +39,12 @@ PLACES = {
     r"^xl-submit": "xlearning",
     r"hdfs:///": "yarn_and_hdfs",
     r"^hf ": "published",
-    r"^(cmake|ctest) |^build/(?!bin/|tests/)": "project",
+    r"/opt/mine/": "own_transport",
+    r"^cmake ": "project",
     r"^tensorboard |^benchmarks/|examples/python/train": "slow",
     r"^(\w+=\S+ )*(build/bin/)?(gradwire|gradwire-bench|python|cmp) ": "here",
 }
-LONG_AS_A_WHOLE = {"published", "slow"}  # these run the rest of their block too
+LONG_AS_A_WHOLE = {"own_transport", "project", "published", "slow"}  # these run the rest of their block too
 
 SMALLER = {
     r"(-n|-N|--nnodes|--nproc-per-node) (8|16)\b": r"\1 2",
@@ -145,6 +146,15 @@ def project(here, request):
         here(commands, request.getfixturevalue("gpus")("0") if "cuda" in " ".join(commands) else {})
 
     return run
+
+
+@pytest.fixture
+def own_transport(here):
+    here(
+        [line for line in example("examples/transport/README.md", "sh").commands if line.startswith("cmake ")]
+    )
+    module = {"/opt/mine/libmine.so": "build/unix/libunix_transport.so"}
+    return lambda commands: here([replace(module, command) for command in commands])
 
 
 @pytest.fixture

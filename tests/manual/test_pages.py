@@ -67,7 +67,7 @@ def test_named_source_files_exist():
         texts += [block.text for block in blocks("sh") if block.page == page]
         for word in set(re.split(r"[\s<>=']", " ".join(texts))) - YOUR_OWN_FILES:
             is_source = re.match(rf"({'|'.join(SOURCE_FOLDERS)})/|.+\.(cpp|hpp|cu|cuh|py)$", word)
-            is_pattern = re.search(r"\*|/[A-Z]+/|:", word)
+            is_pattern = re.search(r"\*|/[A-Z-]+(/|$)|:", word)
             if is_source and not is_pattern and not any(p.endswith(f"/{word.rstrip('/')}") for p in paths):
                 missing.append(f"{name_of(page)}: {word}")
     assert missing == []

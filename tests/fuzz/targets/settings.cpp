@@ -1,10 +1,12 @@
-// Settings, a NAME=VALUE on each line without GRADWIRE_. Names of hosts are parsed and never looked up.
+// Settings, a NAME=VALUE on each line without GRADWIRE_. Names of hosts are parsed and never looked up,
+// and no module is loaded.
 
 #include <cstdlib>
 
 #include "base/settings.hpp"
 #include "cluster/job_config.hpp"
 #include "fuzz/target.hpp"
+#include "transport/user_module.hpp"
 
 namespace gradwire::fuzz {
 namespace {
@@ -19,6 +21,7 @@ void run(std::string_view input) {
       if (line.starts_with(start)) setenv(info.name, std::string(line.substr(start.size())).c_str(), 1);
     }
   }
+  if (is_module_path(read_setting(Setting::transport))) return;
   ConnectOptions options;
   options.rank = 0;
   options.size = 2;

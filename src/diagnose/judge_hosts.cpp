@@ -124,6 +124,12 @@ void judge_gpus(const Host& host, std::vector<Finding>& findings) {
   }
 }
 
+/// Ranks match a module by its transport's name, wherever each host keeps it.
+std::string_view meaning_of_choice(const Host& host) {
+  const auto module = std::ranges::find(host.transports, host.choice, &TransportState::library);
+  return is_module_path(host.choice) && module != host.transports.end() ? module->name : host.choice;
+}
+
 std::vector<Finding> judge_host(const Host& host, const std::vector<Host>& all, bool verbs_works_somewhere) {
   std::vector<Finding> findings = host.bad_settings;
   for (const TransportState& state : host.transports) {
@@ -153,7 +159,7 @@ std::vector<Finding> judge_host(const Host& host, const std::vector<Host>& all, 
          fmt::format("GRADWIRE_TRANSPORT is {}, which does not reach other hosts", host.choice),
          "",
          "Unset it"});
-  } else if (host.choice != all.front().choice) {
+  } else if (host.choice != all.front().choice && meaning_of_choice(host) != meaning_of_choice(all.front())) {
     findings.push_back({Severity::warning,
                         "setting",
                         {},

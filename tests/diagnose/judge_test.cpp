@@ -227,6 +227,17 @@ TEST_CASE("hosts with the same trouble share a finding") {
   CHECK(only_finding(hosts).message.starts_with("the locked-memory limit is 64 KiB"));
 }
 
+TEST_CASE("hosts may keep one module in different places") {
+  std::vector<Host> hosts{healthy_host(0), healthy_host(1)};
+  for (Host& host : hosts) {
+    host.choice = fmt::format("/opt/{}/mine.so", host.name);
+    host.transports.push_back({"mine", Status::works, host.choice});
+  }
+  CHECK(judge_hosts(hosts).empty());
+  hosts[1].transports.back().name = "other";
+  CHECK(only_finding(hosts).message.starts_with("GRADWIRE_TRANSPORT is /opt/h1/mine.so, but"));
+}
+
 TEST_CASE("each state of a port has its own remedy") {
   Host host = healthy_host(0);
   rdma::Port& port = host.ports[0];

@@ -46,6 +46,8 @@ Host::Host(NetDevice& device)
     fail<Error>("the handle for {} has {} bytes; the limit is {}", printable_part(handle), handle.size(),
                 invitation_.handle.size());
   }
+  if (handle.find('\0') != Handle::npos)
+    fail<Error>("the handle of {} has a zero byte, but for NCCL it must be text", device.transport().name());
   handle.copy(invitation_.handle.data(), invitation_.handle.size());
   device.transport().name().copy(invitation_.transport.data(), invitation_.transport.size());
 }

@@ -138,3 +138,8 @@ def test_doctor_finds_what_would_stop_a_job(build, processes, module, variables,
 def test_the_nccl_plugin_runs_over_it(build, processes, module, tmp_path):
     for end in Ends(build, processes, tmp_path, on_two_hosts(module)).assert_moves():
         assert f"using {NAME} on lo" in end.stdout
+
+
+def test_the_nccl_plugin_refuses_a_handle_that_it_would_cut_short(build, processes, module, tmp_path):
+    ends = Ends(build, processes, tmp_path, on_two_hosts(module, GW_TEST_FLAW="binary handle"))
+    assert_all_say([ends.start("receive").wait()], "has a zero byte")

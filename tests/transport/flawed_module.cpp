@@ -14,11 +14,16 @@ namespace {
 
 bool has_flaw(std::string_view flaw) { return environment("GW_TEST_FLAW") == flaw; }
 
-class WordyListener final : public Listener {
+class DeafListener final : public Listener {
  public:
-  [[nodiscard]] Handle handle() const override { return Handle(max_handle_bytes + 1, 'x'); }
+  explicit DeafListener(Handle handle) : handle_(std::move(handle)) {}
+
+  [[nodiscard]] Handle handle() const override { return handle_; }
   std::unique_ptr<Link> accept() override { return nullptr; }
   void watch(WaitSet& /*reasons*/) override {}
+
+ private:
+  Handle handle_;
 };
 
 class Renamed final : public Transport {
@@ -36,7 +41,9 @@ class Renamed final : public Transport {
 
   std::unique_ptr<Listener> listen() override {
     if (has_flaw("cannot listen")) throw std::system_error(EACCES, std::generic_category(), "bind");
-    return has_flaw("long handle") ? std::make_unique<WordyListener>() : inner_->listen();
+    if (has_flaw("long handle")) return std::make_unique<DeafListener>(Handle(max_handle_bytes + 1, 'x'));
+    if (has_flaw("binary handle")) return std::make_unique<DeafListener>(Handle{'a', '\0', 'b'});
+    return inner_->listen();
   }
 
   std::unique_ptr<Link> connect(const Handle& handle) override {

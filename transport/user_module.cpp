@@ -87,13 +87,16 @@ class CheckedTransport final : public Transport {
 
   std::unique_ptr<Listener> listen() override {
     std::unique_ptr<Listener> listener = with_our_errors([&] { return inner_->listen(); });
+    if (!listener) throw Error("its listen() has returned no listener");
     if (const std::size_t bytes = listener->handle().size(); bytes > max_handle_bytes)
       fail<Error>("its handle has {} bytes; the limit is {}", bytes, max_handle_bytes);
     return listener;
   }
 
   std::unique_ptr<Link> connect(const Handle& handle) override {
-    return with_our_errors([&] { return inner_->connect(handle); });
+    std::unique_ptr<Link> link = with_our_errors([&] { return inner_->connect(handle); });
+    if (!link) throw Error("its connect() has returned no link");
+    return link;
   }
 
   std::unique_ptr<Registration> register_memory(const Region& region) override {

@@ -72,6 +72,7 @@ def test_a_file_name_without_a_slash_is_not_searched_for(processes, module, work
     [
         ({"GW_TEST_FLAW": "opens nothing"}, "has opened no transport"),
         ({"GW_TEST_FLAW": "cannot listen"}, "bind: Permission denied"),
+        ({"GW_TEST_FLAW": "no listener"}, "returned no listener"),
         ({"GW_TEST_FLAW": "long handle"}, "129 bytes; the limit is 128"),
         ({"GW_TEST_FLAW": "too eager"}, "the limit is 131072"),
         ({"GW_TEST_NAME": "tcp"}, "is one of gradwire's"),
@@ -127,6 +128,7 @@ def test_doctor_measures_it_where_it_reaches(build, processes, module):
         ({"GW_TEST_FLAW": "later version"}, "for version 2 of the interface"),
         ({"GW_TEST_FLAW": "cannot listen"}, "although GRADWIRE_TRANSPORT asks for it: bind"),
         ({"GW_TEST_FLAW": "cannot connect"}, f"{NAME} does not connect between"),
+        ({"GW_TEST_FLAW": "no link"}, "returned no link"),
     ],
 )
 def test_doctor_finds_what_would_stop_a_job(build, processes, module, variables, message):

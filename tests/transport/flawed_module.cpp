@@ -41,6 +41,7 @@ class Renamed final : public Transport {
 
   std::unique_ptr<Listener> listen() override {
     if (has_flaw("cannot listen")) throw std::system_error(EACCES, std::generic_category(), "bind");
+    if (has_flaw("no listener")) return nullptr;
     if (has_flaw("long handle")) return std::make_unique<DeafListener>(Handle(max_handle_bytes + 1, 'x'));
     if (has_flaw("binary handle")) return std::make_unique<DeafListener>(Handle{'a', '\0', 'b'});
     return inner_->listen();
@@ -48,7 +49,7 @@ class Renamed final : public Transport {
 
   std::unique_ptr<Link> connect(const Handle& handle) override {
     if (has_flaw("cannot connect")) throw std::system_error(EHOSTDOWN, std::generic_category(), "dial");
-    return inner_->connect(handle);
+    return has_flaw("no link") ? nullptr : inner_->connect(handle);
   }
 
   std::unique_ptr<Registration> register_memory(const Region& region) override {

@@ -14,7 +14,9 @@
 namespace gradwire {
 namespace {
 
-static_assert(sizeof(Transfer) == 88 && sizeof(Capabilities) == 16 && sizeof(Region) == 40,
+static_assert(sizeof(Transfer) == 88 && sizeof(Capabilities) == 16 && sizeof(Region) == 40 &&
+                  sizeof(WaitSet) == 8 + sizeof(std::vector<pollfd>) &&
+                  sizeof(TransportOptions) == 64 + 3 * sizeof(std::string),
               "modules that are built already no longer fit: raise TransportEntry::version");
 
 constexpr std::size_t max_name_bytes = 32;
@@ -71,6 +73,24 @@ void check_name(std::string_view name) {
   if (std::ranges::count(transport_names, name) > 0) fail<Error>("its name, {}, is one of gradwire's", name);
 }
 
+class CheckedListener final : public Listener {
+ public:
+  explicit CheckedListener(std::unique_ptr<Listener> inner) : inner_(std::move(inner)) {
+    if (!inner_) throw Error("its listen() has returned no listener");
+    if (const std::size_t bytes = inner_->handle().size(); bytes > max_handle_bytes)
+      fail<Error>("its handle has {} bytes; the limit is {}", bytes, max_handle_bytes);
+  }
+
+  [[nodiscard]] Handle handle() const override { return inner_->handle(); }
+  std::unique_ptr<Link> accept() override {
+    return with_our_errors([&] { return inner_->accept(); });
+  }
+  void watch(WaitSet& reasons) override { inner_->watch(reasons); }
+
+ private:
+  std::unique_ptr<Listener> inner_;
+};
+
 /// Holds a user's transport to the limits of the interface. Its links are not wrapped, and so no slower.
 class CheckedTransport final : public Transport {
  public:
@@ -86,11 +106,7 @@ class CheckedTransport final : public Transport {
   [[nodiscard]] Capabilities capabilities() const override { return inner_->capabilities(); }
 
   std::unique_ptr<Listener> listen() override {
-    std::unique_ptr<Listener> listener = with_our_errors([&] { return inner_->listen(); });
-    if (!listener) throw Error("its listen() has returned no listener");
-    if (const std::size_t bytes = listener->handle().size(); bytes > max_handle_bytes)
-      fail<Error>("its handle has {} bytes; the limit is {}", bytes, max_handle_bytes);
-    return listener;
+    return std::make_unique<CheckedListener>(with_our_errors([&] { return inner_->listen(); }));
   }
 
   std::unique_ptr<Link> connect(const Handle& handle) override {

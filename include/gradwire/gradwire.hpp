@@ -1,6 +1,6 @@
 #pragma once
 
-// All of gradwire, but for the opt-in cuda.hpp, eigen.hpp and transport.hpp.
+// All of gradwire, but for the opt-in cuda.hpp and eigen.hpp, and the headers for writing a transport.
 
 #include <gradwire/arrays.hpp>
 #include <gradwire/click_log.hpp>

@@ -161,7 +161,7 @@ class Listener {
   /// The same in every call. Any number of peers can dial it.
   [[nodiscard]] virtual Handle handle() const = 0;
 
-  /// The next link that somebody has dialled, or null. Nothing is known about who that is.
+  /// The next link that somebody has dialled, or null. Nothing is known about who that is. It may throw.
   virtual std::unique_ptr<Link> accept() = 0;
 
   /// Has `reasons` end a sleep once accept() has a link.

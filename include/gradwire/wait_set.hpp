@@ -24,7 +24,7 @@ class GRADWIRE_API WaitSet {
   /// The earliest of the instants, for an owner that keeps time itself.
   [[nodiscard]] Instant deadline() const { return deadline_; }
 
-  /// Sleeps until one of the reasons holds or a signal arrives, and then forgets them all.
+  /// Sleeps until one of the reasons holds or a signal arrives, and then forgets them all. Not for modules.
   void sleep();
 
  private:

@@ -17,7 +17,7 @@ class Invitation;
 }
 
 /// What a rank has once all ranks have met.
-struct Assembly {
+struct Gathering {
   Roster roster;
   std::vector<Carrier> carriers;
   /// Where they listen. A single rank has none.
@@ -32,10 +32,10 @@ struct Assembly {
 
 /// Runs the rendezvous over real sockets. Blocks until all ranks have joined, or throws. `config` gains
 /// what was dealt or shared there.
-Assembly meet(JobConfig& config);
+Gathering meet(JobConfig& config);
 
 /// The same for a later epoch, whose rank 0 listens already.
-Assembly meet_again(const JobConfig& config, std::unique_ptr<Listener> listener);
+Gathering meet_again(const JobConfig& config, std::unique_ptr<Listener> listener);
 
 /// Where to listen for those who dial `rendezvous`.
 Address listening_address(const HostPort& rendezvous, const Exposure& exposure);

@@ -21,8 +21,8 @@ Round sending(const Leg& leg) { return {.send = leg}; }
 Round reducing(const Leg& leg, const Leg& sent = {}) { return {sent, leg, true}; }
 
 // In each round a rank passes on the block that it got in the round before.
-Schedule around_ring(int rank, int size, int direction) {
-  Schedule schedule{.blocks = size};
+RankSchedule around_ring(int rank, int size, int direction) {
+  RankSchedule schedule{.blocks = size};
   for (int round = 1; round < size; ++round) {
     const int block = rank - direction * round;
     schedule.rounds.push_back(
@@ -32,8 +32,8 @@ Schedule around_ring(int rank, int size, int direction) {
 }
 
 /// The first `owners` ranks get `share` blocks each.
-Schedule direct_reduce(int rank, int size, int owners, int share) {
-  Schedule schedule{.blocks = owners * share};
+RankSchedule direct_reduce(int rank, int size, int owners, int share) {
+  RankSchedule schedule{.blocks = owners * share};
   for (int distance = 1; distance < size; ++distance) {
     const int target = wrap(rank + distance, size);
     const Leg out = target < owners ? Leg{target, {target * share, share}} : Leg{};
@@ -63,18 +63,18 @@ std::vector<int> counterparts(const Hosts& hosts, int place) {
 
 }  // namespace
 
-Schedule ring_reduce_scatter(int rank, int size) { return around_ring(rank, size, 1); }
+RankSchedule ring_reduce_scatter(int rank, int size) { return around_ring(rank, size, 1); }
 
-Schedule ring_allreduce(int rank, int size) {
-  Schedule schedule = around_ring(rank, size, 1);
+RankSchedule ring_allreduce(int rank, int size) {
+  RankSchedule schedule = around_ring(rank, size, 1);
   for (const Round& round : reversed(around_ring(rank, size, -1)).rounds) schedule.rounds.push_back(round);
   return schedule;
 }
 
 // A rank holds the blocks from its own on. It gives the far half to the rank whose own block starts that
 // half.
-Schedule halving_reduce_scatter(int rank, int size) {
-  Schedule schedule{.blocks = size};
+RankSchedule halving_reduce_scatter(int rank, int size) {
+  RankSchedule schedule{.blocks = size};
   for (int held = size; held > 1; held = (held + 1) / 2) {
     const int kept = (held + 1) / 2;
     const auto give = [&](int from, int to) {
@@ -90,10 +90,10 @@ Schedule halving_reduce_scatter(int rank, int size) {
   return schedule;
 }
 
-Schedule direct_reduce_scatter(int rank, int size) { return direct_reduce(rank, size, size, 1); }
+RankSchedule direct_reduce_scatter(int rank, int size) { return direct_reduce(rank, size, size, 1); }
 
-Schedule tree_reduce(int rank, int size, int root) {
-  Schedule schedule;
+RankSchedule tree_reduce(int rank, int size, int root) {
+  RankSchedule schedule;
   const int place = wrap(rank - root, size);
   int distance = 1;
   for (; (place & distance) == 0 && distance < size; distance *= 2) {
@@ -103,28 +103,28 @@ Schedule tree_reduce(int rank, int size, int root) {
   return schedule;
 }
 
-Schedule chain_reduce(int rank, int size, int root) {
-  Schedule schedule;
+RankSchedule chain_reduce(int rank, int size, int root) {
+  RankSchedule schedule;
   const int next = wrap(rank + 1, size);
   if (next != root) schedule.rounds.push_back(reducing(one_block(next)));
   if (rank != root) schedule.rounds.push_back(sending(one_block(wrap(rank - 1, size))));
   return schedule;
 }
 
-Schedule star_reduce(int rank, int size, int root) {
+RankSchedule star_reduce(int rank, int size, int root) {
   if (rank != root) return {.rounds = {sending(one_block(root))}};
-  Schedule schedule;
+  RankSchedule schedule;
   for (int distance = 1; distance < size; ++distance)
     schedule.rounds.push_back(reducing(one_block(wrap(rank + distance, size))));
   return schedule;
 }
 
 // A rank beyond the largest power of two hands its values to a deputy below it, and gets the result back.
-Schedule doubling_allreduce(int rank, int size) {
+RankSchedule doubling_allreduce(int rank, int size) {
   const auto core = static_cast<int>(std::bit_floor(static_cast<unsigned>(size)));
   if (rank >= core) return there_and_back({.rounds = {sending(one_block(rank - core))}});
 
-  Schedule schedule;
+  RankSchedule schedule;
   const bool is_deputy = rank + core < size;
   if (is_deputy) schedule.rounds.push_back(reducing(one_block(rank + core)));
   for (int bit = 1; bit < core; bit *= 2)
@@ -133,32 +133,33 @@ Schedule doubling_allreduce(int rank, int size) {
   return schedule;
 }
 
-Schedule direct_gather(int rank, int size, int root) {
+RankSchedule direct_gather(int rank, int size, int root) {
   if (rank != root) return {size, {sending(one_block(root, rank))}};
-  Schedule schedule{.blocks = size};
+  RankSchedule schedule{.blocks = size};
   for (int peer = 0; peer < size; ++peer) {
     if (peer != root) schedule.rounds.push_back({.receive = one_block(peer, peer)});
   }
   return schedule;
 }
 
-Schedule direct_alltoall(int rank, int size) {
-  Schedule schedule{.blocks = size};
+RankSchedule direct_alltoall(int rank, int size) {
+  RankSchedule schedule{.blocks = size};
   for (int distance = 1; distance < size; ++distance)
     schedule.rounds.push_back(
         {arc(rank + distance, rank + distance, 1, size), arc(rank - distance, rank - distance, 1, size)});
   return schedule;
 }
 
-Schedule two_level_allreduce(int rank, const Hosts& hosts, int leaders, Schedule (*across)(int, int)) {
+RankSchedule two_level_allreduce(int rank, const Hosts& hosts, int leaders,
+                                 RankSchedule (*across)(int, int)) {
   const int host = host_of(hosts, rank);
   const std::vector<int>& neighbours = hosts[host];
   const int place = place_among(neighbours, rank);
-  const Schedule between_hosts = across(host, static_cast<int>(hosts.size()));
-  const Schedule within_host =
+  const RankSchedule between_hosts = across(host, static_cast<int>(hosts.size()));
+  const RankSchedule within_host =
       direct_reduce(place, static_cast<int>(neighbours.size()), leaders, between_hosts.blocks);
 
-  Schedule schedule{.blocks = within_host.blocks};
+  RankSchedule schedule{.blocks = within_host.blocks};
   append(schedule, within_host, neighbours);
   if (place < leaders)
     append(schedule, between_hosts, counterparts(hosts, place), place * between_hosts.blocks);
@@ -166,13 +167,13 @@ Schedule two_level_allreduce(int rank, const Hosts& hosts, int leaders, Schedule
   return schedule;
 }
 
-Schedule two_level_reduce(int rank, const Hosts& hosts, int root, Schedule (*reduce)(int, int, int)) {
+RankSchedule two_level_reduce(int rank, const Hosts& hosts, int root, RankSchedule (*reduce)(int, int, int)) {
   const int host = host_of(hosts, rank);
   const std::vector<int>& neighbours = hosts[host];
   std::vector<int> leaders = counterparts(hosts, 0);
   leaders[host_of(hosts, root)] = root;
 
-  Schedule schedule;
+  RankSchedule schedule;
   append(schedule,
          reduce(place_among(neighbours, rank), static_cast<int>(neighbours.size()),
                 place_among(neighbours, leaders[host])),

@@ -73,7 +73,7 @@ struct Signature {
 static_assert(sizeof(Signature) == sizeof(Envelope));
 
 /// One of a call's buffers.
-struct Operand {
+struct CallBuffer {
   std::span<std::byte> bytes;
   /// The elements in each rank's block, if those are uneven.
   std::span<const std::size_t> counts;
@@ -94,9 +94,9 @@ struct Call {
 
   Signature signature{};
   /// What the call works on in place, or else its output.
-  Operand values;
+  CallBuffer values;
   /// Of gather, scatter and alltoall. It is only read.
-  Operand input;
+  CallBuffer input;
   /// On a GPU, it marks the end of the caller's work that comes before the call, and later of NCCL's.
   std::unique_ptr<GpuEvent> mark;
   /// Null unless the call is traced.

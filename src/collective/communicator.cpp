@@ -214,7 +214,7 @@ class Communicator::Impl {
     if (call.is_on_gpu()) backend_for(device, call.signature, lane).admit(call, request.stream);
   }
 
-  void locate(Operand& operand, Device device, const Signature& call) {
+  void locate(CallBuffer& operand, Device device, const Signature& call) {
     // A small buffer of the host's is looked up only in case it is a GPU's after all.
     const bool is_copied = device.is_cpu() && operand.bytes.size() <= always_copied_bytes;
     if (operand.bytes.empty() || (is_copied && !allocator_->has_used_gpu())) return;

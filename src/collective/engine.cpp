@@ -12,7 +12,7 @@ Engine::Engine(Topology topology, Peers& peers)
 
 void Engine::begin(const Call& call, Ferry* ferry) {
   const Arithmetic& arithmetic = Arithmetic::of(call.signature.dtype, call.signature.op);
-  if (const Schedule* schedule = planner_.sprint_for(call, arithmetic))
+  if (const RankSchedule* schedule = planner_.sprint_for(call, arithmetic))
     return sprint_.begin(*schedule, call.signature, call.values.bytes, arithmetic);
   pipeline_.begin({call.signature, planner_.plan(call, arithmetic), &arithmetic, ferry, true});
 }

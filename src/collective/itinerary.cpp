@@ -58,7 +58,7 @@ bool Itinerary::cut(Message& message) const {
   if (from >= to) return false;
 
   using enum Message::Action;
-  const Layout& layout = receives_ ? pass_->target : pass_->source;
+  const BlockLayout& layout = receives_ ? pass_->target : pass_->source;
   message.action = !receives_ ? send : round.reduces ? reduce : receive;
   message.is_partial = leg().is_partial;
   message.completes = round.completes;

@@ -11,7 +11,7 @@ bool Links::ask_for(int peer) {
   return connection.link != nullptr;
 }
 
-void Links::ask_for_all(const Schedule& schedule) {
+void Links::ask_for_all(const RankSchedule& schedule) {
   for (const Round& round : schedule.rounds) {
     if (round.send.count() > 0) to(round.send.peer);
     if (round.receive.count() > 0) to(round.receive.peer);

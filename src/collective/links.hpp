@@ -44,7 +44,7 @@ class Links {
   }
 
   /// Has all of a schedule's links made at once, and not one in each round.
-  void ask_for_all(const Schedule& schedule);
+  void ask_for_all(const RankSchedule& schedule);
 
   /// Whether a receive that has ended brought what it should. If not, that is reported.
   bool check(int peer, const Transfer& receive, const Envelope& expected, bool has_right_length) {

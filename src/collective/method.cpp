@@ -82,22 +82,24 @@ Method for_root(const Signature& call, std::size_t bytes, const Topology& topolo
           call.algorithm == Algorithm::two_level || gains_from_two_levels(topology)};
 }
 
-Schedule halving_allreduce(int rank, int size) { return there_and_back(halving_reduce_scatter(rank, size)); }
+RankSchedule halving_allreduce(int rank, int size) {
+  return there_and_back(halving_reduce_scatter(rank, size));
+}
 
-Schedule reduce_scatter_by(Method method, const Topology& topology) {
+RankSchedule reduce_scatter_by(Method method, const Topology& topology) {
   const auto make = method.shape == ring      ? ring_reduce_scatter
                     : method.shape == halving ? halving_reduce_scatter
                                               : direct_reduce_scatter;
   return make(topology.rank, topology.size);
 }
 
-Schedule reduce_by(Method method, int root, const Topology& topology) {
+RankSchedule reduce_by(Method method, int root, const Topology& topology) {
   const auto make = method.shape == ring ? chain_reduce : method.shape == tree ? tree_reduce : star_reduce;
   return method.has_two_levels ? two_level_reduce(topology.rank, topology.hosts, root, make)
                                : make(topology.rank, topology.size, root);
 }
 
-Schedule allreduce_by(Method method, const Topology& topology) {
+RankSchedule allreduce_by(Method method, const Topology& topology) {
   const auto& [rank, size, hosts, shares_memory, is_crowded] = topology;
   if (method.has_two_levels && method.shape == doubling)
     return two_level_allreduce(rank, hosts, 1, doubling_allreduce);
@@ -135,7 +137,7 @@ Method choose_method(const Signature& call, std::size_t bytes, const Topology& t
   }
 }
 
-Schedule make_schedule(Collective collective, Method method, int root, const Topology& topology) {
+RankSchedule make_schedule(Collective collective, Method method, int root, const Topology& topology) {
   switch (collective) {
     case Collective::reduce_scatter:
       return with_stages(reduce_scatter_by(method, topology), {topology.rank, 1});
@@ -153,7 +155,7 @@ Schedule make_schedule(Collective collective, Method method, int root, const Top
     case Collective::alltoall:
       return direct_alltoall(topology.rank, topology.size);
     default: {
-      const Schedule schedule = allreduce_by(method, topology);
+      const RankSchedule schedule = allreduce_by(method, topology);
       return with_stages(schedule, {0, schedule.blocks});
     }
   }

@@ -34,6 +34,6 @@ inline constexpr std::size_t max_one_step_bytes = std::size_t{128} << 10;
 Method choose_method(const Signature& call, std::size_t bytes, const Topology& topology);
 
 /// The method must be one that choose_method gives for such a call.
-Schedule make_schedule(Collective collective, Method method, int root, const Topology& topology);
+RankSchedule make_schedule(Collective collective, Method method, int root, const Topology& topology);
 
 }  // namespace gradwire

@@ -19,9 +19,9 @@ inline constexpr std::size_t slices_at_a_time = 4;
 inline constexpr std::size_t window_size = 4 * slices_at_a_time;
 
 /// Where the blocks of a buffer lie.
-struct Layout {
+struct BlockLayout {
   /// Every block is the whole of `bytes`.
-  static Layout repeating(std::span<std::byte> bytes, const Allocation* allocation = nullptr) {
+  static BlockLayout repeating(std::span<std::byte> bytes, const Allocation* allocation = nullptr) {
     return {bytes, allocation, bytes.size()};
   }
 
@@ -46,10 +46,10 @@ struct Layout {
 struct Pass {
   [[nodiscard]] std::size_t slice_limit() const { return max_slice_bytes / widening; }
 
-  const Schedule* schedule = nullptr;
+  const RankSchedule* schedule = nullptr;
   /// Where sends find their blocks, and where receives leave theirs.
-  Layout source;
-  Layout target;
+  BlockLayout source;
+  BlockLayout target;
   /// If not, the block that this rank passes to itself is copied.
   bool in_place = true;
   /// Each message carries the count of its block, which only its two ends know.

@@ -190,7 +190,7 @@ bool Pipeline::load(std::size_t index) {
 
 void Pipeline::prepare_reduction(Operation& operation) const {
   const Message& message = operation.message;
-  Reduction& reduction = operation.reduction;
+  Reducer& reduction = operation.reduction;
   reduction.receive = &operation.transfer;
   reduction.expected = operation.transfer.envelope;
   reduction.arithmetic = job_.arithmetic;
@@ -259,7 +259,7 @@ void Pipeline::settle(Operation& operation) {
 Envelope Pipeline::envelope_of(const Message& message) const {
   if (!pass().is_pairwise) return std::bit_cast<Envelope>(job_.signature);
   Signature signature = job_.signature;
-  const Layout& layout = message.action == send ? pass().source : pass().target;
+  const BlockLayout& layout = message.action == send ? pass().source : pass().target;
   signature.count = layout.of(message.blocks).size() / job_.arithmetic->element_bytes;
   return std::bit_cast<Envelope>(signature);
 }

@@ -9,7 +9,7 @@
 #include "collective/itinerary.hpp"
 #include "collective/links.hpp"
 #include "collective/planner.hpp"
-#include "collective/reduction.hpp"
+#include "collective/reducer.hpp"
 #include "collective/workspace.hpp"
 
 namespace gradwire {
@@ -57,7 +57,7 @@ class Pipeline {
     std::uint32_t follows = 0;
     Transfer transfer;
     /// Only of a reduce.
-    Reduction reduction;
+    Reducer reduction;
     /// Where a reduce lands that cannot be done as it arrives.
     std::unique_ptr<Workspace> scratch;
   };
@@ -98,7 +98,7 @@ class Pipeline {
   Itinerary itinerary_;
   bool has_more_ = false;
   /// The last schedule whose links were asked for.
-  const Schedule* linked_ = nullptr;
+  const RankSchedule* linked_ = nullptr;
   /// Null if partial reductions lie in their blocks.
   std::byte* partials_ = nullptr;
 

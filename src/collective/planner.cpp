@@ -5,9 +5,11 @@
 namespace gradwire {
 namespace {
 
-Layout whole(const Operand& operand) { return Layout::repeating(operand.bytes, operand.allocation.get()); }
+BlockLayout whole(const CallBuffer& operand) {
+  return BlockLayout::repeating(operand.bytes, operand.allocation.get());
+}
 
-Layout in_whole_lines(const Operand& operand, std::size_t blocks) {
+BlockLayout in_whole_lines(const CallBuffer& operand, std::size_t blocks) {
   if (blocks == 1) return whole(operand);
   const std::size_t block =
       (operand.bytes.size() + cache_line * blocks - 1) / (cache_line * blocks) * cache_line;
@@ -23,7 +25,7 @@ Planner::Planner(Topology topology)
   barrier_.schedule = &schedule_for(Collective::barrier, barrier_method_, 0);
 }
 
-const Schedule* Planner::sprint_for(const Call& call, const Arithmetic& arithmetic) const {
+const RankSchedule* Planner::sprint_for(const Call& call, const Arithmetic& arithmetic) const {
   const Signature& signature = call.signature;
   if (signature.collective == Collective::barrier) return barrier_.schedule;
   const std::size_t bytes = call.values.bytes.size();
@@ -63,11 +65,11 @@ Plan Planner::rehearse(const Call& call) {
 }
 
 Plan Planner::exchange(std::span<std::byte> bytes) {
-  main_ = {barrier_.schedule, Layout::repeating(bytes), Layout::repeating(bytes)};
+  main_ = {barrier_.schedule, BlockLayout::repeating(bytes), BlockLayout::repeating(bytes)};
   return {&main_};
 }
 
-const Schedule& Planner::schedule_for(Collective collective, Method method, int root) {
+const RankSchedule& Planner::schedule_for(Collective collective, Method method, int root) {
   const std::uint32_t key =
       static_cast<std::uint32_t>(root) << 16U | static_cast<std::uint32_t>(collective) << 8U |
       static_cast<std::uint32_t>(method.shape) << 1U | (method.has_two_levels ? 1U : 0U);
@@ -100,9 +102,9 @@ void Planner::lay_out(const Call& call, Method method, std::size_t element_bytes
   }
 }
 
-Layout Planner::in_blocks(const Operand& operand, std::size_t element_bytes,
-                          std::vector<std::size_t>& starts) const {
-  Layout layout{operand.bytes, operand.allocation.get()};
+BlockLayout Planner::in_blocks(const CallBuffer& operand, std::size_t element_bytes,
+                               std::vector<std::size_t>& starts) const {
+  BlockLayout layout{operand.bytes, operand.allocation.get()};
   if (operand.counts.empty()) {
     layout.largest_block = layout.stride = operand.bytes.size() / static_cast<std::size_t>(topology_.size);
     return layout;

@@ -27,7 +27,7 @@ class Planner {
   explicit Planner(Topology topology);
 
   /// The schedule of a call that a Sprint can run, or null.
-  [[nodiscard]] const Schedule* sprint_for(const Call& call, const Arithmetic& arithmetic) const;
+  [[nodiscard]] const RankSchedule* sprint_for(const Call& call, const Arithmetic& arithmetic) const;
 
   // Each plan is valid until the next.
 
@@ -42,12 +42,13 @@ class Planner {
   [[nodiscard]] const Topology& topology() const { return topology_; }
 
  private:
-  const Schedule& schedule_for(Collective collective, Method method, int root);
+  const RankSchedule& schedule_for(Collective collective, Method method, int root);
   void lay_out(const Call& call, Method method, std::size_t element_bytes);
-  Layout in_blocks(const Operand& operand, std::size_t element_bytes, std::vector<std::size_t>& starts) const;
+  BlockLayout in_blocks(const CallBuffer& operand, std::size_t element_bytes,
+                        std::vector<std::size_t>& starts) const;
 
   Topology topology_;
-  std::unordered_map<std::uint32_t, Schedule> schedules_;
+  std::unordered_map<std::uint32_t, RankSchedule> schedules_;
   Method barrier_method_;
   Pass barrier_;
   Pass main_;

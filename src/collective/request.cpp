@@ -25,7 +25,7 @@ std::span<std::byte> bytes_of(const ConstBuffer& buffer, const Signature& call) 
 }
 
 template <class Whole>
-Operand in_blocks(const Blocks<Whole>& blocks, std::size_t ranks, const Signature& call) {
+CallBuffer in_blocks(const Blocks<Whole>& blocks, std::size_t ranks, const Signature& call) {
   const std::span<std::byte> bytes = bytes_of(blocks, call);
   if (blocks.counts.empty()) {
     if (blocks.count % ranks != 0)
@@ -44,7 +44,7 @@ Operand in_blocks(const Blocks<Whole>& blocks, std::size_t ranks, const Signatur
   return {bytes, blocks.counts};
 }
 
-std::span<std::byte> block_of(const Operand& operand, std::size_t rank, std::size_t ranks, DType dtype) {
+std::span<std::byte> block_of(const CallBuffer& operand, std::size_t rank, std::size_t ranks, DType dtype) {
   const auto& [bytes, counts, allocation] = operand;
   if (counts.empty()) return bytes.subspan(rank * (bytes.size() / ranks), bytes.size() / ranks);
   const std::size_t before = std::reduce(counts.begin(), counts.begin() + static_cast<std::ptrdiff_t>(rank));

@@ -18,18 +18,18 @@ void set(std::vector<bool>& flags, const Leg& leg, bool value) {
 
 }  // namespace
 
-Schedule reversed(Schedule schedule) {
+RankSchedule reversed(RankSchedule schedule) {
   std::ranges::reverse(schedule.rounds);
   for (Round& round : schedule.rounds) round = {.send = round.receive, .receive = round.send};
   return schedule;
 }
 
-Schedule there_and_back(Schedule schedule) {
+RankSchedule there_and_back(RankSchedule schedule) {
   for (const Round& round : reversed(schedule).rounds) schedule.rounds.push_back(round);
   return schedule;
 }
 
-void append(Schedule& whole, const Schedule& part, std::span<const int> members, int first_block) {
+void append(RankSchedule& whole, const RankSchedule& part, std::span<const int> members, int first_block) {
   for (Round round : part.rounds) {
     for (Leg* leg : {&round.send, &round.receive}) {
       leg->peer = members[leg->peer];
@@ -40,7 +40,7 @@ void append(Schedule& whole, const Schedule& part, std::span<const int> members,
   }
 }
 
-Schedule with_stages(Schedule schedule, BlockRange results) {
+RankSchedule with_stages(RankSchedule schedule, BlockRange results) {
   std::vector<bool> is_result(schedule.blocks);
   set(is_result, {.blocks = results}, true);
   // NOLINTNEXTLINE(modernize-loop-convert): clang 14 cannot compile libstdc++'s views

@@ -42,23 +42,23 @@ struct Round {
 ///
 /// A send may wait for its receive. So that no cycle of waits can form, the rounds of all ranks can be
 /// numbered so that each send has the number of the receive that it meets.
-struct Schedule {
+struct RankSchedule {
   int blocks = 1;
   std::vector<Round> rounds;
 };
 
 /// The same messages backwards, as copies. That makes a broadcast of a reduce, an allgather of a
 /// reduce-scatter, and a scatter of a gather.
-Schedule reversed(Schedule schedule);
+RankSchedule reversed(RankSchedule schedule);
 
 /// A reduce or reduce-scatter and then its reverse, which is an allreduce.
-Schedule there_and_back(Schedule schedule);
+RankSchedule there_and_back(RankSchedule schedule);
 
 /// Appends a schedule among `members`, which numbers them by their places there, on the blocks from
 /// `first_block` on.
-void append(Schedule& whole, const Schedule& part, std::span<const int> members, int first_block = 0);
+void append(RankSchedule& whole, const RankSchedule& part, std::span<const int> members, int first_block = 0);
 
 /// Sets `is_partial` and `completes` in a whole schedule that leaves this rank the reduction of `results`.
-Schedule with_stages(Schedule schedule, BlockRange results);
+RankSchedule with_stages(RankSchedule schedule, BlockRange results);
 
 }  // namespace gradwire

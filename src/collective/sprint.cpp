@@ -12,7 +12,7 @@ Sprint::Sprint(Links& links, int rank, int size) : links_(links), rank_(rank) {
   reduction_.ranks = size;
 }
 
-void Sprint::begin(const Schedule& schedule, const Signature& signature, std::span<std::byte> values,
+void Sprint::begin(const RankSchedule& schedule, const Signature& signature, std::span<std::byte> values,
                    const Arithmetic& arithmetic) {
   if (std::exchange(linked_, &schedule) != &schedule) links_.ask_for_all(schedule);
   rounds_ = schedule.rounds;

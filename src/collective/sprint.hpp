@@ -4,7 +4,7 @@
 #include <span>
 
 #include "collective/links.hpp"
-#include "collective/reduction.hpp"
+#include "collective/reducer.hpp"
 #include "collective/workspace.hpp"
 
 namespace gradwire {
@@ -18,7 +18,7 @@ class Sprint {
   Sprint& operator=(const Sprint&) = delete;
 
   /// Partial results must fit in `values`.
-  void begin(const Schedule& schedule, const Signature& signature, std::span<std::byte> values,
+  void begin(const RankSchedule& schedule, const Signature& signature, std::span<std::byte> values,
              const Arithmetic& arithmetic);
 
   /// Returns whether anything happened.
@@ -32,7 +32,7 @@ class Sprint {
 
   Links& links_;
   int rank_;
-  const Schedule* linked_ = nullptr;
+  const RankSchedule* linked_ = nullptr;
 
   /// Those that are left.
   std::span<const Round> rounds_;
@@ -44,7 +44,7 @@ class Sprint {
   Link* in_ = nullptr;
   Transfer send_;
   Transfer receive_;
-  Reduction reduction_;
+  Reducer reduction_;
   Workspace scratch_;
 };
 

@@ -37,7 +37,7 @@ class Paper {
  public:
   Paper(Collective collective, Method method, int root, Topology topology) {
     for (topology.rank = 0; topology.rank < topology.size; ++topology.rank) {
-      const Schedule schedule = make_schedule(collective, method, root, topology);
+      const RankSchedule schedule = make_schedule(collective, method, root, topology);
       Rank& rank = ranks_.emplace_back(Rank{{schedule.rounds.begin(), schedule.rounds.end()}});
       for (int block = 0; block < schedule.blocks; ++block) rank.buffer.push_back({{{topology.rank, block}}});
       rank.before_round = rank.buffer;
@@ -146,7 +146,7 @@ TEST_CASE("each schedule puts every input in its place exactly once, and knows w
 
 TEST_CASE("halving sends no more blocks than a ring, in a logarithmic number of rounds") {
   for (const int size : {2, 3, 7, 8, 100, 1023, 1024, 1025}) {
-    const Schedule schedule = halving_reduce_scatter(size / 3, size);
+    const RankSchedule schedule = halving_reduce_scatter(size / 3, size);
     int sent = 0;
     std::set<int> peers;
     for (const Round& round : schedule.rounds) {

@@ -11,7 +11,7 @@ void add(Job& job, Step::Kind kind, std::span<std::byte> bytes, int peer = 0) {
 }
 
 // A rank's own block is no exception: within a group, NCCL copies what a rank sends to itself.
-void add_for_each_block(Job& job, Step::Kind kind, const Operand& operand, int ranks) {
+void add_for_each_block(Job& job, Step::Kind kind, const CallBuffer& operand, int ranks) {
   std::size_t start = 0;
   for (int rank = 0; rank < ranks; ++rank) {
     const std::size_t bytes = operand.counts.empty()
@@ -29,7 +29,7 @@ void Job::plan(const Call& call, int rank, int size) {
   dtype = call.signature.dtype;
   op = call.signature.op;
   steps.clear();
-  const Operand& values = call.values;
+  const CallBuffer& values = call.values;
   const int root = call.signature.root;
   const bool is_even = values.counts.empty();
   switch (call.signature.collective) {

@@ -13,7 +13,7 @@ namespace gradwire {
 
 /// Combines what one receive brings with this rank's values. A link that shows bytes in place calls read()
 /// as they arrive; otherwise the engine does, on the scratch where they have landed.
-struct Reduction final : PieceReader {  // NOLINT(*-virtual-class-destructor): it is final
+struct Reducer final : PieceReader {  // NOLINT(*-virtual-class-destructor): it is final
   // Another call's elements may not even be aligned for this one. Links::check reports them.
   void read(std::size_t offset, std::span<const std::byte> piece) override {
     if (!piece.empty() && receive->envelope == expected) arithmetic->merge(merge_of(offset, piece));

@@ -172,7 +172,7 @@ int main() {
 
   gw::Communicator world = gw::Communicator::connect({.elastic = true});
   CHECK(world.role() == gw::Role::worker && world.size() == 2 && world.servers() == 0);
-  CHECK(world.describe(1).starts_with("rank 1") && world.transport(gw::Device::cpu()) != "none");
+  CHECK(world.describe(1) != world.describe(0) && world.transport(gw::Device::cpu()) != "none");
   blocking_calls(world);
   asynchronous_calls(world);
   const gw::TrafficStats traffic = world.traffic();

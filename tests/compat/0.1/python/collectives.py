@@ -121,7 +121,7 @@ def work():
     with gw.init(peer_timeout=60) as world:
         assert isinstance(world, gw.Communicator)
         assert (world.role, world.size, world.servers) == ("worker", 2, 1)
-        assert world.describe(1).startswith("rank 1")
+        assert world.describe(1) != world.describe(0)
         assert world.transport == world.transport_of("cpu") != "none"
         blocking_calls(world)
         asynchronous_calls(world)

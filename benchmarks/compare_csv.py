@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Reading made-up tables on one core: all of open_csv against pandas.read_csv, which only parses.
+"""Reading made-up CSV files on one core: all of open_csv against pandas.read_csv, which only parses.
 
 The contenders take turns within each round. Progress goes to standard error, and a Markdown table of medians
 to standard output.
@@ -102,7 +102,7 @@ def main() -> None:
     exit_on_signals()
 
     lines = [
-        table_head("Table", "MB", "pandas, MB/s", "gradwire, MB/s", "Speed", "pandas, MiB", "gradwire, MiB")
+        table_head("Fields", "MB", "pandas, MB/s", "gradwire, MB/s", "Speed", "pandas, MiB", "gradwire, MiB")
     ]
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "table.csv")

@@ -43,8 +43,8 @@ std::int64_t epochs_for(std::int64_t rows, const Columns& columns) {
   return epochs;
 }
 
-/// Weight decay is what keeps the model from learning a small table by heart, so it falls with the rows as a
-/// prior's share of the loss does. docs/tabular.md has the tables on which the constants were chosen.
+/// Weight decay is what keeps the model from learning a small data set by heart, so it falls with the rows as
+/// a prior's share of the loss does. docs/tabular.md has the data sets on which the constants were chosen.
 Defaults defaults_for(const TrainArguments& arguments, std::int64_t rows, const ModelConfig& config) {
   const TabularOptions& model = config.tabular;
   const double root = std::sqrt(static_cast<double>(rows));

@@ -9,7 +9,7 @@
 namespace gradwire::csv {
 namespace {
 
-/// Beyond any training row of a table of under 10^12, and far from where float32 overflows inside a model.
+/// Beyond any training row of a set of under 10^12, and far from where float32 overflows inside a model.
 constexpr double max_deviations = 1e6;
 
 class StoredRows final : public Dataset {

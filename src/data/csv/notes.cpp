@@ -32,7 +32,7 @@ std::string details_of(const Finding& finding, bool is_label) {
   return fmt::format("{}", fmt::join(parts, "; "));
 }
 
-/// In the table's order. Where some must go, those stay that are most likely to surprise.
+/// In the file's order. Where some must go, those stay that are most likely to surprise.
 std::vector<const Finding*> choose_shown(std::span<const Finding> inputs) {
   std::vector<const Finding*> shown;
   for (const Finding& finding : inputs) shown.push_back(&finding);

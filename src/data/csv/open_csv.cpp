@@ -127,9 +127,9 @@ class Opener {
     for (const Column& column : splits_.columns.inputs) {
       if (column.kind != Kind::ignored) names.push_back(column.name);
     }
-    CsvFile table(file, options_.format, names);
-    const std::optional<std::size_t> place = table.find(splits_.columns.label.name);
-    return place && table.next_with_label(*place);
+    CsvFile rows(file, options_.format, names);
+    const std::optional<std::size_t> place = rows.find(splits_.columns.label.name);
+    return place && rows.next_with_label(*place);
   }
 
   void read_test_files(Files files) {

@@ -16,7 +16,7 @@
 namespace gradwire::csv {
 namespace {
 
-/// In the order of preference, which matters only to a table of one column.
+/// In the order of preference, which matters only to a file of one column.
 constexpr std::string_view usual_delimiters = ",;\t|";
 
 // How far the header is looked for.

@@ -40,9 +40,8 @@ void require_header(CsvFile& file, std::size_t label) {
   for (int row = 0; row < rows_searched && file.next(); ++row) {
     if (file.field(label) != names[label] || std::ranges::any_of(words, has_number)) continue;
     fail<IoError>(
-        "{0}:{1}: this looks like a row of data: it has numbers, and {2} is also the label on line {3}. Add "
-        "a "
-        "line of names above it, or pass --header-line {1} if it is the header",
+        "{0}:{1}: this looks like a row of data: it has numbers, and {2} is also the label on line {3}. "
+        "Add a line of names above it, or pass --header-line {1} if it is the header",
         file.path(), file.header_line(), in_quotes(names[label]), file.line());
   }
 }

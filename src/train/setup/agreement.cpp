@@ -1,9 +1,9 @@
 #include "train/setup/agreement.hpp"
 
-#include <span>
-#include <string>
+#include <fmt/core.h>
 
 #include <functional>
+#include <span>
 #include <string>
 
 #include "accord/texts.hpp"

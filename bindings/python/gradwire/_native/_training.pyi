@@ -1,4 +1,4 @@
-# Only DataStream is public: the package's classes and functions are built on it.
+# Only DataStream is public. The package's classes and functions are built on the rest.
 
 from collections.abc import Callable, Sequence
 from os import PathLike

@@ -40,7 +40,7 @@ LAYERS = (
     ),
     Layer("src/models", 8, public_headers="models pretrained"),
     Layer("src/ps", 7, public_headers="embedding_bag parameter_server sparse"),
-    Layer("src/nn", 6, "compute", "assembly layers module optimizer"),
+    Layer("src/nn", 6, "compute", "foreign_model layers module optimizer"),
     Layer("src/data", 6, "compute", "arrays click_log columns csv data data_wait pictures splits text"),
     Layer("src/tensor", 5, "compute", "context cuda eigen fused_ops ops stored_elements tensor"),
     Layer("kernels", 4, "compute", "shape"),

@@ -72,7 +72,7 @@ class Meeting {
 
   [[nodiscard]] int rank() const { return applicant_.rank(); }
 
-  Gathering run() {
+  Assembly run() {
     WaitSet reasons;
     while (true) {
       const Instant now = Clock::now();
@@ -180,7 +180,7 @@ class Meeting {
     return HostPort::parse(view.seats(0).handle()).host;
   }
 
-  Gathering accept(const wire::Invitation& invitation) {
+  Assembly accept(const wire::Invitation& invitation) {
     if (!config_.elastic || config_.identity.is_server()) {
       fail<Error>("connect: the job at {} is running already, and only an elastic worker can join it",
                   config_.rendezvous.text());
@@ -247,19 +247,19 @@ class Meeting {
 };
 
 // Within one host nothing needs an adapter, so none is kept open and no memory is pinned for one.
-void drop_needless_carriers(Gathering& gathering) {
-  if (!gathering.roster.all_share_memory()) return;
-  std::vector<Carrier>& carriers = gathering.carriers;
+void drop_needless_carriers(Assembly& assembly) {
+  if (!assembly.roster.all_share_memory()) return;
+  std::vector<Carrier>& carriers = assembly.carriers;
   const auto reaches_far = [](const Carrier& each) { return !each.transport->capabilities().same_host_only; };
   carriers.erase(std::remove_if(carriers.begin(), carriers.end() - 1, reaches_far), carriers.end() - 1);
 }
 
-void settle(Gathering& gathering) {
-  check_that_all_pairs_connect(gathering.roster);
-  drop_needless_carriers(gathering);
+void settle(Assembly& assembly) {
+  check_that_all_pairs_connect(assembly.roster);
+  drop_needless_carriers(assembly);
 }
 
-Gathering alone(const JobConfig& config) {
+Assembly alone(const JobConfig& config) {
   return {.roster = {.members = {Member::here(config.host_id, {})}}};
 }
 
@@ -269,7 +269,7 @@ std::string public_host(const JobConfig& config, const Note& note) {
   return config.elastic && found != note.addresses.end() ? found->host_port().host : "";
 }
 
-Gathering keep(const Appointment& appointment, JobConfig& config, Patience& patience, Venue* venue) {
+Assembly keep(const Appointment& appointment, JobConfig& config, Patience& patience, Venue* venue) {
   JobConfig terms = config;
   terms.identity = appointment.note.credentials(config.identity);
   terms.rendezvous = appointment.address;
@@ -279,22 +279,22 @@ Gathering keep(const Appointment& appointment, JobConfig& config, Patience& pati
       terms, patience, Meeting::Occasion::first,
       {appointment.listener ? lend(appointment.listener) : nullptr,
        may_be_second ? notice_at_a_venue : Duration{}, venue, public_host(config, appointment.note)});
-  Gathering gathering = meeting.run();
+  Assembly assembly = meeting.run();
   config.identity.rank = meeting.rank();
   config.identity.secret = terms.identity.secret;
   config.rendezvous = terms.rendezvous;
   config.dealt = Dealt::nothing;
-  return gathering;
+  return assembly;
 }
 
-Gathering meet_at_venue(JobConfig& config, Patience& patience) {
+Assembly meet_at_venue(JobConfig& config, Patience& patience) {
   const auto venue = std::make_shared<Venue>(config);
   const bool stays = config.receives_latecomers();
   while (true) {
     try {
-      Gathering gathering = keep(venue->arrange(patience), config, patience, venue.get());
-      if (stays) gathering.venue = venue;
-      return gathering;
+      Assembly assembly = keep(venue->arrange(patience), config, patience, venue.get());
+      if (stays) assembly.venue = venue;
+      return assembly;
     } catch (const Setback& setback) {
       log(LogLevel::info, "connect tries again: {}", setback.what());
       patience.remember(fmt::format("An earlier try ended thus: {}", setback.what()));
@@ -302,7 +302,7 @@ Gathering meet_at_venue(JobConfig& config, Patience& patience) {
   }
 }
 
-Gathering meet_first(JobConfig& config) {
+Assembly meet_first(JobConfig& config) {
   Patience patience(config);
   if (config.venue.kind == VenueConfig::Kind::none)
     return Meeting(config, patience, Meeting::Occasion::first, {}).run();
@@ -322,27 +322,27 @@ Address listening_address(const HostPort& rendezvous, const Exposure& exposure) 
                                         : Address::any(rendezvous.port);
 }
 
-Gathering meet(JobConfig& config) {
+Assembly meet(JobConfig& config) {
   const bool has_company = !config.rendezvous.host.empty() || config.venue.kind != VenueConfig::Kind::none;
   if (config.part != Part::member || !has_company) return alone(config);
   if (!config.network_interface.empty())
     Address::of_interface(config.network_interface, AF_INET);  // fails early
-  Gathering gathering = meet_first(config);
-  if (gathering.invitation) return gathering;
-  settle(gathering);
+  Assembly assembly = meet_first(config);
+  if (assembly.invitation) return assembly;
+  settle(assembly);
   if (config.identity.rank == 0) {
-    for (const std::string& warning : explain_omissions(gathering.roster))
+    for (const std::string& warning : explain_omissions(assembly.roster))
       log(LogLevel::warning, "{}", warning);
   }
-  return gathering;
+  return assembly;
 }
 
-Gathering meet_again(const JobConfig& config, std::unique_ptr<Listener> listener) {
+Assembly meet_again(const JobConfig& config, std::unique_ptr<Listener> listener) {
   if (config.identity.size == 1) return alone(config);
   Patience patience(config);
-  Gathering gathering = Meeting(config, patience, Meeting::Occasion::later, {std::move(listener)}).run();
-  settle(gathering);
-  return gathering;
+  Assembly assembly = Meeting(config, patience, Meeting::Occasion::later, {std::move(listener)}).run();
+  settle(assembly);
+  return assembly;
 }
 
 }  // namespace gradwire

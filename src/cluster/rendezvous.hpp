@@ -17,7 +17,7 @@ class Invitation;
 }
 
 /// What a rank has once all ranks have met.
-struct Gathering {
+struct Assembly {
   Roster roster;
   std::vector<Carrier> carriers;
   /// Where they listen. A single rank has none.
@@ -32,10 +32,10 @@ struct Gathering {
 
 /// Runs the rendezvous over real sockets. Blocks until all ranks have joined, or throws. `config` gains
 /// what was dealt or shared there.
-Gathering meet(JobConfig& config);
+Assembly meet(JobConfig& config);
 
 /// The same for a later epoch, whose rank 0 listens already.
-Gathering meet_again(const JobConfig& config, std::unique_ptr<Listener> listener);
+Assembly meet_again(const JobConfig& config, std::unique_ptr<Listener> listener);
 
 /// Where to listen for those who dial `rendezvous`.
 Address listening_address(const HostPort& rendezvous, const Exposure& exposure);

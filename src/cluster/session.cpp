@@ -19,12 +19,12 @@ constexpr Duration longest_linger = std::chrono::seconds(1);
 
 }  // namespace
 
-Session::Session(JobConfig config, Gathering gathering, std::shared_ptr<Chamber> chamber)
+Session::Session(JobConfig config, Assembly assembly, std::shared_ptr<Chamber> chamber)
     : config_(std::move(config)),
-      gathering_(std::move(gathering)),
+      assembly_(std::move(assembly)),
       chamber_(std::move(chamber)),
       membership_(std::make_unique<Membership>(config_, roster(), Clock::now())),
-      switchboard_(std::make_unique<Switchboard>(gathering_.carriers, roster(), config_.identity,
+      switchboard_(std::make_unique<Switchboard>(assembly_.carriers, roster(), config_.identity,
                                                  config_.peer_timeout)),
       failover_(std::make_unique<Failover>(
           *switchboard_, carriers(), roster(), config_.identity.rank, config_.peer_timeout,

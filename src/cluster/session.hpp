@@ -51,7 +51,7 @@ class GRADWIRE_API Session {
   };
 
   /// `chamber` is this process's place in the job beyond this session, if it can regroup.
-  Session(JobConfig config, Gathering gathering, std::shared_ptr<Chamber> chamber);
+  Session(JobConfig config, Assembly assembly, std::shared_ptr<Chamber> chamber);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
@@ -67,10 +67,10 @@ class GRADWIRE_API Session {
   void await_departure(std::string_view call);
 
   [[nodiscard]] const JobConfig& config() const { return config_; }
-  [[nodiscard]] const Roster& roster() const { return gathering_.roster; }
-  [[nodiscard]] const std::vector<Carrier>& carriers() const { return gathering_.carriers; }
+  [[nodiscard]] const Roster& roster() const { return assembly_.roster; }
+  [[nodiscard]] const std::vector<Carrier>& carriers() const { return assembly_.carriers; }
   /// Where the carriers listen. A single rank has none.
-  [[nodiscard]] const std::optional<Address>& local_address() const { return gathering_.local; }
+  [[nodiscard]] const std::optional<Address>& local_address() const { return assembly_.local; }
 
   /// Null after `hand_over_chamber`, and after leaving.
   [[nodiscard]] std::shared_ptr<Chamber> chamber() const;
@@ -130,7 +130,7 @@ class GRADWIRE_API Session {
   void wake_all();
 
   JobConfig config_;
-  Gathering gathering_;
+  Assembly assembly_;
   Doorbell doorbell_;
   std::atomic<bool> failed_{false};
   Fault fault_;

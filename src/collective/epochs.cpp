@@ -44,8 +44,8 @@ class Gathering {
       return !*is_over && gives_up();
     };
     try {
-      Gathering gathering = meet_again(summons.config, std::move(summons.listener));
-      session_ = std::make_shared<Session>(std::move(summons.config), std::move(gathering), chamber_);
+      Assembly assembly = meet_again(summons.config, std::move(summons.listener));
+      session_ = std::make_shared<Session>(std::move(summons.config), std::move(assembly), chamber_);
       world_ = Backstage::open(session_);
       session_->await_neighbours(call_);
       if (world_->role() == Role::worker) world_->barrier();
@@ -195,7 +195,7 @@ Communicator regroup(Communicator& world, Chamber::Wish wish, std::string_view c
   }
 }
 
-Gathering meet_first(JobConfig& config) {
+Assembly meet_first(JobConfig& config) {
   log(LogLevel::info, "{}", config.summary());
   try {
     return meet(config);
@@ -208,15 +208,15 @@ Gathering meet_first(JobConfig& config) {
 }  // namespace
 
 Communicator connect_to_job(JobConfig config) {
-  Gathering gathering = meet_first(config);
-  const auto chamber = gathering.council_listener ? std::make_shared<Chamber>(config, gathering) : nullptr;
-  if (gathering.invitation) {
+  Assembly assembly = meet_first(config);
+  const auto chamber = assembly.council_listener ? std::make_shared<Chamber>(config, assembly) : nullptr;
+  if (assembly.invitation) {
     config.identity = {.job = config.identity.job};
     config.replicas = 1;
     config.is_newcomer = true;
     config.servers_of_job = chamber->shards();
   }
-  const auto session = std::make_shared<Session>(std::move(config), std::move(gathering), chamber);
+  const auto session = std::make_shared<Session>(std::move(config), std::move(assembly), chamber);
   Communicator world = Backstage::open(session);
   if (session->config().part != Part::member) return world;
   session->await_neighbours("connect");

@@ -1,5 +1,5 @@
 gradwire_add_layer(gradwire_nn INTO gradwire SOURCES
-  assembly.cpp
+  foreign_model.cpp
   layers.cpp
   module.cpp
   optimizer.cpp

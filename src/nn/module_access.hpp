@@ -31,7 +31,7 @@ struct ModuleAccess {
 
   static Tensor add_stand_in(Module& owner, std::string name);
 
-  /// For an Assembly: the weight itself, under a name that may have dots.
+  /// For a ForeignModel: the weight itself, under a name that may have dots.
   static void share(Module& module, NamedTensor parameter);
   static void share(Module& module, StandIn weight);
   static void share_buffer(Module& module, NamedTensor buffer);

@@ -1,4 +1,4 @@
-#include <gradwire/binding/assembly.hpp>
+#include <gradwire/binding/foreign_model.hpp>
 #include <gradwire/binding/stored_elements.hpp>
 #include <gradwire/layers.hpp>
 
@@ -11,10 +11,10 @@ namespace {
 
 using Strides = std::vector<std::int64_t>;
 
-TEST_CASE("an assembly shares its parts, and counts each once") {
+TEST_CASE("a foreign model shares its parts, and counts each once") {
   const auto layer = std::make_shared<Linear>(2, 3);
   const Tensor gain = Tensor::full({}, 2).set_requires_grad();
-  Assembly model;
+  ForeignModel model;
   model.include("blocks.0", layer);
   model.include("blocks.1", layer);
   model.include("tied", layer->weight());
@@ -31,9 +31,9 @@ TEST_CASE("an assembly shares its parts, and counts each once") {
   CHECK(error_of([&] { model.include("twice", gain * 2); }).find("detach()") != std::string::npos);
 }
 
-TEST_CASE("an assembly carries buffers") {
+TEST_CASE("a foreign model carries buffers") {
   const auto norm = std::make_shared<BatchNorm>(2);
-  Assembly model;
+  ForeignModel model;
   model.include("norm", norm);
   model.include_buffer("again", norm->running().mean);
   model.include_buffer("count", Tensor::zeros({}, DType::int64));

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include <gradwire/binding/assembly.hpp>
+#include <gradwire/binding/foreign_model.hpp>
 #include <gradwire/embedding_bag.hpp>
 
 #include "arrays.hpp"
@@ -23,7 +23,7 @@ namespace gradwire::python {
 namespace {
 
 std::shared_ptr<Module> assemble(const py::list& parts) {
-  const auto model = std::make_shared<Assembly>();
+  const auto model = std::make_shared<ForeignModel>();
   for (const py::handle entry : parts) {
     const auto [path, part, is_buffer] = entry.cast<std::tuple<std::string, py::object, bool>>();
     if (is_buffer) {

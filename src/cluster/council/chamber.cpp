@@ -49,20 +49,19 @@ std::vector<SeatId> ids_of(const wire::View& view) {
 
 }  // namespace
 
-Chamber::Chamber(JobConfig config, Gathering& gathering)
+Chamber::Chamber(JobConfig config, Assembly& assembly)
     : config_(std::move(config)),
-      key_(gathering.invitation ? gathering.invitation->key()
-                                : derive_key(gathering.roster.session, "council")),
-      local_(Address::resolve({HostPort::parse(gathering.council_listener->handle()).host}).front()),
-      is_one_of_founders_(!gathering.invitation && config_.identity.size > 1),
-      venue_(std::move(gathering.venue)) {
+      key_(assembly.invitation ? assembly.invitation->key() : derive_key(assembly.roster.session, "council")),
+      local_(Address::resolve({HostPort::parse(assembly.council_listener->handle()).host}).front()),
+      is_one_of_founders_(!assembly.invitation && config_.identity.size > 1),
+      venue_(std::move(assembly.venue)) {
   Identity self = config_.identity;
   self.secret += "council" + key_;
-  const wire::View view = gathering.invitation ? gathering.invitation->view() : first_view(gathering.roster);
-  if (gathering.invitation) {
+  const wire::View view = assembly.invitation ? assembly.invitation->view() : first_view(assembly.roster);
+  if (assembly.invitation) {
     self.rank = random_id();
-    config_.identity.servers = gathering.invitation->servers();
-    config_.replicas = gathering.invitation->replicas();
+    config_.identity.servers = assembly.invitation->servers();
+    config_.replicas = assembly.invitation->replicas();
   } else {
     epoch_ = 0;
     ids_ = ids_of(view);
@@ -70,12 +69,12 @@ Chamber::Chamber(JobConfig config, Gathering& gathering)
   if (venue_) {
     reception_ = std::make_unique<Reception>(config_, venue_);
   } else if (config_.elastic) {
-    door_ = std::make_unique<Door>(config_, gathering.council_listener->handle());
+    door_ = std::make_unique<Door>(config_, assembly.council_listener->handle());
   }
   const auto dial = [tcp = std::shared_ptr<Transport>(make_tcp_transport(local_, config_.exposure))](
                         const Handle& handle) { return tcp->connect(handle); };
   council_ = std::make_unique<Council>(
-      Contacts::Surroundings{make_steady(std::move(gathering.council_listener)), dial,
+      Contacts::Surroundings{make_steady(std::move(assembly.council_listener)), dial,
                              std::generic_category().message(ECONNREFUSED)},
       self, view, Council::Timeouts{config_.peer_timeout, config_.join_timeout / 2}, Clock::now());
   thread_ = start_thread("gradwire-seat", [this] { serve(); });

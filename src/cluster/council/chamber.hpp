@@ -35,8 +35,8 @@ class GRADWIRE_API Chamber {
     std::unique_ptr<Listener> listener;
   };
 
-  /// Takes the gathering's listener and venue.
-  Chamber(JobConfig config, Gathering& gathering);
+  /// Takes the assembly's listener and venue.
+  Chamber(JobConfig config, Assembly& assembly);
   Chamber(const Chamber&) = delete;
   Chamber& operator=(const Chamber&) = delete;
   ~Chamber();

@@ -12,7 +12,7 @@ namespace gradwire {
 /// Presents a model that another language owns as a Module. It shares the parts, and copies nothing.
 ///
 /// A path may have dots. What is included twice counts once, under its first path.
-class GRADWIRE_API Assembly final : public Module {
+class GRADWIRE_API ForeignModel final : public Module {
  public:
   /// The tensor must be float32 and row-major, with memory of its own and no history. Throws if the path is
   /// taken.

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include <gradwire/binding/assembly.hpp>
+#include <gradwire/binding/foreign_model.hpp>
 
 #include "nn/module_access.hpp"
 #include "tensor/checks.hpp"
@@ -8,7 +8,7 @@
 
 namespace gradwire {
 
-void Assembly::include(std::string path, const Tensor& parameter) {
+void ForeignModel::include(std::string path, const Tensor& parameter) {
   require_float("include", parameter);
   if (layout_of(parameter) != Layout::row_major)
     fail("include: \"{}\" is stored with its channels last; call contiguous() first", path);
@@ -16,7 +16,7 @@ void Assembly::include(std::string path, const Tensor& parameter) {
   ModuleAccess::share(*this, NamedTensor{std::move(path), parameter});
 }
 
-void Assembly::include_buffer(std::string path, const Tensor& buffer) {
+void ForeignModel::include_buffer(std::string path, const Tensor& buffer) {
   require_defined("include_buffer", buffer);
   if (layout_of(buffer) != Layout::row_major)
     fail("include_buffer: \"{}\" is stored with its channels last; call contiguous() first", path);
@@ -24,7 +24,7 @@ void Assembly::include_buffer(std::string path, const Tensor& buffer) {
   ModuleAccess::share_buffer(*this, {std::move(path), buffer});
 }
 
-void Assembly::include(const std::string& path, std::shared_ptr<const Module> part) {
+void ForeignModel::include(const std::string& path, std::shared_ptr<const Module> part) {
   if (!part) fail("include: \"{}\" is null", path);
   const Module& kept = *parts_.emplace_back(std::move(part));
   const std::string prefix = path.empty() ? "" : path + ".";

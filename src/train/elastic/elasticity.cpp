@@ -9,6 +9,9 @@
 namespace gradwire::train {
 namespace {
 
+// An error that only this rank sees does not make newcomers leave, and is then its own.
+constexpr int max_errors_on_trial = 8;
+
 class RecoveryExpected {
  public:
   explicit RecoveryExpected(Replica& replica) : replica_(replica) {
@@ -107,6 +110,7 @@ Elasticity::Remedy Elasticity::remedy_after(const std::function<void()>& work) {
   is_in_call_ = false;
   if (on_trial_at_ && run_.steps_taken() > *on_trial_at_) {
     on_trial_at_.reset();
+    errors_on_trial_ = 0;
     is_newcomer_ = false;
   }
   if (!failure) return Remedy::none;
@@ -122,7 +126,7 @@ Elasticity::Remedy Elasticity::remedy_after(const std::function<void()>& work) {
   } catch (const Timeout&) {
     throw;
   } catch (const Error& error) {
-    if (!on_trial_at_) throw;
+    if (!on_trial_at_ || ++errors_on_trial_ > max_errors_on_trial) throw;
     if (is_newcomer_) {
       quit(failure);
       throw;
@@ -163,6 +167,7 @@ void Elasticity::look_for_newcomers() {
   int newcomers = is_newcomer_ ? 1 : 0;
   job_.allreduce(std::span{&newcomers, 1});
   on_trial_at_ = newcomers > 0 ? std::optional(run_.steps_taken()) : std::nullopt;
+  if (newcomers == 0) errors_on_trial_ = 0;
 }
 
 /// The others would wait for this rank as long as any duplicate of `job_` is open.

@@ -72,6 +72,8 @@ class Elasticity {
   /// `Run::steps_taken` when newcomers came. Until it rises or they leave, an error ends them and not the
   /// job.
   std::optional<std::int64_t> on_trial_at_;
+  /// Errors since the job last had no newcomers on trial.
+  int errors_on_trial_ = 0;
   bool is_newcomer_;
   /// Why the job is regrouping, unless only to grow.
   std::string cause_;

@@ -103,7 +103,14 @@ def message_seeds():
         ],
         "membership": [
             b"\0"
-            + joined(report, *beats, says(0, "inquiry {context: 7}"), says(0, "answer {context: 7}"), report),
+            + joined(
+                says(0, "inquiry {context: 7}"),
+                says(0, "answer {context: 7}"),
+                *beats,
+                report,
+                *beats,
+                report,
+            ),
             b"\0"
             + joined(says(0, 'vanished {rank: 2 cause: "c"}'), says(0, "closed {context: 1 finished: 3}", 9)),
             b"\2"

@@ -95,10 +95,18 @@ TEST_CASE("metrics that outgrow the ranks' memory of them are whole after take-o
   constexpr std::size_t padding = 40'000;
   const Scratch out;
   const CapturedLog log;
+  const auto has_saved_75 = [&] {
+    try {
+      return std::ranges::count(saved_steps(out.path()), 75) > 0;
+    } catch (const std::exception&) {
+      return false;  // a file was renamed meanwhile
+    }
+  };
   const auto run = [&](std::int64_t steps, std::vector<std::int64_t> deaths) {
     return ElasticJob(std::ssize(deaths),
                       [&](gw::Communicator& world, int worker) {
                         const auto after_step = [&](std::int64_t step) {
+                          if (step == 76) comes_true(has_saved_75);  // which is written in the background
                           if (step == deaths[worker]) die(world);
                         };
                         fit(world, {.out = out.path(), .resume = true}, steps, after_step, padding);

@@ -13,6 +13,7 @@
 #include "accord/failure_relay.hpp"
 #include "accord/texts.hpp"
 #include "base/fail.hpp"
+#include "base/json_brackets.hpp"
 #include "base/settings.hpp"
 #include "base/storage.hpp"
 #include "cli/xlearning.hpp"
@@ -76,6 +77,8 @@ std::map<std::string, Texts> own_lists() {
   const std::string json =
       given || !storage::exists(file) ? given.value_or("") : storage::read_file(file, max_bytes);
   if (json.find_first_not_of(" \r\n") == std::string::npos) return {};
+  if (has_too_many_brackets(json))
+    fail("{} has more than {} opening brackets", given ? variable : file, max_json_brackets);
   try {
     return nlohmann::json::parse(json).get<std::map<std::string, Texts>>();
   } catch (const nlohmann::json::exception& error) {

@@ -4,6 +4,7 @@ endif()
 
 # These two also run on a real GPU.
 gradwire_add_cuda_test_run(train_cuda train GW_TEST_DEVICE=cuda)
+set_tests_properties(train_cuda PROPERTIES COST 100)  # the longest run starts first
 gradwire_add_test_program(cuda_train SOURCES models_test.cpp placement_test.cpp training_test.cpp
   LINK gradwire gradwire_train_fixtures)
 gradwire_add_cuda_test_run(cuda_train cuda_train)

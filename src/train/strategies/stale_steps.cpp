@@ -70,7 +70,7 @@ std::optional<double> Replica::update_apart(const GradientPass& pass, Status& ow
   if (measures_norm(step)) {
     norm = scale * std::sqrt(pass.squares());
     own.gradient_norms = {*norm, 1};
-    scale *= clipping_factor(*norm);
+    scale *= clipping_factor(norm);
   }
   const double ranks = world_.size();
   // Most rows get one rank's update only, and it must be as long as in a synchronous step. They go first,

@@ -75,6 +75,7 @@ gradwire_add_test(collectives
 gradwire_add_test(regroup SOURCES collective/regroup_test.cpp collective/regroup_faults_test.cpp
   LINK gradwire_base gradwire_transport gradwire_cluster gradwire_collective)
 gradwire_add_test(frugality SOURCES collective/frugality_test.cpp LINK gradwire_comm ${CMAKE_DL_LIBS})
+set_tests_properties(frugality PROPERTIES RUN_SERIAL ON)  # a rank without a core makes its peer sleep
 
 # The compute wing.
 include(compute.cmake)

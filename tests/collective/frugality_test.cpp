@@ -67,6 +67,13 @@ int eventfd_write(int descriptor, eventfd_t value) {
 namespace gradwire::testing {
 namespace {
 
+// Under ThreadSanitizer a large reduction takes so long that the peer always goes to sleep.
+#ifdef __SANITIZE_THREAD__
+constexpr int many = 5'000;
+#else
+constexpr int many = 200'000;
+#endif
+
 // A rank that waits long goes to sleep, and that does take a lock. So the ranks try until none had to.
 bool can_be_free(Communicator& world, const std::function<void()>& call) {
   for (int attempt = 0; attempt < 2000; ++attempt) {
@@ -80,7 +87,7 @@ bool can_be_free(Communicator& world, const std::function<void()>& call) {
 }
 
 TEST_CASE("over shared memory, a call takes no memory, no lock and no system call") {
-  const std::size_t count = GENERATE(2, 200'000);
+  const std::size_t count = GENERATE(2, many);
   const auto body = [&](Communicator& world) {
     EXPECT(spent.allocations > 0 && spent.locks > 0);  // connecting was counted
     const RegisteredMemory memory = world.allocate(count * sizeof(float));

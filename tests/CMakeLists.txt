@@ -23,6 +23,13 @@ endfunction()
 function(gradwire_add_test_run name program)
   add_test(NAME ${name} COMMAND test_${program})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 SKIP_RETURN_CODE 77 ENVIRONMENT "${ARGN}")
+  if(GRADWIRE_SANITIZE)
+    set_tests_properties(${name} PROPERTIES TIMEOUT 2700)
+  endif()
+  # These repeat a suite on the stand-ins, whose threads the other CUDA tests cover in far less time.
+  if(GRADWIRE_SANITIZE MATCHES thread AND name MATCHES "^(tensor|train)_cuda$")
+    set_tests_properties(${name} PROPERTIES DISABLED ON)
+  endif()
 endfunction()
 
 function(gradwire_add_test name)

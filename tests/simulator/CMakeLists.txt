@@ -11,7 +11,7 @@ foreach(library gradwire_simulated_network gradwire_simulator)
 endforeach()
 
 gradwire_add_test(simulator SOURCES collectives_test.cpp council_test.cpp failover_test.cpp faults_test.cpp network_test.cpp LINK gradwire_simulator)
-set_tests_properties(simulator PROPERTIES TIMEOUT 3600)  # for GW_TEST_LONG under a sanitizer
+set_tests_properties(simulator PROPERTIES TIMEOUT 3600)  # for GW_TEST_LONG
 if(GRADWIRE_SANITIZE MATCHES thread)  # it has only one
   set_tests_properties(simulator PROPERTIES DISABLED ON)
 endif()

@@ -268,6 +268,15 @@ def test_an_input_that_cannot_be_found_is_explained(submit, fs, flags, message):
     assert_refused(submit(command, *WORKERS, "--input", f"{fs.url}/arrays#data", *flags), message)
 
 
+def test_a_list_of_files_with_too_many_brackets_is_refused(build, cluster, fs, tmp_path):
+    (tmp_path / "list").write_text("[" * (2**20 + 1))
+    (tmp_path / "start.sh").write_text(
+        f"cp {tmp_path}/list inputFileList.txt\nexec {build}/bin/gradwire train {MLP} --data data --out model"
+    )
+    application = cluster.submit(*WORKERS, "--launch-cmd", f"sh {tmp_path}/start.sh")
+    assert_refused(application, "inputFileList.txt has more than 1048576 opening brackets")
+
+
 @pytest.mark.parametrize("strategy", ["DOWNLOAD", "PLACEHOLDER"])
 def test_predict_answers_each_input_once(build, processes, submit, alone, fs, strategy):
     model = alone(MLP, fs.root / "arrays").rename(fs.root / "model.tar.gz")

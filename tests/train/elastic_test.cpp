@@ -357,6 +357,26 @@ TEST_CASE("a newcomer that does not fit is turned away as often as it regroups w
   CHECK(distance(member.weights, undisturbed().weights) < rounding);
 }
 
+TEST_CASE("an error that comes back in every regrouping ends the job") {
+  const CapturedLog log;
+  std::atomic<ElasticJob*> running = nullptr;
+  Worker member;
+  member.after_step = [&](auto& world, auto&, auto&, auto step) {
+    if (step == 5 && comes_true([&] { return running != nullptr; })) summon(*running, world);
+  };
+  int mismatches = 0;
+  ElasticJob job(1, [&](gw::Communicator& world, int worker) {
+    if (worker == 0) return fit(world, {.elastic = true}, member);
+    for (world = world.grow(); world.size() == 2 && mismatches < 100; world = world.shrink()) {
+      outcome_of([&] { world.barrier(); });
+      ++mismatches;
+    }
+  });
+  running = &job;
+  CHECK_THAT(job.finish().at(0), has_text("Mismatch"));
+  CHECK(mismatches == 9);
+}
+
 TEST_CASE("with too few workers a job saves, and waits for one more") {
   const std::string end = GENERATE("comes", "timeout", "stop");
   const Scratch scratch;

@@ -12,23 +12,24 @@
 namespace {
 
 using namespace std::chrono_literals;
+using Duration = std::chrono::steady_clock::duration;
 using Indices = std::vector<std::int64_t>;
 
 constexpr std::int64_t batch = 24;
 
-void sleep_for_samples(std::int64_t count) { std::this_thread::sleep_for(count * 5ms); }
+void sleep_for_samples(std::int64_t count, Duration each) { std::this_thread::sleep_for(count * each); }
 
 /// `count` of the fixtures' samples from `first`, with their numbers.
 class Numbered final : public gw::Dataset {
  public:
-  Numbered(std::int64_t first, std::int64_t count, bool is_slow)
+  Numbered(std::int64_t first, std::int64_t count, Duration delay)
       : first_(first),
-        is_slow_(is_slow),
+        delay_(delay),
         samples_(samples(first + count).to(gw::Device::cpu()).slice(first, first + count)) {}
 
   [[nodiscard]] std::int64_t size() const override { return samples_.size(); }
   [[nodiscard]] gw::Batch get(std::span<const std::int64_t> indices) const override {
-    if (is_slow_) sleep_for_samples(std::ssize(indices));
+    sleep_for_samples(std::ssize(indices), delay_);
     Indices numbers(indices.begin(), indices.end());
     for (std::int64_t& number : numbers) number += first_;
     const gw::Batch found = samples_.get(indices);
@@ -39,33 +40,33 @@ class Numbered final : public gw::Dataset {
 
  private:
   std::int64_t first_;
-  bool is_slow_;
+  Duration delay_;
   gw::MemoryDataset samples_;
 };
 
 /// Five chunks, each of which ends with a short batch.
 class NumberedStream final : public gw::DataStream {
  public:
-  explicit NumberedStream(bool is_slow) : is_slow_(is_slow) {}
+  explicit NumberedStream(Duration delay) : delay_(delay) {}
 
   [[nodiscard]] std::unique_ptr<Reader> open(const Pass&) const override {
-    return std::make_unique<Chunks>(is_slow_);
+    return std::make_unique<Chunks>(delay_);
   }
 
  private:
   struct Chunks final : Reader {
-    explicit Chunks(bool is_slow) : is_slow(is_slow) {}
+    explicit Chunks(Duration delay) : delay(delay) {}
 
     std::unique_ptr<gw::Dataset> next() override {
       constexpr std::int64_t size = 7 * batch + 11;
-      return given < 5 ? std::make_unique<Numbered>(size * given++, size, is_slow) : nullptr;
+      return given < 5 ? std::make_unique<Numbered>(size * given++, size, delay) : nullptr;
     }
 
-    bool is_slow;
+    Duration delay;
     std::int64_t given = 0;
   };
 
-  bool is_slow_;
+  Duration delay_;
 };
 
 struct Worker {
@@ -83,35 +84,47 @@ struct Scenario {
   std::function<bool(const Worker&)> is_over;
 };
 
-Worker train(gw::Communicator& world, const Scenario& scenario, bool is_slow) {
+/// `delay` is for each sample.
+Worker train(gw::Communicator& world, const Scenario& scenario, Duration delay = {}) {
   Worker worker;
   Classifier model(0.2F);
   const auto loss = [&](const gw::Batch& share) {
-    if (is_slow && !scenario.stream_is_slow) sleep_for_samples(share.size());
+    if (!scenario.stream_is_slow) sleep_for_samples(share.size(), delay);
     worker.shares.push_back(share["number"].to_vector<std::int64_t>());
     return loss_of(model)(share);
   };
   gw::Trainer trainer(world, model, loss, gw::SGD{.lr = 0.01}, scenario.options);
   const gw::FitOptions options{
       .batch = batch, .steps = scenario.steps, .on_step = [&](const gw::StepResult&) {
-        if (is_slow && scenario.is_over(worker)) trainer.request_stop();
+        if (delay > 0s && scenario.is_over(worker)) trainer.request_stop();
       }};
-  scenario.stream_is_slow ? trainer.fit(NumberedStream(is_slow), options)
-                          : trainer.fit(Numbered(0, 30 * batch + 5, false), options);
+  scenario.stream_is_slow ? trainer.fit(NumberedStream(delay), options)
+                          : trainer.fit(Numbered(0, 30 * batch + 5, {}), options);
   worker.weights = weights_of(model);
   return worker;
 }
 
+/// A worker is named for the ratio of its time to the others', so the delay grows where a step is slow.
+Duration delay_that_stands_out() {
+  constexpr int steps = 8;
+  gw::Communicator world = alone();
+  train(world, {.steps = 1});
+  const auto start = std::chrono::steady_clock::now();
+  train(world, {.steps = steps});
+  return std::max<Duration>(5ms, 2 * (std::chrono::steady_clock::now() - start) / steps);
+}
+
 /// Of which rank 1 is slow.
 std::vector<Worker> train_three(const Scenario& scenario) {
-  return results_of_ranks(3,
-                          [&](gw::Communicator& world) { return train(world, scenario, world.rank() == 1); });
+  const Duration delay = delay_that_stands_out();
+  return results_of_ranks(
+      3, [&](gw::Communicator& world) { return train(world, scenario, world.rank() == 1 ? delay : 0s); });
 }
 
 void check_against_one_worker(const std::vector<Worker>& workers, const Scenario& scenario) {
   gw::Communicator world = alone();
-  const Worker one = train(
-      world, {.stream_is_slow = scenario.stream_is_slow, .steps = std::ssize(workers[0].shares)}, false);
+  const Worker one =
+      train(world, {.stream_is_slow = scenario.stream_is_slow, .steps = std::ssize(workers[0].shares)});
   std::vector<Indices> batches(one.shares.size());
   for (const Worker& worker : workers) {
     REQUIRE(worker.shares.size() == batches.size());

@@ -35,12 +35,16 @@ test_fuzz() {
   check Fuzzing python3 tests/fuzz/campaign.py build-fuzz "$@"
 }
 
-# test_build FOLDER [CMAKE_FLAG...]
-test_build() {
-  configure "$@" -DGRADWIRE_BUILD_TESTS=ON
-  compile "$1"
+# test_units FOLDER
+test_units() {
   check "Unit tests of $1" scripts/without-adapters \
     ctest --test-dir "$1" --parallel "$jobs" --output-on-failure --no-tests=error
+}
+
+# test_build FOLDER
+test_build() {
+  compile "$1"
+  test_units "$1"
   check "Process and Python tests of $1" scripts/without-adapters \
     env GW_TEST_BUILD="$1" "$cache/torch/bin/python" -m pytest --numprocesses=2 --dist=loadfile
   check "RDMA tests of $1" test_rdma "$1"
@@ -55,15 +59,16 @@ test_clang() {
   configure build-clang -DCMAKE_CXX_COMPILER=clang++-22 "-DCMAKE_PREFIX_PATH=$libraries" \
     -DGRADWIRE_BUILD_TESTS=ON -DGRADWIRE_CUDA=OFF -DGRADWIRE_WARNINGS_AS_ERRORS=ON
   compile build-clang
-  check "Unit tests of build-clang" scripts/without-adapters \
-    ctest --test-dir build-clang --parallel "$jobs" --output-on-failure --no-tests=error
+  test_units build-clang
   check "Process tests of build-clang" scripts/without-adapters env GW_TEST_BUILD=build-clang GW_TEST_LONG=1 \
     "$cache/torch/bin/python" -m pytest tests/process/test_{package,train,train_reproducible,ucx}.py
 }
 
 # test_sanitized FOLDER SANITIZERS. With -O1 and line tables, it compiles sooner and its reports name lines.
 test_sanitized() {
-  test_build "$1" -DCMAKE_BUILD_TYPE=RelWithDebInfo "-DCMAKE_CXX_FLAGS_RELWITHDEBINFO=-O1 -g1" "-DGRADWIRE_SANITIZE=$2"
+  configure "$1" -DCMAKE_BUILD_TYPE=RelWithDebInfo "-DCMAKE_CXX_FLAGS_RELWITHDEBINFO=-O1 -g1" \
+    "-DGRADWIRE_SANITIZE=$2" -DGRADWIRE_BUILD_TESTS=ON
+  test_build "$1"
 }
 
 test_asan() {
@@ -78,7 +83,7 @@ test_tsan() {
 
 # test_soak [MINUTES]
 test_soak() {
-  configure build -DGRADWIRE_BUILD_TESTS=ON "${with_python[@]}"
+  configure_with_tests
   compile build soak_member gradwire_modules
   check "The soak" scripts/without-adapters env GW_TEST_LONG=1 GW_TEST_SOAK_MINUTES="${1:-30}" \
     "$cache/torch/bin/python" -m pytest tests/soak -m long -s
@@ -89,7 +94,8 @@ test_long() {
   need_kubernetes
   prepare_index
   need_hdfs
-  GW_TEST_LONG=1 test_build build "${with_python[@]}"
+  configure_with_tests
+  GW_TEST_LONG=1 test_build build
 }
 
 run_test() {
@@ -103,9 +109,12 @@ run_test() {
     need_venv torch
   fi
   case ${1:-} in
-    "") test_build build "${with_python[@]}" ;;
+    "")
+      configure_with_tests
+      test_build build
+      ;;
     --rdma)
-      configure build -DGRADWIRE_BUILD_TESTS=ON "${with_python[@]}"
+      configure_with_tests
       compile build
       check "RDMA tests of build" test_rdma build "${@:2}"
       ;;

@@ -48,8 +48,7 @@ gradwire_add_test(nn LINK ${compute_layers} gradwire_reference SOURCES
 gradwire_add_test(bf16 LINK gradwire gradwire_reference SOURCES tensor/bf16_test.cpp)
 
 foreach(suite tensor nn)
-  add_test(NAME ${suite}_narrow_vectors COMMAND test_${suite})
-  set_tests_properties(${suite}_narrow_vectors PROPERTIES TIMEOUT 900 ENVIRONMENT GW_TEST_NARROW_VECTORS=1)
+  gradwire_add_test_run(${suite}_narrow_vectors ${suite} GW_TEST_NARROW_VECTORS=1)
 endforeach()
 
 gradwire_add_test(data LINK ${compute_layers} SOURCES

@@ -6,12 +6,18 @@
 #include <cstddef>
 #include <string_view>
 
+#include "base/fail.hpp"
+
 namespace gradwire {
 
 inline constexpr std::ptrdiff_t max_json_brackets = 1 << 20;
 
 inline bool has_too_many_brackets(std::string_view json) {
   return std::ranges::count(json, '[') + std::ranges::count(json, '{') > max_json_brackets;
+}
+
+inline void require_few_brackets(std::string_view json, std::string_view subject) {
+  if (has_too_many_brackets(json)) fail("{} has more than {} opening brackets", subject, max_json_brackets);
 }
 
 }  // namespace gradwire

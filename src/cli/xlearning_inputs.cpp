@@ -77,8 +77,7 @@ std::map<std::string, Texts> own_lists() {
   const std::string json =
       given || !storage::exists(file) ? given.value_or("") : storage::read_file(file, max_bytes);
   if (json.find_first_not_of(" \r\n") == std::string::npos) return {};
-  if (has_too_many_brackets(json))
-    fail("{} has more than {} opening brackets", given ? variable : file, max_json_brackets);
+  require_few_brackets(json, given ? variable : file);
   try {
     return nlohmann::json::parse(json).get<std::map<std::string, Texts>>();
   } catch (const nlohmann::json::exception& error) {

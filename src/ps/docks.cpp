@@ -1,7 +1,6 @@
 #include "ps/docks.hpp"
 
 #include "base/log.hpp"
-#include "transport/registering.hpp"
 
 namespace gradwire::ps {
 namespace {
@@ -43,12 +42,7 @@ Docks::Lease Docks::take() {
 }
 
 const Registration* Docks::registration(const Connection& connection) {
-  const auto [entry, is_new] = registrations_.try_emplace(connection.carrier);
-  if (is_new) {
-    entry->second =
-        try_to_register(*connection.transport, {{pinned_.get(), dock_count * piece_bytes}}, LogLevel::info);
-  }
-  return entry->second.get();
+  return registrations_.of({pinned_.get(), dock_count * piece_bytes}, connection);
 }
 
 }  // namespace gradwire::ps

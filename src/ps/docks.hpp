@@ -1,12 +1,12 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
 #include <memory>
 #include <span>
 #include <vector>
 
 #include "base/gpu.hpp"
+#include "collective/registrations.hpp"
 #include "ps/wire.hpp"
 
 namespace gradwire::ps {
@@ -62,7 +62,7 @@ class Docks {
   Gpu& gpu_;
   std::shared_ptr<const Stream> stream_;
   std::shared_ptr<std::byte> pinned_;
-  std::map<std::size_t, std::unique_ptr<Registration>> registrations_;  // by carrier
+  Registrations registrations_;
   std::vector<std::unique_ptr<Dock>> docks_;
   std::vector<Dock*> vacant_;
 };

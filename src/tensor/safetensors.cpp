@@ -143,7 +143,7 @@ std::string read_header_text(const storage::InputFile& input) {
 }
 
 Json parse_header(const std::string& text) {
-  if (has_too_many_brackets(text)) fail("its header has more than {} arrays and objects", max_json_brackets);
+  require_few_brackets(text, "its header");
   Json header = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   // The parser takes a zero byte for the end of the text, and ignores the rest.
   if (!header.is_object() || text.find('\0') != std::string::npos)

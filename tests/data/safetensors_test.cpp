@@ -78,7 +78,7 @@ TEST_CASE("a header is checked before anything is allocated") {
       {"", "too few"},
       {"PK\3\4 a PyTorch archive", "not a safetensors file"},
       {file_with("[1]", 0), "not a JSON object"},
-      {file_with(std::string(2 << 20, '['), 0), "more than 1048576 arrays and objects"},
+      {file_with(std::string(2 << 20, '['), 0), "more than 1048576 opening brackets"},
       {file_with(std::string(200'000, '[') + std::string(200'000, ']'), 0), "not a JSON object"},
       {file_with(R"({"__metadata__":{"step":1}})", 0), "not a map of strings"},
       {file_with(R"({"w":3})", 0), "tensor \"w\": it has no \"dtype\""},

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reading the training files of a table whose columns are not known yet.
+// Reading training files whose columns are not known yet.
 
 #include <cstdint>
 #include <span>
@@ -21,7 +21,7 @@ struct LearnedColumns {
   std::vector<std::string> file_notes;
 };
 
-/// Fills `rows`. Most tables take one pass, and one with both numbers and words in a column up to about
+/// Fills `rows`. Most files take one pass, and those with both numbers and words in a column up to about
 /// three.
 LearnedColumns learn_columns(std::span<const std::string> files, const CsvOptions& options, SplitRows& rows);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What `CsvSplits::notes` says. Both functions keep a large table short.
+// What `CsvSplits::notes` says. Both functions stay short for many columns.
 
 #include <span>
 #include <string>

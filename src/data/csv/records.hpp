@@ -13,7 +13,7 @@
 
 namespace gradwire::csv {
 
-/// One row of a table.
+/// One row of a file.
 struct Record {
   /// One for each name of the header: UTF-8 with composed accents, without quotes or the spaces around it,
   /// and with any line break as "\n".

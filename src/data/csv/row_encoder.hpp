@@ -19,7 +19,7 @@ namespace gradwire::csv {
 /// Reads rows by columns that are known, and warns of what training has not prepared a model for.
 class RowEncoder {
  public:
-  /// Throws InvalidArgument for columns that no table could have given.
+  /// Throws InvalidArgument for columns that no file could have given.
   RowEncoder(const Columns& columns, CsvFormat format, bool with_label);
 
   [[nodiscard]] std::size_t width() const { return fields_.size(); }

@@ -52,7 +52,7 @@ std::vector<Number> several(const Fields& fields, const std::string& key, Limits
 }  // namespace
 
 Json parse_object(const std::string& text) {
-  if (has_too_many_brackets(text)) fail("it has more than {} arrays and objects", max_json_brackets);
+  require_few_brackets(text, "it");
   Json object;
   try {
     object = Json::parse(text);

@@ -72,8 +72,8 @@ class History:
     kills: list[float] = field(default_factory=list)
     # When the survivors had regrouped and had the newest state.
     recoveries: list[float] = field(default_factory=list)
-    # When the first step of an epoch was done, and by how many workers.
-    epochs: list[tuple[float, int]] = field(default_factory=list)
+    # When the first step of an era was done, and by how many workers.
+    eras: list[tuple[float, int]] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
 
     def follow(self, output: Iterable[str]) -> None:
@@ -83,7 +83,7 @@ class History:
             if found := re.search(r"rank (\d+) has pid (\d+)", line):
                 self.pids[int(found[1])] = int(found[2])
             elif found := re.search(r"step \d+ with (\d+) workers? of", line):
-                self.epochs.append((now, int(found[1])))
+                self.eras.append((now, int(found[1])))
             elif "going on after step" in line:
                 self.recoveries.append(now)
             elif "step 1/" in line:
@@ -97,7 +97,7 @@ class History:
         return self.end - self.first_step
 
     def first_steps(self, workers: int) -> list[float]:
-        return [when for when, size in self.epochs if size >= workers]
+        return [when for when, size in self.eras if size >= workers]
 
     def delays(self, events: list[float]) -> list[float]:
         """From each kill to the first of the events, which must precede the next kill."""

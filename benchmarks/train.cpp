@@ -124,7 +124,7 @@ void run_train(const TrainOptions& options) {
   const double step_seconds = median(time_steps(steps));
   const std::uint64_t step_bytes =
       (trainer.traffic().sent_bytes - sent_before) / static_cast<std::uint64_t>(steps);
-  if (world.epoch() > 0) fail<Error>("the job's workers have changed, so its times mean nothing");
+  if (world.era() > 0) fail<Error>("the job's workers have changed, so its times mean nothing");
   const double peak_mib = peak_rss_mib();
   settings.threads = trainer.threads();
   const std::string gflops = options.ceiling ? fmt::format("{:.1f}", product_gflops(settings)) : "null";

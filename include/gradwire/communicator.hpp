@@ -190,7 +190,7 @@ class GRADWIRE_API Communicator {
   /// ranks call it together. Its errors name ranks as the job numbers them.
   [[nodiscard]] Communicator split(int color, int key = 0);
 
-  /// The job's next epoch, without the workers that were lost or have left. All that remain call it, once, on
+  /// The job's next era, without the workers that were lost or have left. All that remain call it, once, on
   /// the communicator of all workers, and they keep their order. This one and its duplicates are then dead.
   /// It throws on a rank that the others have gone on without, and Timeout on ranks that are no majority of
   /// those not known to have exited. After any error, this process is out of the job.
@@ -206,8 +206,8 @@ class GRADWIRE_API Communicator {
   /// so it can prepare without holding anybody up.
   [[nodiscard]] bool is_newcomer() const;
 
-  /// How often the job has regrouped. It has nothing to do with passes over data.
-  [[nodiscard]] std::int64_t epoch() const;
+  /// How often the job has regrouped.
+  [[nodiscard]] std::int64_t era() const;
 
   /// Gives up on the job, duplicates included: calls here throw Cancelled, and on other ranks PeerLost
   /// with `reason`.

@@ -42,9 +42,9 @@ std::uint64_t fingerprint(const std::filesystem::path& folder) {
 
 }  // namespace
 
-void announce_summons(std::int64_t epoch) { send(summons_word, epoch); }
+void announce_summons(std::int64_t era) { send(summons_word, era); }
 
-void announce_epoch(std::int64_t epoch, bool is_rank_0) { send(is_rank_0 ? lead_word : epoch_word, epoch); }
+void announce_era(std::int64_t era, bool is_rank_0) { send(is_rank_0 ? lead_word : era_word, era); }
 
 void announce_timeout() { send(timeout_word, 0); }
 

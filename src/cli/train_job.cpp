@@ -179,7 +179,7 @@ bool is_worth_a_line(const EpochResult& epoch, const TrainArguments& arguments, 
 Outcome fit(Communicator& world, Trainer& trainer, const TrainArguments& arguments, const Task& task,
             const std::string& why_cpu) {
   const StopOnSignal signals(trainer);
-  const bool is_founder = world.epoch() == 0;
+  const bool is_founder = world.era() == 0;
   std::optional<ProgressDisplay> display;
   const auto leads = [&] {
     if (world.rank() == 0 && !display) display.emplace(arguments.staleness > 0 ? world.size() : 1);
@@ -193,10 +193,10 @@ Outcome fit(Communicator& world, Trainer& trainer, const TrainArguments& argumen
 
   ProgressReporter reporter;
   FitOptions options{.epochs = task.epochs, .batch = task.batch, .steps = arguments.steps};
-  options.on_step = [&, epoch = world.epoch()](const StepResult& step) mutable {
+  options.on_step = [&, era = world.era()](const StepResult& step) mutable {
     if (step.last_step)
       reporter.report(static_cast<double>(step.step) / static_cast<double>(*step.last_step));
-    const bool has_regrouped = std::exchange(epoch, world.epoch()) != world.epoch();
+    const bool has_regrouped = std::exchange(era, world.era()) != world.era();
     if (!leads()) return;
     if (has_regrouped) display->print(fmt::format("step {} with {}", step.step, means_of(world, trainer)));
     display->on_step(step);
@@ -214,7 +214,7 @@ Outcome fit(Communicator& world, Trainer& trainer, const TrainArguments& argumen
   if (!leads()) return {before, result};
 
   // The first rank 0 may have had a folder on another host.
-  if (world.epoch() > 0 && task.description) folders::write_companions(*task.description, arguments.out);
+  if (world.era() > 0 && task.description) folders::write_companions(*task.description, arguments.out);
   if (arguments.steps && task.validation && result.test)
     display->print(fmt::format("after step {}: validation {}", result.steps, summary(*result.test)));
   display->on_usage(result.usage);
@@ -309,7 +309,7 @@ int take_part(const ConnectOptions& options, const TrainArguments& given, const 
   const auto [device, why_cpu] = choose_device(world, device_wanted(arguments));
   const Task task = load_task(world, arguments, load);
   Trainer trainer(world, *task.model, task.loss, task.optimizer, options_of(arguments, world, task, device));
-  if (world.epoch() == 0) save_companions(world, arguments, task);
+  if (world.era() == 0) save_companions(world, arguments, task);
 
   const Outcome outcome = fit(world, trainer, arguments, task, why_cpu);
   if (world.rank() == 0) print_summary(world, trainer, outcome);

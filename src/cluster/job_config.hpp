@@ -124,10 +124,10 @@ struct JobConfig {
   Algorithm algorithm = Algorithm::automatic;
   bool elastic = false;
   /// How often the job had regrouped when these ranks met.
-  std::uint32_t epoch = 0;
+  std::uint32_t era = 0;
   /// This process is alone, and has yet to join the job that it has found running.
   bool is_newcomer = false;
-  /// Whether a Trainer has taken charge of regrouping. All epochs share it.
+  /// Whether a Trainer has taken charge of regrouping. All eras share it.
   std::shared_ptr<std::atomic<bool>> is_steered = std::make_shared<std::atomic<bool>>(false);
   /// For a newcomer, those that the job has started with.
   int servers_of_job = 0;

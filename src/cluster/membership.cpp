@@ -189,8 +189,8 @@ void Membership::read_as_server(int worker, const wire::Message& message) {
   if (loss.rank() != self_) return retirements_.note_verdict(loss.rank(), worker);
   if (fault_) return;
   fault_ = {Fault::Kind::lost, self_,
-            fmt::format("{} was replaced under epoch {}, and the job goes on without it: {}",
-                        roster_.describe(self_), loss.epoch(), loss.cause())};
+            fmt::format("{} was replaced, and the job goes on without it: {}", roster_.describe(self_),
+                        loss.cause())};
 }
 
 // All ranks open a communicator before any can use it, so one that is unknown has been closed.
@@ -311,17 +311,16 @@ void Membership::lose(int rank, const std::string& cause) {
   raise(fault);
 }
 
-// The epoch rises first: the verdict promises that this worker no longer believes what that server sends.
+// It is retired first: the verdict promises that this worker no longer believes what that server sends.
 void Membership::retire(int server, const std::string& cause) {
   retirements_.add(server);
   wire::Message message;
   describe_loss(*message.mutable_verdict(), server, cause);
-  message.mutable_verdict()->set_epoch(retirements_.epoch());
   proclaim(std::move(message));
   neighbours_.dismiss(server);
   if (self_ != 0) return;
-  warnings_.push_back(fmt::format("going on without {} under epoch {}, with one copy of its shards: {}",
-                                  roster_.describe(server), retirements_.epoch(), cause));
+  warnings_.push_back(
+      fmt::format("going on without {}, with one copy of its shards: {}", roster_.describe(server), cause));
 }
 
 void Membership::raise(const Fault& fault) {

@@ -34,7 +34,7 @@ struct Assembly {
 /// what was dealt or shared there.
 Assembly meet(JobConfig& config);
 
-/// The same for a later epoch, whose rank 0 listens already.
+/// The same for a later era, whose rank 0 listens already.
 Assembly meet_again(const JobConfig& config, std::unique_ptr<Listener> listener);
 
 /// Where to listen for those who dial `rendezvous`.

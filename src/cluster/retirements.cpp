@@ -25,7 +25,7 @@ std::optional<int> Retirements::shard_that_needs(int rank) const {
 }
 
 void Retirements::add(int rank) {
-  if (!retired_.at(static_cast<std::size_t>(rank - roster_.workers())).exchange(true)) ++epoch_;
+  if (!retired_.at(static_cast<std::size_t>(rank - roster_.workers())).exchange(true)) ++count_;
 }
 
 void Retirements::add_unanimous(std::span<const int> workers) {

@@ -12,13 +12,13 @@
 
 namespace gradwire {
 
-/// The servers that the job goes on without. The set only grows, and its size is the epoch.
+/// The servers that the job goes on without. The set only grows.
 class Retirements {
  public:
   explicit Retirements(const Roster& roster);
 
-  /// These two are safe from any thread. Whoever sees an epoch sees its servers.
-  [[nodiscard]] std::uint32_t epoch() const { return epoch_; }
+  /// These two are safe from any thread. Whoever sees a count sees its servers.
+  [[nodiscard]] std::uint32_t count() const { return count_; }
   [[nodiscard]] bool contains(int rank) const;
 
   /// A shard of which `rank` has the only copy that is left, if there is one.
@@ -36,7 +36,7 @@ class Retirements {
  private:
   const Roster& roster_;
   std::vector<std::atomic<bool>> retired_;  // by server
-  std::atomic<std::uint32_t> epoch_{0};
+  std::atomic<std::uint32_t> count_{0};
   std::map<int, std::set<int>> verdicts_;
 };
 

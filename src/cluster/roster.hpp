@@ -42,7 +42,7 @@ struct GRADWIRE_API Roster {
 
   /// As many as the job had servers at its start.
   [[nodiscard]] int shards() const { return servers + static_cast<int>(vacant_shards.size()); }
-  /// The rank that holds a shard's first copy, or its second. -1 if an earlier epoch has lost that server.
+  /// The rank that holds a shard's first copy, or its second. -1 if an earlier era has lost that server.
   [[nodiscard]] int holder(int shard, int copy) const;
 
   /// "rank 3" or "server 0"
@@ -72,7 +72,7 @@ struct GRADWIRE_API Roster {
   int servers = 0;
   /// Copies of each shard.
   int replicas = 1;
-  /// Those whose first holder an earlier epoch has lost, in order.
+  /// Those whose first holder an earlier era has lost, in order.
   std::vector<int> vacant_shards;
 };
 

@@ -135,7 +135,7 @@ std::vector<Session::Arrival> Session::take_arrivals() {
   return std::exchange(arrivals_, {});
 }
 
-std::uint32_t Session::epoch() const { return membership_->retirements().epoch(); }
+std::uint32_t Session::retired_servers() const { return membership_->retirements().count(); }
 bool Session::is_retired(int rank) const { return membership_->retirements().contains(rank); }
 
 void Session::report_broken_link(int peer, const std::string& reason) {
@@ -170,7 +170,8 @@ void Session::abandon(Fault::Kind kind, const std::string& reason) {
 void Session::publish_news() {
   if (!has_failed()) publish_fault();
   const bool have_just_left = membership_->workers_have_left() && !workers_have_left_.exchange(true);
-  if (std::exchange(published_epoch_, epoch()) != epoch() || have_just_left) wake_all();
+  if (std::exchange(published_retirements_, retired_servers()) != retired_servers() || have_just_left)
+    wake_all();
   changed_.notify_all();
 }
 

@@ -97,8 +97,7 @@ class GRADWIRE_API Session {
 
   // These three take no lock. All participants are woken when an answer changes, and by an arrival.
 
-  /// The number of retired servers.
-  [[nodiscard]] std::uint32_t epoch() const;
+  [[nodiscard]] std::uint32_t retired_servers() const;
   [[nodiscard]] bool is_retired(int rank) const;
   /// On a server: all have said goodbye or vanished, and nothing has failed before.
   [[nodiscard]] bool workers_have_left() const { return workers_have_left_; }
@@ -145,7 +144,7 @@ class GRADWIRE_API Session {
   std::map<std::uint64_t, Participant*> participants_;
   std::map<LinkKey, Connection> connections_;  // without a link while it is being made
   std::vector<Arrival> arrivals_;
-  std::uint32_t published_epoch_ = 0;
+  std::uint32_t published_retirements_ = 0;
   std::set<std::string_view> planned_transports_;  // until a link shows whether they work
   std::set<std::string_view> used_transports_;
   bool warned_of_detour_ = false;

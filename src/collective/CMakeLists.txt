@@ -7,7 +7,7 @@ gradwire_add_layer(gradwire_collective INTO gradwire_comm
     communicator.cpp
     driver.cpp
     engine.cpp
-    epochs.cpp
+    eras.cpp
     gpu/backend.cpp
     gpu/ballot.cpp
     gpu/ferry.cpp

@@ -12,7 +12,7 @@
 #include "collective/allocator.hpp"
 #include "collective/backstage.hpp"
 #include "collective/driver.hpp"
-#include "collective/epochs.hpp"
+#include "collective/eras.hpp"
 #include "collective/nccl/environment.hpp"
 #include "collective/request.hpp"
 #include "collective/work.hpp"

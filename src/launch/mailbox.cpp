@@ -21,7 +21,7 @@ constexpr int most_reads = 1024;
 
 constexpr std::array<std::pair<std::string_view, Report::Kind>, 5> kinds{{
     {notices::summons_word, Report::Kind::summons},
-    {notices::epoch_word, Report::Kind::epoch},
+    {notices::era_word, Report::Kind::era},
     {notices::lead_word, Report::Kind::lead},
     {notices::timeout_word, Report::Kind::timeout},
     {notices::folder_word, Report::Kind::folder},

@@ -6,7 +6,7 @@ namespace gradwire::launch {
 
 /// What a keeper tells the launcher: first the worker's pid, then its notices, and then its wait status.
 struct Report {
-  enum class Kind : std::uint64_t { pid, summons, epoch, lead, timeout, folder, status };
+  enum class Kind : std::uint64_t { pid, summons, era, lead, timeout, folder, status };
 
   Kind kind = Kind::pid;
   std::uint64_t value = 0;

@@ -6,7 +6,7 @@
 namespace gradwire::launch {
 namespace {
 
-// A member announces its summons before any can announce the epoch, but each by way of its own keeper.
+// A member announces its summons before any can announce the era, but each by way of its own keeper.
 constexpr Duration time_to_forward = std::chrono::seconds{1};
 
 }  // namespace
@@ -18,22 +18,22 @@ Roll::Roll(std::deque<Worker>& processes, const LaunchOptions& options, Listener
       listeners_(std::move(listeners)),
       entries_(processes.size()) {}
 
-void Roll::on_summons(std::size_t index, std::uint64_t epoch) {
+void Roll::on_summons(std::size_t index, std::uint64_t era) {
   if (is_over_) return;
   Entry& entry = entries_[index];
-  entry.epoch = std::max(entry.epoch.value_or(0), epoch);
+  entry.era = std::max(entry.era.value_or(0), era);
   entry.behind_since.reset();
 }
 
-void Roll::on_epoch(std::size_t index, std::uint64_t epoch, bool is_rank_0) {
+void Roll::on_era(std::size_t index, std::uint64_t era, bool is_rank_0) {
   if (is_over_) return;
-  // Epoch 0 needs everybody. If a later one comes first, this machine is joining a job that ran elsewhere.
-  if (!newest_ && epoch == 0) {
+  // Era 0 needs everybody. If a later one comes first, this machine is joining a job that ran elsewhere.
+  if (!newest_ && era == 0) {
     for (std::size_t founder = 0; founder < first_processes_; ++founder) on_summons(founder, 0);
   }
-  on_summons(index, epoch);
-  if (is_rank_0) entries_[index].led = epoch;
-  newest_ = std::max(newest_.value_or(0), epoch);
+  on_summons(index, era);
+  if (is_rank_0) entries_[index].led = era;
+  newest_ = std::max(newest_.value_or(0), era);
 }
 
 void Roll::on_timeout(std::size_t index) { entries_[index].has_given_up = true; }
@@ -67,7 +67,7 @@ bool Roll::has_failed() const {
          std::ranges::any_of(endings_, [&](const Ending& e) { return e.wait_status != 0 && counts(e); });
 }
 
-// A member that is killed in the job's last moments is not missed, and so no epoch leaves it out. Rank 0 does
+// A member that is killed in the job's last moments is not missed, and so no era leaves it out. Rank 0 does
 // count then, since it may not have written the results yet.
 bool Roll::counts(const Ending& ending) const {
   if (!is_elastic() || ending.seat.is_server) return true;
@@ -143,9 +143,7 @@ void Roll::expel_stragglers(const std::vector<std::size_t>& living) {
 void Roll::conclude(const std::vector<std::size_t>& living) {
   is_over_ = true;
   next_deadline_ = Instant::max();
-  const auto is_unused = [&](std::size_t index) {
-    return index >= first_processes_ && !entries_[index].epoch;
-  };
+  const auto is_unused = [&](std::size_t index) { return index >= first_processes_ && !entries_[index].era; };
   for (const std::size_t index : living) {
     processes_[index].kill();
     if (is_unused(index)) ++unused_replacements_;

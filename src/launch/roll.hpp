@@ -11,10 +11,10 @@
 
 namespace gradwire::launch {
 
-/// Follows an elastic job through the epochs that its workers announce, and decides when one of them is lost
+/// Follows an elastic job through the eras that its workers announce, and decides when one of them is lost
 /// and when the job is over.
 ///
-/// The *members* have been summoned to the newest epoch, and only they count. A *straggler* has had a place
+/// The *members* have been summoned to the newest era, and only they count. A *straggler* has had a place
 /// only in older ones: it was stopped or cut off. A replacement has none until it is taken in.
 class Roll {
  public:
@@ -27,8 +27,8 @@ class Roll {
   /// Those of `processes` that come later are replacements.
   Roll(std::deque<Worker>& processes, const LaunchOptions& options, Listeners listeners);
 
-  void on_summons(std::size_t index, std::uint64_t epoch);
-  void on_epoch(std::size_t index, std::uint64_t epoch, bool is_rank_0);
+  void on_summons(std::size_t index, std::uint64_t era);
+  void on_era(std::size_t index, std::uint64_t era, bool is_rank_0);
   /// It has found no majority to regroup with, or no job to join.
   void on_timeout(std::size_t index);
   void on_ending(Ending ending);
@@ -37,7 +37,7 @@ class Roll {
   void review(bool is_stopping);
   [[nodiscard]] Instant next_deadline() const { return next_deadline_; }
 
-  /// Whether a worker has announced an epoch. Until then the job is like any other.
+  /// Whether a worker has announced an era. Until then the job is like any other.
   [[nodiscard]] bool is_elastic() const { return newest_.has_value(); }
   [[nodiscard]] bool is_over() const { return is_over_; }
   [[nodiscard]] bool has_failed() const;
@@ -51,7 +51,7 @@ class Roll {
  private:
   struct Entry {
     /// The newest that it was summoned to, and the newest in which it was rank 0.
-    std::optional<std::uint64_t> epoch;
+    std::optional<std::uint64_t> era;
     std::optional<std::uint64_t> led;
     /// When it became a straggler.
     std::optional<Instant> behind_since;
@@ -59,9 +59,9 @@ class Roll {
     bool has_given_up = false;
   };
 
-  [[nodiscard]] bool is_member(std::size_t index) const { return entries_[index].epoch >= newest_; }
+  [[nodiscard]] bool is_member(std::size_t index) const { return entries_[index].era >= newest_; }
   [[nodiscard]] bool is_straggler(std::size_t index) const {
-    return entries_[index].epoch && !is_member(index);
+    return entries_[index].era && !is_member(index);
   }
   [[nodiscard]] std::vector<std::size_t> living_workers() const;
   [[nodiscard]] bool may_live_elsewhere() const;

@@ -89,7 +89,7 @@ void Supervisor::on_notice(std::size_t index, const Report& notice) {
   if (processes_[index].status() || processes_[index].seat().is_server || has_failed()) return;
   if (notice.kind == timeout) roll_.on_timeout(index);
   if (notice.kind == summons) roll_.on_summons(index, notice.value);
-  if (notice.kind == epoch || notice.kind == lead) roll_.on_epoch(index, notice.value, notice.kind == lead);
+  if (notice.kind == era || notice.kind == lead) roll_.on_era(index, notice.value, notice.kind == lead);
 }
 
 void Supervisor::on_ending(std::size_t index) {

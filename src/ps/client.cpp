@@ -98,10 +98,10 @@ bool Client::is_busy() const {
 bool Client::advance(WaitSet* reasons_if_idle) {
   if (session_->has_failed() || given_up_) return end_all();
   bool moved = dispatch();
-  // The epoch is read after the requests and before they leave. So none that was made after a takeover, as
+  // The count is read after the requests and before they leave. So none that was made after a takeover, as
   // far as any worker can tell, goes to the old primary.
-  const std::uint32_t epoch = session_->epoch();
-  if (std::exchange(epoch_, epoch) != epoch || (has_news_ && has_news_.exchange(false))) {
+  const std::uint32_t retired = session_->retired_servers();
+  if (std::exchange(retired_servers_, retired) != retired || (has_news_ && has_news_.exchange(false))) {
     bool all_reached = true;
     for (Route& route : routes_) all_reached &= route.read_news();
     if (all_reached) is_connected_ = true;

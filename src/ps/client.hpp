@@ -40,10 +40,10 @@ class Client final : private Participant, private Pump::Load {
   [[nodiscard]] int shards() const { return std::max(1, session_->roster().shards()); }
   [[nodiscard]] std::uint64_t id() const { return id_; }
   [[nodiscard]] std::uint64_t context() const { return context_; }
-  /// Its tables are those of an earlier epoch's client.
+  /// Its tables are those of an earlier era's client.
   [[nodiscard]] bool is_heir() const { return is_heir_; }
-  /// Orders and rounds count from here, so that none is taken for one of an earlier epoch.
-  [[nodiscard]] std::uint64_t first_number() const { return std::uint64_t{session_->config().epoch} << 40U; }
+  /// Orders and rounds count from here, so that none is taken for one of an earlier era.
+  [[nodiscard]] std::uint64_t first_number() const { return std::uint64_t{session_->config().era} << 40U; }
   /// The job's ranks of those that connected together.
   [[nodiscard]] const std::vector<int>& workers() const { return workers_; }
   std::uint32_t number_table() { return tables_++; }
@@ -72,7 +72,7 @@ class Client final : private Participant, private Pump::Load {
   void check_process() const { origin_.check(); }
   [[nodiscard]] bool is_closed() const { return is_closed_; }
   [[nodiscard]] bool has_failed() const { return session_->has_failed(); }
-  [[nodiscard]] std::uint32_t epoch() const { return session_->epoch(); }
+  [[nodiscard]] std::uint32_t retired_servers() const { return session_->retired_servers(); }
   [[nodiscard]] const Allocator& allocator() const { return *allocator_; }
   [[nodiscard]] KeyNumbers& key_numbers() { return key_numbers_; }
   Docks& docks_for(Gpu& gpu);
@@ -115,7 +115,7 @@ class Client final : private Participant, private Pump::Load {
   std::optional<Store> local_;
   std::set<Request*> dispatched_;
   std::map<std::uint32_t, std::uint64_t> spoilt_rounds_;  // by table
-  std::uint32_t epoch_ = 0;
+  std::uint32_t retired_servers_ = 0;
   std::optional<Instant> idle_at_;
   Duration waited_{};
   /// Why, if it has lost its patience.

@@ -103,7 +103,7 @@ SparseCounts SparseRemote::counts() {
 
 // All shards fill a piece at once.
 bool SparseRemote::scan(const std::function<void(std::span<const std::byte>)>& take) {
-  const std::uint32_t epoch = client_->epoch();
+  const std::uint32_t retired = client_->retired_servers();
   std::vector<std::optional<std::uint64_t>> cursors(client_->shards(), 0);
   std::vector<std::byte> room(cursors.size() * piece_bytes);
   while (std::ranges::any_of(cursors, [](const auto& cursor) { return cursor.has_value(); })) {
@@ -115,7 +115,7 @@ bool SparseRemote::scan(const std::function<void(std::span<const std::byte>)>& t
                    {}, {std::span(room).subspan(shard * piece_bytes, piece_bytes)});
     }
     client_->start(request).wait();
-    if (client_->epoch() != epoch) return false;
+    if (client_->retired_servers() != retired) return false;
     for (const Exchange& exchange : request->exchanges()) {
       if (exchange.result_length > 0) take(exchange.result.bytes.first(exchange.result_length));
       cursors[exchange.shard] =

@@ -7,7 +7,7 @@ gradwire_add_layer(gradwire_train INTO gradwire LINK nlohmann_json::nlohmann_jso
   elastic/commitment.cpp
   elastic/elasticity.cpp
   elastic/latecomer.cpp
-  elastic/replica_epochs.cpp
+  elastic/replica_eras.cpp
   elastic/reunion.cpp
   inference/auc.cpp
   inference/evaluation.cpp

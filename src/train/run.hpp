@@ -81,7 +81,7 @@ class Run {
   /// Before the job regroups.
   void leave();
 
-  /// Brings the ranks of the job's new epoch to the same place. If it throws, this rank is where it was.
+  /// Brings the ranks of the job's new era to the same place. If it throws, this rank is where it was.
   Reunion reunite(Communicator& job, std::int64_t calls);
 
   /// The latest result of `step`, here or on the rank that this one has caught up with.

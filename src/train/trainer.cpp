@@ -108,9 +108,9 @@ StepResult Trainer::step(const Batch& batch) {
                                 .step = static_cast<std::uint64_t>(steps())};
   impl_->recorder().set_outcome(State::running);
   return impl_->elasticity().step([&] {
-    StepResult result = impl_->loop().measure(
-        batch.size(), impl_->world().epoch(), impl_->world().size(),
-        [&] { return impl_->step(batch, position, impl_->options().schedule, train::Run::InEpoch::no); });
+    StepResult result = impl_->loop().measure(batch.size(), impl_->world().era(), impl_->world().size(), [&] {
+      return impl_->step(batch, position, impl_->options().schedule, train::Run::InEpoch::no);
+    });
     const Pause pause(impl_->loop());
     impl_->replica().throw_if_cut_short();
     result.samples > 0 ? impl_->save_if_due() : impl_->write_trace();

@@ -24,7 +24,7 @@ struct ServedJob : Job {
     for (int rank = 0; rank < roster.size(); ++rank) {
       if (!ranks[rank].membership || ranks[rank].stopped || retired.contains(rank)) continue;
       const Retirements& known = ranks[rank].membership->retirements();
-      if (ranks[rank].membership->fault() || known.epoch() != retired.size()) return false;
+      if (ranks[rank].membership->fault() || known.count() != retired.size()) return false;
       if (!std::ranges::all_of(retired, [&](int each) { return known.contains(each); })) return false;
     }
     return true;
@@ -52,7 +52,7 @@ TEST_CASE("a server that is killed, leaves or aborts is retired at once, with on
   CHECK(job.goes_on_without({server(1)}));
   job.run_for(20s);
   CHECK(job.goes_on_without({server(1)}));
-  CHECK_THAT(job[0].take_warnings().at(0), has_text("going on without server 1 () under epoch 1"));
+  CHECK_THAT(job[0].take_warnings().at(0), has_text("going on without server 1 (), with one copy"));
   for (Rank& rank : job.ranks) CHECK((!rank.membership || rank.membership->take_warnings().empty()));
 }
 
@@ -93,7 +93,7 @@ TEST_CASE("a stopped server is retired at the peer timeout, learns it when it wa
     job.run_for(1s);
   } else {
     job.run_for(100ms);
-    CHECK_THAT(job.fault_of(server(2)), has_text("server 2 () was replaced under epoch 1"));
+    CHECK_THAT(job.fault_of(server(2)), has_text("server 2 () was replaced, and the job goes on"));
     CHECK_FALSE(job[server(2)].workers_have_left());
   }
   CHECK(job.goes_on_without({server(2)}));
@@ -104,8 +104,8 @@ TEST_CASE("a replica takes over only when every worker that is left has retired 
   job.ranks[7].stopped = true;
   job.ranks[server(0)].membership.reset();
   job.run_for(2s);
-  CHECK(job[6].retirements().epoch() == 1);
-  CHECK(job[server(1)].retirements().epoch() == 0);
+  CHECK(job[6].retirements().count() == 1);
+  CHECK(job[server(1)].retirements().count() == 0);
   SECTION("because the last has woken") { job.ranks[7].stopped = false; }
   SECTION("because the last has left") {
     job[7].leave();
@@ -141,7 +141,7 @@ TEST_CASE("a stopped worker is blamed, and not the servers that miss it too") {
   if (GENERATE(false, true)) job[server(0)].suspect(4, "retries exhausted", job.now);
   job.run_for(7s);
   CHECK(job.verdicts() == Verdicts{"lost rank 4"});
-  CHECK(job[0].retirements().epoch() == 0);
+  CHECK(job[0].retirements().count() == 0);
 }
 
 TEST_CASE("a broken link between servers costs the higher one, unless the workers find a better cause") {
@@ -154,7 +154,7 @@ TEST_CASE("a broken link between servers costs the higher one, unless the worker
     CHECK(job.goes_on_without({}));
     job.run_for(2s);
     CHECK(job.goes_on_without({server(2)}));
-    CHECK_THAT(job.fault_of(server(2)), has_text("replaced under epoch 1") && has_text("broke"));
+    CHECK_THAT(job.fault_of(server(2)), has_text("replaced, and the job goes on") && has_text("broke"));
   }
   SECTION("the lower one is silent") {
     job.ranks[server(1)].stopped = true;

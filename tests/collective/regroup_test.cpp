@@ -44,7 +44,7 @@ TEST_CASE("the others go on without ranks that leave or abort, down to the last"
       }());
       const std::vector<int> marks = gather_marks(world, mark);
       if (mark == (first_goes ? size : 1)) seen.push_back(marks);
-      if (world.epoch() != size - world.size()) throw std::logic_error("wrong epoch");
+      if (world.era() != size - world.size()) throw std::logic_error("wrong era");
       (void)error_of<PeerLost>([&] { world.barrier(); });
     }
   });

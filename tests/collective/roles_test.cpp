@@ -106,25 +106,26 @@ TEST_CASE("a server gets the links that were made before it asked", "[each trans
 TEST_CASE("a retirement wakes workers and servers, and the retired server fails alone") {
   std::string outcome;
   std::latch all_know(3);
-  const auto await_epoch = [&](Communicator& world) {
+  const auto await_retirement = [&](Communicator& world) {
     Bystander bystander(world, 7);
-    bystander.await([&] { return bystander.session.epoch() == 1; });
+    bystander.await([&] { return bystander.session.retired_servers() == 1; });
     EXPECT(bystander.session.is_retired(3) && !bystander.session.is_retired(2) &&
            !bystander.session.is_retired(0));
     all_know.arrive_and_wait();
   };
   const auto work = [&](Communicator& world) {
     if (world.rank() == 1) Backstage::session(world)->report_broken_link(3, "a test says so");
-    await_epoch(world);
+    await_retirement(world);
     EXPECT(sum_of(world, 1) == 2);
   };
   const auto serve = [&](Communicator& world) {
-    if (Backstage::session(world)->config().identity.rank == 2) return await_epoch(world), stand_by(world);
+    if (Backstage::session(world)->config().identity.rank == 2)
+      return await_retirement(world), stand_by(world);
     outcome = outcome_of([&] { stand_by(world); });
   };
   run_job(2, 2, work, serve, {.replicas = 2});
-  CHECK_THAT(outcome,
-             has_text("PeerLost 3") && has_text("replaced under epoch 1") && has_text("a test says so"));
+  CHECK_THAT(outcome, has_text("PeerLost 3") && has_text("replaced, and the job goes on") &&
+                          has_text("a test says so"));
 }
 
 TEST_CASE("options that describe no job are refused") {

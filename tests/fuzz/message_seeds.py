@@ -61,7 +61,7 @@ SPARSE += [("restore", struct.pack("<Qqq", 9, 1, 0) + GRADIENTS), ("clear",)]
 
 JOIN = 'process: "p" dialled_host: "192.0.2.1" servers: 1 replicas: 1'
 CARD = 'host_id: "h" cores: "\\003" endpoints {transport: "shm" same_host_only: true} omissions {reason: "r"}'
-VIEW = 'epoch: 1 seats {id: 0 handle: "a"} seats {id: 1 handle: "b"} seats {id: 3 is_server: true}'
+VIEW = 'era: 1 seats {id: 0 handle: "a"} seats {id: 1 handle: "b"} seats {id: 3 is_server: true}'
 PULSE = "pulse {clock: 5 echo: 3600000000001 wants_echo: true}"
 BALLOT = 1 << 32
 LATE = 'rank: 2 started: 2 last_call: "c" hops: 1 elsewhere {call: "e" among_other_ranks: true late_rank: 1}'
@@ -77,7 +77,7 @@ def message_seeds():
         0, f'report {{context: 1 own {{rank: 1 started: 3 last_call: "call"}} hindmost {{{LATE}}}}}', 25
     )
     beats = [says(peer, "heartbeat: true", 5) for peer in range(4)]
-    verdicts = [says(peer, 'verdict {rank: 4 cause: "c" epoch: 1}') for peer in range(3)]
+    verdicts = [says(peer, 'verdict {rank: 4 cause: "c"}') for peer in range(3)]
     return {
         "handle": [b"node-1:29500", b"[::1]:1", b"192.0.2.1:65535"],
         "note": [b"gradwire-rendezvous-1 5e - 29500 127.0.0.1,::1 host, pid 1"],

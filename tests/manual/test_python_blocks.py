@@ -176,11 +176,11 @@ def test_an_elastic_loop(world, model, loss):
 def test_a_worker_leaves(run_job):
     before = """
 import os, gradwire as gw, numpy as np
-known_epoch, rounds = None, np.zeros(1)
+known_era, rounds = None, np.zeros(1)
 done = lambda: rounds[0] == 6
 def share_newest_state(world):
     world.allreduce(rounds, op="max")
-    return world.epoch
+    return world.era
 def work(world):
     if (world.rank, rounds[0]) == (2, 2):
         os._exit(0)
@@ -188,7 +188,7 @@ def work(world):
     rounds[0] += 1
 """
     loop = example("python.md#losing-and-gaining-workers").code
-    assert run_job([sys.executable, "-c", f"{before}{loop}print(known_epoch > 0)"], 3).stdout == "True\n" * 2
+    assert run_job([sys.executable, "-c", f"{before}{loop}print(known_era > 0)"], 3).stdout == "True\n" * 2
 
 
 def test_an_allgather_of_ones_own(run_job):

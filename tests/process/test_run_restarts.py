@@ -18,9 +18,9 @@ def tell(word, number):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
         sender.sendto(f"{key} {word} {number}".encode(), "\\0" + name)
 
-def enter(epoch, leader=0):
-    tell("summons", epoch)
-    tell("lead" if rank == leader else "epoch", epoch)
+def enter(era, leader=0):
+    tell("summons", era)
+    tell("lead" if rank == leader else "era", era)
 
 def mark(name):
     os.symlink(str(os.getpid()), name)

@@ -115,15 +115,15 @@ def test_a_killed_server_is_the_cause_if_the_workers_need_it(job):
 def test_with_replicas_a_killed_server_is_only_reported(job):
     launcher = job("--replicas", 2)
     os.kill(pid_of(launcher, "server 0"), signal.SIGKILL)
-    launcher.wait_for_output("under epoch 1")
+    launcher.wait_for_output("going on without server 0")
     assert finish(launcher).returncode == 0, launcher
-    assert launcher.stderr.count("gradwire run: server 0 (") == launcher.stderr.count("under epoch") == 1
+    assert launcher.stderr.count("gradwire run: server 0 (") == launcher.stderr.count("one copy") == 1
 
 
 def test_a_server_that_the_job_outlived_is_not_blamed_for_a_worker(job):
     launcher = job("--replicas", 2)
     os.kill(pid_of(launcher, "server 0"), signal.SIGKILL)
-    launcher.wait_for_output("under epoch 1")
+    launcher.wait_for_output("going on without server 0")
     os.kill(pid_of(launcher, "worker 1"), signal.SIGKILL)
     assert verdict_of(launcher).startswith("rank 1 (pid "), launcher
 
@@ -136,7 +136,7 @@ def test_a_stopped_server_is_replaced_and_ended(job, wakes):
     launcher.wait_for_output("going on without server 1")
     if wakes:
         os.kill(pid, signal.SIGCONT)
-        launcher.wait_for_output("was replaced under epoch 1")
+        launcher.wait_for_output("was replaced, and the job goes on")
     assert finish(launcher).returncode == 0, launcher
     ending = "exited with status 1" if wakes else "did not stop in time"
     assert f"server 1 (pid {pid}) {ending}" in launcher.stderr

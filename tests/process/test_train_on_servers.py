@@ -157,7 +157,7 @@ def test_a_stopped_server_is_replaced_and_refused_when_it_wakes(processes, comma
         victim.send_signal(signal.SIGSTOP)
         job.workers[0].wait_for_output("going on without server 1")
         victim.send_signal(signal.SIGCONT)
-        assert_all_fail([victim.wait()], "server 1", "was replaced under epoch 1")
+        assert_all_fail([victim.wait()], "server 1", "was replaced, and the job goes on")
         return victim
 
     disturb_and_compare(
@@ -225,9 +225,7 @@ def test_servers_outlast_killed_workers_and_serve_their_replacements(
     assert_trained_as_by_one_worker(processes, command, tmp_path, summary)
 
 
-def test_a_worker_and_a_server_that_wake_in_a_later_epoch_change_nothing(
-    processes, command, tmp_path, second
-):
+def test_a_worker_and_a_server_that_wake_in_a_later_era_change_nothing(processes, command, tmp_path, second):
     training = command("lr", "run", *CONVEX, "--replicas", 2, "--elastic", "--epochs", 10**6)
     job = start_job(processes, training, 3, 2, {"GRADWIRE_PEER_TIMEOUT": 3 * second})
     wait_for_another_epoch(job.workers[0])

@@ -24,7 +24,7 @@ QUICK_TO_GIVE_UP = {"GRADWIRE_PEER_TIMEOUT": 2}
 
 
 def members(process):
-    """The workers of its latest epoch, by pid and in the order of their ranks."""
+    """The workers of its latest era, by pid and in the order of their ranks."""
     found = re.findall(r"^members: (.*)\n", process.stdout, re.MULTILINE)
     return [int(pid) for pid in found[-1].split()] if found else []
 

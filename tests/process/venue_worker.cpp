@@ -1,6 +1,6 @@
 // One process of a job, for test_venues.py: `venue_worker [FILE [elastic]]`. It works until FILE exists.
 //
-// A worker prints "members: PID PID ..." in each epoch, and a server "serving". An error is its last line.
+// A worker prints "members: PID PID ..." in each era, and a server "serving". An error is its last line.
 
 #include <fmt/format.h>
 #include <unistd.h>

@@ -50,7 +50,7 @@ def test_the_others_shrink(ranks, victim):
         assert isinstance(raised(old.barrier), gw.Error)
         assert "regrouped already" in str(raised(old.shrink))
         del old
-        return type(lost), lost.rank, world.epoch, first_ranks(world)
+        return type(lost), lost.rank, world.era, first_ranks(world)
 
     started = ranks.start(work, 3)
     survivors = [rank for rank in range(3) if rank != victim]
@@ -69,7 +69,7 @@ def test_a_newcomer_is_taken_in(ranks, processes):
                 waiting[0] = world.newcomers
                 world.broadcast(waiting)
             world = world.grow()
-            after = world.is_newcomer, world.epoch, first_ranks(world)
+            after = world.is_newcomer, world.era, first_ranks(world)
         return before, after, type(raised(world.barrier))
 
     job = processes.job(2)
@@ -82,7 +82,7 @@ def test_a_newcomer_is_taken_in(ranks, processes):
     assert [each.result() for each in started] == [(before, after, gw.Cancelled) for before in befores]
 
 
-def test_an_exception_aborts_the_newest_epoch(ranks, tmp_path):
+def test_an_exception_aborts_the_newest_era(ranks, tmp_path):
     regrouped = tmp_path / "regrouped"
 
     def work():
@@ -119,9 +119,9 @@ def test_fit_ends_with_the_same_bits_after_a_kill_and_a_join(alone, ranks, proce
         world, sizes = gw.init(elastic=True), {}
 
         def on_step(step):
-            if (step.step, world.rank, world.epoch) == (5, 0, 0):
+            if (step.step, world.rank, world.era) == (5, 0, 0):
                 die()
-            sizes[step.step] = world.epoch > 0, world.size
+            sizes[step.step] = world.era > 0, world.size
 
         weights = trained(
             world, on_step=on_step, out=tmp_path / "run", elastic=True, min_workers=3, **options
@@ -218,7 +218,7 @@ def test_an_abort_that_meets_a_regrouping_is_not_lost(ranks, processes):
         is_founder = not world.is_newcomer
 
         def on_step(step):
-            if (step.step, world.rank, world.epoch) == (2, 1, 0):
+            if (step.step, world.rank, world.era) == (2, 1, 0):
                 die()
 
         class OnShortage(logging.Handler):
@@ -250,7 +250,7 @@ def test_the_launcher_replaces_a_worker(alone, launch, tmp_path):
         from small_training import Net, Noisy
 
         def on_step(step):
-            if (step.step, world.rank, world.epoch) == (5, 0, 0):
+            if (step.step, world.rank, world.era) == (5, 0, 0):
                 os.abort()
 
         model = Net(dropout=0.2)

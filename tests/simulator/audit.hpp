@@ -9,10 +9,10 @@
 
 namespace gradwire::simulator {
 
-/// One step's gradient. A batch that is computed again in another epoch gives another one.
+/// One step's gradient. A batch that is computed again in another era gives another one.
 struct Update {
   std::int64_t batch;
-  std::uint32_t epoch;
+  std::uint32_t era;
 
   bool operator==(const Update&) const = default;
 };
@@ -24,8 +24,8 @@ using Weights = std::vector<Update>;
 class Audit {
  public:
   void see_view(const wire::View& view);
-  /// A process begins to train in an epoch.
-  void see_start(int process, std::uint32_t epoch, const Weights& weights);
+  /// A process begins to train in an era.
+  void see_start(int process, std::uint32_t era, const Weights& weights);
   /// It has just applied the last of these updates.
   void see_step(int process, const Weights& weights);
   void object(const std::string& text);
@@ -36,7 +36,7 @@ class Audit {
 
  private:
   std::map<std::uint32_t, wire::View> views_;
-  /// The latest epoch in which any process has begun to train, and its first batch.
+  /// The latest era in which any process has begun to train, and its first batch.
   Update reign_{0, 0};
   /// The updates that some process has built on. Only the one after them may yet be lost and repeated.
   Weights settled_;

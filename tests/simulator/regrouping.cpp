@@ -129,15 +129,15 @@ void ElasticJob::take_turn(Process& process, WaitSet& reasons) {
 // As Chamber::regroup does.
 void ElasticJob::regroup(Process& process) {
   Council& council = *process.council;
-  const std::uint32_t epoch = council.view().epoch();
-  const bool is_new = council.place() && (!process.view || epoch > process.view->epoch());
+  const std::uint32_t era = council.view().era();
+  const bool is_new = council.place() && (!process.view || era > process.view->era());
   if (is_new && !council.is_troubled()) {
     if (council.place() == 0) council.announce_meeting("there");
     if (council.meeting().empty()) return;
     process.view = council.view();
     process.phase = Phase::gathering;
     process.since = timeline_.now();
-  } else if (std::exchange(process.wished_in, epoch) != epoch) {
+  } else if (std::exchange(process.wished_in, era) != era) {
     const std::vector<SeatId> absent = council.absentees();
     std::optional<SeatId> culprit = absent.empty() ? std::nullopt : std::optional(absent.front());
     if (process.blamed && !is_new) culprit = process.blamed;
@@ -148,7 +148,7 @@ void ElasticJob::regroup(Process& process) {
 void ElasticJob::work(Process& process) {
   const Council& council = *process.council;
   const bool gathers = process.phase == Phase::gathering;
-  Round& round = rounds_[{process.view->epoch(), gathers ? gathering_step : process.standing.steps}];
+  Round& round = rounds_[{process.view->era(), gathers ? gathering_step : process.standing.steps}];
   if (gathers && !council.is_settled()) return;
   const bool leads = process.view->seats(0).id() == process.number;
   round.try_emplace(process.number, Contribution{process.standing, gathers ? process.weights : Weights{},
@@ -162,13 +162,13 @@ void ElasticJob::work(Process& process) {
     // What a process sent just before it died reaches some members and not others.
     if (round.contains(seat.id()) && !is_cut_off && (other.council || random_.one_in(2))) continue;
     const bool has_failed = !other.council || (other.phase == Phase::regrouping && other.view &&
-                                               other.view->epoch() == process.view->epoch());
+                                               other.view->era() == process.view->era());
     if (!missing || !other.council)
       missing = other.council && has_failed && !is_cut_off ? other.blamed.value_or(seat.id()) : seat.id();
     some_member_has_left |= has_failed && !is_cut_off;
   }
   if (!missing) return gathers ? finish_gathering(process, round) : finish_step(process, round);
-  if (gathers && (council.is_troubled() || council.view().epoch() != process.view->epoch()))
+  if (gathers && (council.is_troubled() || council.view().era() != process.view->era()))
     return begin_regrouping(process, process.wish, {});
   if (some_member_has_left || timeline_.now() - process.since >= timeout)
     begin_regrouping(process, wire::Standing::SHRINK, missing);
@@ -188,14 +188,14 @@ void ElasticJob::finish_gathering(Process& process, const Round& round) {
   }
   const Contribution& newest = round.at(process.view->seats(*source).id());
   if (std::exchange(process.standing, newest.standing) != newest.standing) process.weights = newest.weights;
-  audit_.see_start(process.number, process.view->epoch(), process.weights);
+  audit_.see_start(process.number, process.view->era(), process.weights);
   process.phase = Phase::training;
   process.since = timeline_.now();
   process.deadline = Instant::max();
 }
 
 void ElasticJob::finish_step(Process& process, const Round& round) {
-  process.weights.push_back({process.standing.steps++, process.view->epoch()});
+  process.weights.push_back({process.standing.steps++, process.view->era()});
   audit_.see_step(process.number, process.weights);
   process.since = timeline_.now();
   if (std::ranges::any_of(round, [](const auto& entry) { return entry.second.wants_growth; }))
@@ -209,9 +209,8 @@ void ElasticJob::give_up(Process& process) {
     const auto alive = std::ranges::count_if(
         view.seats(), [&](const wire::Seat& seat) { return processes_[seat.id()].council != nullptr; });
     if (2 * alive > view.seats_size()) {
-      audit_.object(
-          fmt::format("no progress: process {} gives up while {} of the {} members of epoch {} live",
-                      process.number, alive, view.seats_size(), view.epoch()));
+      audit_.object(fmt::format("no progress: process {} gives up while {} of the {} members of era {} live",
+                                process.number, alive, view.seats_size(), view.era()));
     }
     has_lost_majority_ |= process.council->place().has_value();
   }

@@ -52,7 +52,7 @@ class Member {
     }
   }
 
-  // What a job keeps of its duplicates, Trainers and epochs shows only while it lives.
+  // What a job keeps of its duplicates, Trainers and eras shows only while it lives.
   void play_in_lasting_job(Round& round) {
     gw::ConnectOptions options = round.connect_options();
     options.elastic = round.flag("regroups");
@@ -63,7 +63,7 @@ class Member {
     }
     if (!jobs_.contains(name)) jobs_.emplace(name, gw::Communicator::connect(options));
     gw::Communicator& job = jobs_.at(name);
-    if (options.elastic) job = job.epoch() % 2 == 0 ? job.shrink() : job.grow();
+    if (options.elastic) job = job.era() % 2 == 0 ? job.shrink() : job.grow();
     gw::Communicator world = job.duplicate();
     play(round, world);
   }

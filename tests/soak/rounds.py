@@ -17,7 +17,7 @@ LOSSES = ("kill", "stop", "abort")
 @dataclass(frozen=True)
 class Kind:
     """`job` is "new", "elastic", or one that the residents keep for the whole soak: "lasting", or
-    "regrouping", which starts an epoch with each round."""
+    "regrouping", which starts an era with each round."""
 
     scene: str
     fault: str = "none"

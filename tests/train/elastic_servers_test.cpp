@@ -277,7 +277,7 @@ TEST_CASE("elastic servers apply each step once, wherever in it a loss strikes")
   }
 }
 
-TEST_CASE("elastic servers end a ParameterClient's tables with the epoch, and serve a new one") {
+TEST_CASE("elastic servers end a ParameterClient's tables with the era, and serve a new one") {
   std::string old_table;
   Floats rows{-1, -1};
   ElasticServers servers(2, 2);

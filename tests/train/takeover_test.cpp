@@ -29,7 +29,7 @@ std::vector<float> fit(gw::Communicator& world, gw::TrainerOptions options, std:
   return weights_of(model);
 }
 
-/// The epoch in which the writer took office whose hidden folder a call names last, or -1.
+/// The era in which the writer took office whose hidden folder a call names last, or -1.
 int writer_of(const std::string& call) {
   constexpr std::string_view prefix = "/.gradwire-writer-";
   const std::size_t found = call.rfind(prefix);

@@ -112,7 +112,7 @@ class Trainer:
             sync_batch_norm: Batch norm takes its statistics over all ranks' samples. Not with staleness.
             kept_checkpoints: Older ones are removed. Resuming takes the newest that is not damaged.
             elastic: Trains on when workers are lost, and takes in new ones; see `Regrouped`. `world` must
-                come from `init(elastic=True)`, and from now on stands for the job's newest epoch.
+                come from `init(elastic=True)`, and from now on stands for the job's newest era.
             min_workers: With fewer, an elastic run saves, and waits for new workers until the join timeout.
             reproducible: `fit` gives the same bits for any number of workers and threads, and any history of
                 failures and resumes. `micro_batch` is then the same on all ranks and for the whole run.

@@ -58,7 +58,7 @@ Memory allocate(PyCommunicator& world, const py::object& shape, const py::object
 }
 
 // `world = world.shrink()` inside a `with` block does not change whose block it is.
-py::object newest_epoch_of(PyCommunicator& world) {
+py::object newest_era_of(PyCommunicator& world) {
   PyCommunicator* newest = &world;
   for (PyCommunicator* other : living) {
     if (world.lineage != 0 && other->lineage == world.lineage) newest = other;
@@ -68,7 +68,7 @@ py::object newest_epoch_of(PyCommunicator& world) {
 
 void leave_block(PyCommunicator& world, const py::object& /*kind*/, const py::object& exception,
                  const py::object& /*traceback*/) {
-  const py::object kept_alive = newest_epoch_of(world);
+  const py::object kept_alive = newest_era_of(world);
   auto& newest = kept_alive.cast<PyCommunicator&>();
   if (world.lineage != 0 && PyErr_GivenExceptionMatches(exception.ptr(), PyExc_Exception) != 0)
     newest.abort(summary_of(exception));
@@ -76,7 +76,7 @@ void leave_block(PyCommunicator& world, const py::object& /*kind*/, const py::ob
   world.close();
 }
 
-std::unique_ptr<PyCommunicator> next_epoch(PyCommunicator& world, Communicator (Communicator::*regroup)()) {
+std::unique_ptr<PyCommunicator> next_era(PyCommunicator& world, Communicator (Communicator::*regroup)()) {
   auto next =
       std::make_unique<PyCommunicator>(world.call([&](Communicator& own) { return (own.*regroup)(); }));
   next->lineage = world.lineage;
@@ -124,14 +124,14 @@ void add_facts(py::class_<PyCommunicator>& type) {
       });
 }
 
-void add_epochs(py::class_<PyCommunicator>& type) {
+void add_eras(py::class_<PyCommunicator>& type) {
   type.def(
-          "shrink", [](PyCommunicator& self) { return next_epoch(self, &Communicator::shrink); },
-          "The job's next epoch, without the workers that were lost or have left. They keep their order.\n\n"
+          "shrink", [](PyCommunicator& self) { return next_era(self, &Communicator::shrink); },
+          "The job's next era, without the workers that were lost or have left. They keep their order.\n\n"
           "All that remain call it, once, on the communicator of all workers, which is then dead with its "
           "duplicates. After any error, this process is out of the job.")
       .def(
-          "grow", [](PyCommunicator& self) { return next_epoch(self, &Communicator::grow); },
+          "grow", [](PyCommunicator& self) { return next_era(self, &Communicator::grow); },
           "Like `shrink`, and the newcomers that wait in their own `grow` get the last ranks.")
       .def_property_readonly(
           "newcomers", [](PyCommunicator& self) { return self.get().newcomers(); },
@@ -141,8 +141,7 @@ void add_epochs(py::class_<PyCommunicator>& type) {
           "Whether an elastic `init` has found the job running. Such a process is alone until it calls "
           "`grow`.")
       .def_property_readonly(
-          "epoch", [](PyCommunicator& self) { return self.get().epoch(); },
-          "How often the job has regrouped.");
+          "era", [](PyCommunicator& self) { return self.get().era(); }, "How often the job has regrouped.");
 }
 
 void add_life_cycle(py::class_<PyCommunicator>& type) {
@@ -186,7 +185,7 @@ PyCommunicator::~PyCommunicator() {
 }
 
 bool PyCommunicator::follow(const Communicator& newer) {
-  if (newer.epoch() <= get().epoch()) return false;
+  if (newer.era() <= get().era()) return false;
   std::shared_ptr<Communicator> old =
       std::exchange(communicator_, std::make_shared<Communicator>(alias_of(newer)));
   if (abort_reason_) get().abort(*abort_reason_);
@@ -225,7 +224,7 @@ void bind_communicator(py::module_& module) {
   add_collectives(type);
   type.def("allocate", allocate, py::arg("shape"), py::arg("dtype") = "float32", py::arg("device") = "cpu",
            "Zeroed memory that peers and adapters reach without a copy. All ranks call it together.");
-  add_epochs(type);
+  add_eras(type);
   add_life_cycle(type);
   at_exit(close_all);
 }

@@ -33,7 +33,7 @@ class PyCommunicator {
     return without_gil([&] { return body(*current); });
   }
 
-  /// With the GIL: from now on it stands for `newer`, if that is of a later epoch. Returns whether it is.
+  /// With the GIL: from now on it stands for `newer`, if that is of a later era. Returns whether it is.
   /// An `abort` or `close` that came in between holds for that too.
   bool follow(const Communicator& newer);
 

@@ -63,7 +63,7 @@ Chamber::Chamber(JobConfig config, Assembly& assembly)
     config_.identity.servers = assembly.invitation->servers();
     config_.replicas = assembly.invitation->replicas();
   } else {
-    epoch_ = 0;
+    era_ = 0;
     ids_ = ids_of(view);
   }
   if (venue_) {
@@ -102,7 +102,7 @@ void Chamber::serve() {
                                                               most_seats - council_->view().seats_size()));
       if (council_->was_left_out()) door_.reset();
       if (reception_ || (door_ && council_->place())) tend_door(now, reasons);
-      if (alarm_ && council_->view().epoch() != epoch_) alarm_();
+      if (alarm_ && council_->view().era() != era_) alarm_();
       changed_.notify_all();
       lock.unlock();
       doorbell_.sleep(reasons);
@@ -153,16 +153,16 @@ Chamber::Summons Chamber::regroup(Wish wish, std::optional<int> blamed, std::str
   Summons summons;
   while (true) {
     check_prospects(call, deadline);
-    const std::uint32_t epoch = council_->view().epoch();
-    const bool is_new = council_->place() && (!epoch_ || epoch > *epoch_);
+    const std::uint32_t era = council_->view().era();
+    const bool is_new = council_->place() && (!era_ || era > *era_);
     if (is_new && !council_->is_troubled()) {
       if (council_->place() == 0) {
         summons.listener = make_tcp_transport(local_, config_.exposure)->listen();
         council_->announce_meeting(summons.listener->handle());
       }
       if (!council_->meeting().empty()) break;
-    } else if (wished_in != epoch) {
-      wished_in = epoch;
+    } else if (wished_in != era) {
+      wished_in = era;
       council_->wish(wish == Wish::grow ? wire::Standing::GROW : wire::Standing::SHRINK, culprit(blamed),
                      Clock::now());
       doorbell_.ring();
@@ -182,17 +182,17 @@ Chamber::Summons Chamber::regroup(Wish wish, std::optional<int> blamed, std::str
   doorbell_.ring();
   std::vector<SeatId> ids = ids_of(council_->view());
   const int accused = accused_.exchange(-1);
-  is_on_trial_ = !epoch_ || (accused >= 0 && std::ranges::count(ids, ids_.at(accused)) == 0);
-  epoch_ = council_->view().epoch();
+  is_on_trial_ = !era_ || (accused >= 0 && std::ranges::count(ids, ids_.at(accused)) == 0);
+  era_ = council_->view().era();
   ids_ = std::move(ids);
-  summons.config = config_of_epoch(call);
+  summons.config = config_of_era(call);
   workers_ = summons.config.identity.workers();
   return summons;
 }
 
 // It counts only if no member is absent, and a process that names itself decides the matter.
 std::optional<SeatId> Chamber::culprit(std::optional<int> blamed) const {
-  if (council_->view().epoch() == epoch_) {
+  if (council_->view().era() == era_) {
     if (accused_ >= 0 && is_on_trial_) return council_->id();
     const int rank = blamed.value_or(accused_);
     if (rank >= 0 && ids_.at(rank) != council_->id()) return ids_.at(rank);
@@ -212,15 +212,15 @@ void Chamber::note_good_end() {
 
 void Chamber::retire(int server) {
   const std::scoped_lock lock(mutex_);
-  if (council_->view().epoch() == epoch_) council_->retire(ids_.at(server));
+  if (council_->view().era() == era_) council_->retire(ids_.at(server));
 }
 
 void Chamber::check_prospects(std::string_view call, Instant deadline) const {
   const wire::View& view = council_->view();
   if (!breakdown_.empty()) fail<Error>("{}: {}", call, breakdown_);
   if (council_->was_left_out()) {
-    fail<Error>("{}: the job has gone on without this process, in epoch {}. Start it again to rejoin", call,
-                view.epoch());
+    fail<Error>("{}: the job has gone on without this process, in era {}. Start it again to rejoin", call,
+                view.era());
   }
   if (council_->is_hopeless(Clock::now())) {
     if (!council_->place()) fail<Error>("{}: the job ended before this process could join it", call);
@@ -248,7 +248,7 @@ std::string Chamber::obstacle() const {
                      workers == council_->view().seats_size() ? "processes" : "workers");
 }
 
-JobConfig Chamber::config_of_epoch(std::string_view call) const {
+JobConfig Chamber::config_of_era(std::string_view call) const {
   const wire::View& view = council_->view();
   JobConfig config = config_;
   const int shards = config_.identity.servers;
@@ -267,15 +267,15 @@ JobConfig Chamber::config_of_epoch(std::string_view call) const {
   if (config.identity.servers == view.seats_size()) fail<Error>("{}: no worker remains", call);
   config.identity.rank = council_->place().value();
   config.identity.size = view.seats_size();
-  config.identity.secret += fmt::format("epoch {} of {}", view.epoch(), key_);
+  config.identity.secret += fmt::format("era {} of {}", view.era(), key_);
   config.rendezvous = HostPort::parse(council_->meeting());
-  config.epoch = view.epoch();
+  config.era = view.era();
   return config;
 }
 
 bool Chamber::has_moved_on() const {
   const std::scoped_lock lock(mutex_);
-  return council_->view().epoch() != epoch_;
+  return council_->view().era() != era_;
 }
 
 void Chamber::on_moving_on(std::function<void()> alarm) {
@@ -285,7 +285,7 @@ void Chamber::on_moving_on(std::function<void()> alarm) {
 
 bool Chamber::is_troubled() const {
   const std::scoped_lock lock(mutex_);
-  return council_->view().epoch() != epoch_ || council_->is_troubled();
+  return council_->view().era() != era_ || council_->is_troubled();
 }
 
 std::optional<int> Chamber::absent_worker() const {

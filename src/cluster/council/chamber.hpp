@@ -21,14 +21,14 @@ class Council;
 class Door;
 class Reception;
 
-/// This process's place in a job through all its epochs, of which a Session lasts one. It gives the Council
+/// This process's place in a job through all its eras, of which a Session lasts one. It gives the Council
 /// and the Door or Reception a thread, a clock and sockets. Destroying it leaves the job. Safe from any
 /// thread.
 class GRADWIRE_API Chamber {
  public:
   enum class Wish : bool { shrink, grow };
 
-  /// How to meet the ranks of a new epoch.
+  /// How to meet the ranks of a new era.
   struct Summons {
     JobConfig config;
     /// Rank 0's.
@@ -44,8 +44,8 @@ class GRADWIRE_API Chamber {
   /// Blocks until the neighbours would notice an exit, or `is_moot` says that this no longer matters.
   void await_neighbours(const std::function<bool()>& is_moot);
 
-  /// Blocks until there is an epoch after that of the last summons, and its ranks know where to meet.
-  /// `blamed` is a rank of that earlier epoch. Throws if this process is left out, or at the deadline.
+  /// Blocks until there is an era after that of the last summons, and its ranks know where to meet.
+  /// `blamed` is a rank of that earlier era. Throws if this process is left out, or at the deadline.
   Summons regroup(Wish wish, std::optional<int> blamed, std::string_view call, Instant deadline);
 
   /// This process has ended the last summons' session, because it could not reach that rank. If it is new, or
@@ -58,7 +58,7 @@ class GRADWIRE_API Chamber {
   /// Before `regroup`: this server of the last summons has been replaced, and must not come back.
   void retire(int server);
 
-  /// For each rank of the last summons, a number that it keeps through all epochs.
+  /// For each rank of the last summons, a number that it keeps through all eras.
   [[nodiscard]] std::vector<std::int32_t> ids() const;
 
   /// Whether the ranks of the last summons cannot all come any more.
@@ -66,7 +66,7 @@ class GRADWIRE_API Chamber {
   /// The rank of a worker of the last summons that is absent, or has no seat any more.
   [[nodiscard]] std::optional<int> absent_worker() const;
 
-  /// Whether the job has chosen an epoch after that of the last summons.
+  /// Whether the job has chosen an era after that of the last summons.
   [[nodiscard]] bool has_moved_on() const;
   /// Has `alarm` called from then on, by another thread and under a lock, until it is replaced.
   void on_moving_on(std::function<void()> alarm);
@@ -81,7 +81,7 @@ class GRADWIRE_API Chamber {
   [[nodiscard]] std::optional<std::int32_t> culprit(std::optional<int> blamed) const;
   void check_prospects(std::string_view call, Instant deadline) const;
   [[nodiscard]] std::string obstacle() const;
-  [[nodiscard]] JobConfig config_of_epoch(std::string_view call) const;
+  [[nodiscard]] JobConfig config_of_era(std::string_view call) const;
 
   JobConfig config_;
   std::string key_;
@@ -98,8 +98,8 @@ class GRADWIRE_API Chamber {
   std::unique_ptr<Council> council_;
   std::unique_ptr<Door> door_;
   std::unique_ptr<Reception> reception_;
-  /// The epoch of the last summons, and its ranks' ids. A newcomer has none.
-  std::optional<std::uint32_t> epoch_;
+  /// The era of the last summons, and its ranks' ids. A newcomer has none.
+  std::optional<std::uint32_t> era_;
   std::vector<std::int32_t> ids_;
   int workers_ = 0;
   /// See `note_accusation`.

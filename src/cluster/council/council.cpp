@@ -42,7 +42,7 @@ Council::Council(Contacts::Surroundings surroundings, const Identity& self, wire
 void Council::progress(Instant now) {
   due_ = Instant::max();
   for (auto& [from, message] : contacts_.progress(now, greeting())) {
-    if (message.has_view() && message.view().epoch() > view_.epoch()) adopt(message.view());
+    if (message.has_view() && message.view().era() > view_.era()) adopt(message.view());
     if (message.has_standing()) read(from, message.standing(), now);
   }
   // One that decides alone needs no answer to get from one phase to the next.
@@ -132,11 +132,11 @@ std::optional<int> Council::place_of(SeatId id) const {
   return static_cast<int>(found - view_.seats().begin());
 }
 
-// Null unless it is of this epoch, and from a process that still answers.
+// Null unless it is of this era, and from a process that still answers.
 const Standing* Council::standing_of(SeatId id) const {
   if (id == id_) return &own_;
   const auto found = standings_.find(id);
-  const bool counts = found != standings_.end() && found->second.epoch() == view_.epoch() &&
+  const bool counts = found != standings_.end() && found->second.era() == view_.era() &&
                       contacts_.presence(id) == Presence::present;
   return counts ? &found->second : nullptr;
 }
@@ -152,7 +152,7 @@ void Council::adopt(wire::View view) {
   view_ = std::move(view);
   had_seat_ |= place().has_value();
   Standing fresh;
-  fresh.set_epoch(view_.epoch());
+  fresh.set_era(view_.era());
   if (!had_seat_) fresh.set_applicant_handle(own_.applicant_handle());
   own_ = std::move(fresh);
   ballot_ = 0;
@@ -171,7 +171,7 @@ void Council::adopt(wire::View view) {
 void Council::read(SeatId from, const Standing& standing, Instant now) {
   if (Standing& known = standings_[from]; standing.version() > known.version()) known = standing;
   if (!standing.applicant_handle().empty()) contacts_.seek(from, standing.applicant_handle(), now);
-  if (standing.epoch() != view_.epoch() || !place() || !place_of(from)) return;
+  if (standing.era() != view_.era() || !place() || !place_of(from)) return;
   if (standing.is_troubled()) own_.set_is_troubled(true);
   if (own_.meeting().empty()) own_.set_meeting(standing.meeting());
   if (standing.promised() > own_.promised()) {
@@ -318,7 +318,7 @@ std::optional<wire::View> Council::next_view(const Ids& promised, Instant now) {
   if (staying.empty()) return std::nullopt;
 
   wire::View next;
-  next.set_epoch(view_.epoch() + 1);
+  next.set_era(view_.era() + 1);
   const auto keep = [&](bool servers) {
     for (const wire::Seat& seat : view_.seats()) {
       if (seat.is_server() == servers && staying.contains(seat.id())) *next.add_seats() = seat;
@@ -334,7 +334,7 @@ std::optional<wire::View> Council::next_view(const Ids& promised, Instant now) {
 
 std::vector<wire::Message> Council::greeting() const {
   std::vector<wire::Message> messages;
-  if (view_.epoch() > 0) *messages.emplace_back().mutable_view() = view_;
+  if (view_.era() > 0) *messages.emplace_back().mutable_view() = view_;
   Standing& standing = *messages.emplace_back().mutable_standing() = own_;
   standing.set_version(versions_);
   return messages;

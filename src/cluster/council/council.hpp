@@ -11,7 +11,7 @@
 
 namespace gradwire {
 
-/// Decides who is in a job. Each epoch has one view, and its members choose the next by Paxos. It owns no
+/// Decides who is in a job. Each era has one view, and its members choose the next by Paxos. It owns no
 /// thread, clock or socket, and docs/elastic.md has the reasoning.
 ///
 /// There is one kind of message: whenever a process's Standing changes, it tells all its contacts. To hear a
@@ -105,10 +105,10 @@ class Council {
   std::map<SeatId, wire::Standing> standings_;
   Ids absent_;
   Instant wished_at_;
-  /// When this process, as the proposer, first found a majority wishing in this epoch.
+  /// When this process, as the proposer, first found a majority wishing in this era.
   std::optional<Instant> majority_since_;
   Instant due_ = Instant::max();
-  /// This process's latest, if it has made one in this epoch.
+  /// This process's latest, if it has made one in this era.
   std::uint64_t ballot_ = 0;
   /// Until then, it lets another proposer try.
   Instant yields_until_;

@@ -22,7 +22,7 @@ Outcome Ledger::perform(const Header& order, const PiecePool::Piece& piece) {
 void Ledger::follow(const Header& order, const PiecePool::Piece& piece) {
   const MemoryLeeway leeway;
   History& history = history_of(order);
-  if (order.sequence <= history.newest_change) return;  // its confirmation was lost with an epoch
+  if (order.sequence <= history.newest_change) return;  // its confirmation was lost with an era
   history.newest_change = order.sequence;
   std::erase_if(history.refusals, [&](const auto& entry) { return entry.first + window <= order.sequence; });
   if (order.op == Op::refused) {
@@ -57,7 +57,7 @@ void Ledger::drop(std::uint64_t client) {
   std::erase_if(histories_, [&](const auto& entry) { return entry.first.first == client; });
 }
 
-void Ledger::end_epoch() {
+void Ledger::end_era() {
   store_.drop_all_but_lasting();
   std::erase_if(histories_, [](const auto& entry) { return !is_lasting(entry.first.first); });
   line_.cancel();

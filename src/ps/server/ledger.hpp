@@ -16,7 +16,7 @@ namespace gradwire::ps {
 ///
 /// A client numbers its orders, and after a takeover repeats those that have no answer. The replica has seen
 /// the primary's changes in order, so one number for each client tells which of them are repeats.
-/// The numbers of a lasting client rise from one epoch to the next.
+/// The numbers of a lasting client rise from one era to the next.
 class Ledger {
  public:
   Ledger(const Allocate& allocate, bool has_replica)
@@ -41,7 +41,7 @@ class Ledger {
 
   /// Frees all tables but the lasting ones. Their changes that the replica has not confirmed go again over
   /// the next link.
-  void end_epoch();
+  void end_era();
 
   /// An answer may leave once all that was passed on before it has been confirmed.
   [[nodiscard]] std::uint64_t passed_on() const { return confirmed_ + copies_.size(); }

@@ -18,7 +18,7 @@ namespace gradwire {
 namespace ps {
 namespace {
 
-/// For one epoch, gives a server's shards their links, their thread and the news of the job.
+/// For one era, gives a server's shards their links, their thread and the news of the job.
 class Server final : private Participant, private Pump::Load {
  public:
   /// `shards` are this server's own, and then any replica of another's.
@@ -44,10 +44,10 @@ class Server final : private Participant, private Pump::Load {
     if (chamber_) chamber_->on_moving_on({});
     pump_.stop();
     session_.close(replication_context);
-    for (Copy& copy : copies_) copy.shard.end_epoch();
+    for (Copy& copy : copies_) copy.shard.end_era();
   }
 
-  /// Returns whether the job goes on in another epoch.
+  /// Returns whether the job goes on in another era.
   bool run() {
     pump_.work_until(ended_);
     if (!session_.has_failed()) return has_moved_on();
@@ -117,8 +117,8 @@ class Server final : private Participant, private Pump::Load {
     }
     for (Copy& copy : copies_) {
       if (copy.partner >= 0 && session_.is_retired(copy.partner)) {
-        log(LogLevel::info, "{} goes on without {}, in epoch {}", session_.roster().describe(rank()),
-            session_.roster().describe(std::exchange(copy.partner, -1)), session_.epoch());
+        log(LogLevel::info, "{} goes on without {}", session_.roster().describe(rank()),
+            session_.roster().describe(std::exchange(copy.partner, -1)));
         copy.shard.go_on_alone();
       } else if (copy.shard.awaits_partner()) {
         if (auto connection = session_.take_connection(copy.context, copy.partner))
@@ -146,7 +146,7 @@ Communicator follow_workers(Communicator& world) {
   }
 }
 
-void serve_all_epochs(Communicator& world) {
+void serve_all_eras(Communicator& world) {
   Allocator allocator;
   const Allocate allocate = [&](std::size_t bytes) {
     return allocator.allocate(bytes, *Backstage::session(world));
@@ -174,9 +174,9 @@ int serve(Communicator& world) {
     return 0;
   }
   try {
-    ps::serve_all_epochs(world);
+    ps::serve_all_eras(world);
   } catch (...) {
-    // Its tables are gone, so the next epoch must not wait for it.
+    // Its tables are gone, so the next era must not wait for it.
     if (Backstage::session(world)->config().elastic) Backstage::session(world)->hand_over_chamber();
     throw;
   }

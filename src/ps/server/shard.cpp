@@ -21,10 +21,10 @@ void Shard::go_on_alone() {
   ledger_.go_on_alone();
 }
 
-void Shard::end_epoch() {
+void Shard::end_era() {
   guests_.clear();
   met_partner_ = false;
-  ledger_.end_epoch();
+  ledger_.end_era();
 }
 
 bool Shard::progress() {

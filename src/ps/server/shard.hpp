@@ -32,8 +32,8 @@ class Shard {
   /// change this copy nor get the confirmation that it needs to answer a worker.
   void go_on_alone();
 
-  /// Closes all links, so that nobody of this epoch can change a table any more.
-  void end_epoch();
+  /// Closes all links, so that nobody of this era can change a table any more.
+  void end_era();
 
   [[nodiscard]] bool has_partner() const { return is_replica_ || ledger_.has_replica(); }
 

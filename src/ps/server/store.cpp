@@ -152,7 +152,7 @@ void Store::declare(const Header& order, std::span<const std::byte> payload) {
   const Declaration declaration = elements_of<const Declaration>(payload).front();
   Tables& tables = clients_[order.client];
   if (tables.dense.contains(order.table) || tables.sparse.contains(order.table)) return;
-  if (order.offset != 0) fail("it no longer has the table that an earlier epoch left there");
+  if (order.offset != 0) fail("it no longer has the table that an earlier era left there");
   if (declaration.is_sparse != 0) {
     tables.sparse.try_emplace(order.table, tables.options[order.table] = declaration.sparse_options());
   } else {

@@ -19,7 +19,7 @@ namespace gradwire::train {
 /// return it when they learn that the others have. So all ranks go on from the same place in the program.
 class Elasticity {
  public:
-  /// A newcomer joins the job here. Each new epoch's communicator is assigned to `job`.
+  /// A newcomer joins the job here. Each new era's communicator is assigned to `job`.
   Elasticity(Communicator& job, Run& run);
   ~Elasticity();
   Elasticity(const Elasticity&) = delete;

@@ -1,4 +1,4 @@
-// A Run's part in a regrouping: when it asks for more workers, and how the ranks of a new epoch come to stand
+// A Run's part in a regrouping: when it asks for more workers, and how the ranks of a new era come to stand
 // at the same place.
 
 #include <algorithm>

@@ -38,8 +38,8 @@ void UsageMeter::regroup(int ranks) {
   latest_ = {.ranks = ranks};
 }
 
-Duration LoopMeter::begin_step(std::int64_t epoch, int ranks) {
-  const bool has_regrouped = std::exchange(epoch_, epoch) != epoch;
+Duration LoopMeter::begin_step(std::int64_t era, int ranks) {
+  const bool has_regrouped = std::exchange(era_, era) != era;
   if (has_regrouped) meter_.regroup(ranks);
   return has_regrouped || meter_.steps() == 0 ? Duration{} : Clock::now() - step_ended_;
 }

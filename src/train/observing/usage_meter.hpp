@@ -94,10 +94,10 @@ class LoopMeter {
     Instant start_ = Clock::now();
   };
 
-  /// Runs `step`, which trains on so many samples here, with the `ranks` of the job's `epoch`.
+  /// Runs `step`, which trains on so many samples here, with the `ranks` of the job's `era`.
   template <class Step>
-  auto measure(std::int64_t samples, std::int64_t epoch, int ranks, const Step& step) {
-    const Duration data = begin_step(epoch, ranks);
+  auto measure(std::int64_t samples, std::int64_t era, int ranks, const Step& step) {
+    const Duration data = begin_step(era, ranks);
     const Stopwatch watch;
     auto result = step();
     if (result.samples > 0) meter_.add(samples, watch.lap(data));
@@ -109,10 +109,10 @@ class LoopMeter {
 
  private:
   /// Returns the time since the last one.
-  Duration begin_step(std::int64_t epoch, int ranks);
+  Duration begin_step(std::int64_t era, int ranks);
 
   UsageMeter meter_;
-  std::optional<std::int64_t> epoch_;
+  std::optional<std::int64_t> era_;
   Instant step_ended_;
 };
 

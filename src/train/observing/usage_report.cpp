@@ -37,7 +37,7 @@ Account own_account(Run& run, const UsageMeter& meter) {
                       to_seconds(sum.data) / steps, to_seconds(sum.compute) / steps,
                       to_seconds(sum.waiting) / steps};
   // With nobody to wait for, a call works on this thread, as on a table that is kept in this process.
-  if (run.world().size() + run.world().servers() == 1 && run.world().epoch() == 0)
+  if (run.world().size() + run.world().servers() == 1 && run.world().era() == 0)
     step.compute += std::exchange(step.waiting, 0);
   return {meter.samples(), to_seconds(meter.sum().total()), step, streak.ranks,
           is_telling,      run.replica().threads()};

@@ -81,7 +81,7 @@ class Replica {
   [[nodiscard]] bool wants_stop() const { return stop_; }
   bool take_stop() { return stop_.exchange(false); }
 
-  // In elastic/replica_epochs.cpp. A regrouping is `leave`, new members in `world`, `regroup` and `follow`.
+  // In elastic/replica_eras.cpp. A regrouping is `leave`, new members in `world`, `regroup` and `follow`.
   // After a failure it starts again with `leave`.
 
   /// Drops all that belongs to the old ranks. Weights and buffers stay, and so does state that is whole here.
@@ -143,7 +143,7 @@ class Replica {
   void warn_if_unused(const std::vector<bool>& used);
   void note_whole_step(const Status& all, std::optional<double> gradient_norm);
 
-  // In elastic/replica_epochs.cpp.
+  // In elastic/replica_eras.cpp.
   void connect_lasting();
   void tear_down();
 
@@ -198,7 +198,7 @@ class Replica {
   /// The optimizer's, between `leave` and `regroup`.
   std::vector<Tensor> kept_state_;
   TrafficStats earlier_traffic_;
-  /// Names the tables on the servers through all epochs. Zero if there are none.
+  /// Names the tables on the servers through all eras. Zero if there are none.
   std::int64_t lasting_id_ = 0;
   /// There is one if the job has such tables, and recovers without a checkpoint.
   std::optional<Commitment> commitment_;

@@ -140,13 +140,13 @@ void Recorder::claim_folder(std::string_view activity, int source) {
   failures_.guard(activity, [&] {
     if (world_.rank() != 0 || folder_) return;
     folder_ = std::make_unique<RunFolder>(
-        options_.out, WriterId{job_, world_.epoch()},
+        options_.out, WriterId{job_, world_.era()},
         RunIdentity{std::string{name_of(optimizer_)}, options_.seed, format_config(options_.config),
                     reproducible_settings(optimizer_, options_)},
         options_.kept_checkpoints, rows_);
   });
   // One call could end on what the others had sent before they went on without this rank. They make the
-  // second only after they have heard from it in the first, so its claim is older than any later epoch.
+  // second only after they have heard from it in the first, so its claim is older than any later era.
   failures_.settle();
   world_.barrier();
 }

@@ -18,14 +18,14 @@ constexpr std::string_view prefix = ".gradwire-writer-";
 /// own folder back, but not with this one in it, where nothing is ever written.
 constexpr const char* seal_name = "seal";
 
-std::string name_of(WriterId id) { return fmt::format("{}{:016x}-{}", prefix, id.job, id.epoch); }
+std::string name_of(WriterId id) { return fmt::format("{}{:016x}-{}", prefix, id.job, id.era); }
 
 std::optional<WriterId> writer_named(std::string_view name) {
   if (!name.starts_with(prefix)) return std::nullopt;
   WriterId id;
   const char* const end = name.data() + name.size();
   const char* const dash = std::from_chars(name.data() + prefix.size(), end, id.job, 16).ptr;
-  if (dash != end) std::from_chars(dash + 1, end, id.epoch);
+  if (dash != end) std::from_chars(dash + 1, end, id.era);
   return name == name_of(id) ? std::optional(id) : std::nullopt;
 }
 
@@ -66,7 +66,7 @@ void WriterFolder::require_no_rival() const {
 void WriterFolder::depose_predecessors() const {
   for (const std::string& name : storage::list_folder(run_)) {
     const std::optional<WriterId> other = writer_named(name);
-    if (other && other->job == id_.job && other->epoch < id_.epoch) remove(name);
+    if (other && other->job == id_.job && other->era < id_.era) remove(name);
   }
 }
 

@@ -10,10 +10,10 @@
 
 namespace gradwire::train {
 
-/// A job's rank 0, from one epoch on.
+/// A job's rank 0, from one era on.
 struct WriterId {
   std::uint64_t job = 0;
-  std::int64_t epoch = 0;
+  std::int64_t era = 0;
 };
 
 /// The right to change a run's folder, in the form of a hidden folder there.
@@ -29,7 +29,7 @@ class WriterFolder {
   WriterFolder(const WriterFolder&) = delete;
   WriterFolder& operator=(const WriterFolder&) = delete;
 
-  /// Deposes this job's writers of earlier epochs. First the job must have confirmed this writer, after this
+  /// Deposes this job's writers of earlier eras. First the job must have confirmed this writer, after this
   /// folder was made: then any successor will find it.
   void depose_predecessors() const;
 

@@ -46,7 +46,7 @@ class ServerUpdater final : public Updater {
   /// Returns when the servers have applied this rank's private gradient.
   void commit(const Update& update);
 
-  /// The number of this step's sums, by which a later epoch can commit what this one has left.
+  /// The number of this step's sums, by which a later era can commit what this one has left.
   [[nodiscard]] std::uint64_t round() const { return round_.number; }
   void commit(const Update& update, ps::Round round);
 

@@ -49,7 +49,7 @@ class Tables {
   double gradient_squares(const std::vector<bool>& used);
   [[nodiscard]] Works commit(const Update& update);
 
-  /// After `return_to`, `commit` is that of the marked step, even if that was in an earlier epoch.
+  /// After `return_to`, `commit` is that of the marked step, even if that was in an earlier era.
   [[nodiscard]] std::vector<Mark> marks() const;
   void return_to(std::span<const Mark> marks);
 

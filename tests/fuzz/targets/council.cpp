@@ -35,10 +35,10 @@ void run(std::string_view input) {
     if (!channel)
       channel = shake({port.dial(), {.rank = turn.peer}, Instant::max(), self, control_context},
                       [&] { council.progress(now); });
-    const std::uint32_t epoch = council.view().epoch();
+    const std::uint32_t era = council.view().era();
     turn.play(channel);
     council.progress(now += turn.pause);
-    expect(council.view().epoch() >= epoch, "epochs only rise");
+    expect(council.view().era() >= era, "eras only rise");
     std::ignore = std::tuple(council.is_hopeless(now), council.is_settled(), council.applicants());
   }
 }

@@ -71,10 +71,10 @@ EXAMPLE(own_allgather, 2) {
 EXAMPLE(a_worker_leaves, 3) {
   bool done = false;
   int rounds = 0;
-  std::int64_t known_epoch = -1;
+  std::int64_t known_era = -1;
   const auto share_newest_state = [&](gw::Communicator& job) {
     job.allreduce(std::span{&rounds, 1}, gw::ReduceOp::max);
-    return job.epoch();
+    return job.era();
   };
   const auto work = [&](gw::Communicator& job) {
     if (job.rank() == 2 && rounds == 2) std::_Exit(0);

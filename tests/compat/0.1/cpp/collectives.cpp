@@ -183,7 +183,7 @@ int main() {
   world.barrier();
   world = world.shrink();
   world = world.grow();
-  CHECK(world.epoch() == 2 && world.size() == 2);
+  CHECK(world.era() == 2 && world.size() == 2);
   world.barrier();
   world.close();
   options_and_errors();

@@ -141,7 +141,7 @@ def work():
 assert gw.spawn(work, 2, args=(), servers=1, replicas=1) == [0, 1]
 
 alone = gw.init(elastic=True).shrink().grow()
-assert (alone.epoch, alone.newcomers, alone.is_newcomer) == (2, 0, False)
+assert (alone.era, alone.newcomers, alone.is_newcomer) == (2, 0, False)
 assert raises(gw.InvalidArgument, alone.allreduce, "no array")
 alone.abort("enough")
 assert raises(gw.Cancelled, alone.barrier)

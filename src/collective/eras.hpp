@@ -6,7 +6,7 @@
 
 namespace gradwire {
 
-/// The communicator of a job's first epoch, or a newcomer's.
+/// The communicator of a job's first era, or a newcomer's.
 Communicator connect_to_job(JobConfig config);
 
 }  // namespace gradwire

@@ -1,4 +1,4 @@
-// How a Replica moves from one epoch of its job to the next. A rank may be lost at any point of this, so at
+// How a Replica moves from one era of its job to the next. A rank may be lost at any point of this, so at
 // each of them a replica holds one step's whole state.
 
 #include <memory>

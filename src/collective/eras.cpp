@@ -1,7 +1,7 @@
-// Each epoch of a job is a session of its own, with new links and a new key. So nothing that belongs to one
-// epoch can reach the next.
+// Each era of a job is a session of its own, with new links and a new key. So nothing that belongs to one
+// era can reach the next.
 
-#include "collective/epochs.hpp"
+#include "collective/eras.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -22,7 +22,7 @@
 namespace gradwire {
 namespace {
 
-/// One attempt to bring the ranks of a new epoch together, which ends early if the council learns of trouble.
+/// One attempt to bring the ranks of a new era together, which ends early if the council learns of trouble.
 class Gathering {
  public:
   /// `newcomers` are the ranks that this process has yet to work with. To a newcomer, those are all.
@@ -150,7 +150,7 @@ Communicator gather(const Session& old, const std::shared_ptr<Chamber>& chamber,
   std::unique_ptr<Gathering> attempt;
   while (true) {
     Chamber::Summons summons = chamber->regroup(wish, blamed, call, deadline);
-    if (old.config().elastic) notices::announce_summons(summons.config.epoch);
+    if (old.config().elastic) notices::announce_summons(summons.config.era);
     attempt = std::make_unique<Gathering>(chamber, call, ranks_of_strangers(chamber->ids(), members));
     if (std::optional<Communicator> next = attempt->attend(std::move(summons), blamed))
       return std::move(*next);
@@ -165,7 +165,7 @@ Communicator regroup(Communicator& world, Chamber::Wish wish, std::string_view c
   };
   if (old->config().rendezvous.host.empty() && !old->has_failed()) {
     JobConfig config = old->config();
-    ++config.epoch;
+    ++config.era;
     retire();
     return connect_to_job(std::move(config));
   }
@@ -177,7 +177,7 @@ Communicator regroup(Communicator& world, Chamber::Wish wish, std::string_view c
   try {
     Communicator next = gather(*old, chamber, wish, call);
     retire();
-    if (old->config().elastic) notices::announce_epoch(next.epoch(), next.rank() == 0);
+    if (old->config().elastic) notices::announce_era(next.era(), next.rank() == 0);
     return next;
   } catch (const Cancelled& error) {
     old->abandon(Fault::Kind::cancelled, error.what());
@@ -222,7 +222,7 @@ Communicator connect_to_job(JobConfig config) {
   session->await_neighbours("connect");
   if (chamber) chamber->await_neighbours([&] { return session->has_failed(); });
   if (chamber && session->config().elastic && !world.is_newcomer())
-    notices::announce_epoch(0, world.rank() == 0);
+    notices::announce_era(0, world.rank() == 0);
   const Identity& self = session->config().identity;
   log(LogLevel::info, "{} of {} has joined; transport: {}", world.describe(self.rank),
       self.is_server() ? world.servers() : world.size(), world.transport());
@@ -241,6 +241,6 @@ int Communicator::newcomers() const {
 }
 
 bool Communicator::is_newcomer() const { return Backstage::session(*this)->config().is_newcomer; }
-std::int64_t Communicator::epoch() const { return Backstage::session(*this)->config().epoch; }
+std::int64_t Communicator::era() const { return Backstage::session(*this)->config().era; }
 
 }  // namespace gradwire

@@ -62,6 +62,7 @@ gradwire_add_test(data LINK ${compute_layers} SOURCES
   data/reading_test.cpp
   data/safetensors_test.cpp
   data/storage_test.cpp
+  data/unicode_test.cpp
 )
 target_compile_definitions(test_data PRIVATE GRADWIRE_FIXTURES="${PROJECT_SOURCE_DIR}/tests/data/fixtures")
 set_source_files_properties(data/safetensors_test.cpp

@@ -3,7 +3,9 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <bitset>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -53,6 +55,23 @@ std::string mapped(std::string_view text, unsigned options) {
   return {reinterpret_cast<const char*>(result), static_cast<std::size_t>(size)};
 }
 
+constexpr utf8proc_int32_t basic_plane_size = 0x10000;
+
+/// Those that composing neither replaces, nor moves, nor joins to the letter before (annex 15's quick check).
+std::bitset<basic_plane_size> find_settled_letters() {
+  std::bitset<basic_plane_size> settled;
+  for (utf8proc_int32_t code = 0; code < basic_plane_size; ++code) {
+    const utf8proc_category_t category = utf8proc_category(code);
+    const bool is_mark = category == UTF8PROC_CATEGORY_MN || category == UTF8PROC_CATEGORY_MC;
+    const bool is_hangul_jamo = code >= 0x1100 && code < 0x1200;
+    std::array<utf8proc_uint8_t, 4> bytes{};
+    const std::string_view letter(reinterpret_cast<const char*>(bytes.data()),
+                                  utf8proc_encode_char(code, bytes.data()));
+    settled[code] = !is_mark && !is_hangul_jamo && composed(letter) == letter;
+  }
+  return settled;
+}
+
 /// Eight bytes at once. A zero borrows, which sets its high bit.
 std::uint64_t marks_unless_plain(const char* bytes) {
   std::uint64_t word = 0;
@@ -86,6 +105,17 @@ std::size_t sound_bytes_of(std::string_view text) {
 
 bool is_beyond_latin(std::string_view text) {
   return std::ranges::any_of(text, [](unsigned char byte) { return byte >= 0xcc; });
+}
+
+bool may_need_composing(std::string_view text) {
+  if (!is_beyond_latin(text)) return false;
+  static const std::bitset<basic_plane_size> settled = find_settled_letters();
+  while (!text.empty()) {
+    const Letter letter = first_letter(text);
+    if (letter.bytes < 0 || letter.code >= basic_plane_size || !settled[letter.code]) return true;
+    text.remove_prefix(letter.bytes);
+  }
+  return false;
 }
 
 std::string composed(std::string_view text) { return mapped(text, 0); }

@@ -21,6 +21,9 @@ std::size_t sound_bytes_of(std::string_view text);
 /// Whether it has a letter from U+0300 on. `composed` changes no other text (Unicode's annex 15).
 bool is_beyond_latin(std::string_view text);
 
+/// False only if `composed` would change nothing, which is far quicker to tell than to try.
+bool may_need_composing(std::string_view text);
+
 /// In Unicode's form NFC. Text that is not UTF-8 stays as it is.
 std::string composed(std::string_view text);
 

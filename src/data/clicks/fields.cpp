@@ -29,7 +29,7 @@ std::string tidied(std::string_view text) {
     tidy += text[index];
     if (quoted && text.substr(index).starts_with(R"("")")) ++index;
   }
-  return is_beyond_latin(tidy) ? composed(tidy) : tidy;
+  return may_need_composing(tidy) ? composed(tidy) : tidy;
 }
 
 int parse_label(std::string_view text) {

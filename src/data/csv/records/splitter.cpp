@@ -131,7 +131,7 @@ void Splitter::compose() {
   composed_.clear();
   composed_.reserve(count_);  // so that none moves
   for (std::string_view& field : std::span{fields_}.first(count_)) {
-    if (is_beyond_latin(field)) field = composed_.emplace_back(composed(field));
+    if (may_need_composing(field)) field = composed_.emplace_back(composed(field));
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <chrono>
+#include <cmath>
 #include <utility>
 
 namespace gradwire::csv {
@@ -234,13 +235,16 @@ bool is_date_with_name(std::string_view text) {
 
 }  // namespace
 
+double parse_long_number(std::string_view text, char decimal) {
+  constexpr double other = std::numeric_limits<double>::quiet_NaN();
+  const bool is_long = text.size() > 15 && text.size() <= max_number_bytes;
+  return is_long && decimal == '.' && is_digit(text.back()) ? to_double(text).value_or(other) : other;
+}
+
 std::optional<Number> parse_number(std::string_view text, char decimal) {
   if (text.empty() || text.size() > max_number_bytes || (text[0] >= 'A' && text[0] <= 'z')) return {};
   if (text.size() >= 10 && text[4] == '-' && text[7] == '-') return parse_date(text);
-  // What programs print, with all 17 digits, needs no respelling.
-  if (decimal == '.' && text.size() > 15 && is_digit(text.back())) {
-    if (const std::optional<double> value = to_double(text)) return Number{*value};
-  }
+  if (const double value = parse_long_number(text, decimal); !std::isnan(value)) return Number{value};
   return Respelling(text, decimal).parse();
 }
 

@@ -34,14 +34,18 @@ bool is_local_date(std::string_view text);
 /// Whether a word may have been meant as a number, as "12 kg", "<0.5", "USD 7" and "1,23,456" are.
 bool resembles_number(std::string_view text);
 
-/// The value of `parse_number`, several times as fast, for a few digits with no more than a minus and the
-/// known decimal mark. NaN for all else.
+/// The same value for a long number as programs print it, with all 17 digits and a point. NaN for all else.
+double parse_long_number(std::string_view text, char decimal);
+
+/// The value of `parse_number`, several times as fast, for a long number, or a few digits with no more than a
+/// minus and the known decimal mark. NaN for all else.
 inline double parse_plain_number(std::string_view text, char decimal) {
   constexpr double other = std::numeric_limits<double>::quiet_NaN();
   // Integers of up to 15 digits and these powers are exact, so their quotient is rounded once.
   static constexpr std::array powers{1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6, 1e7,
                                      1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
-  if (text.empty() || text.size() > powers.size()) return other;
+  if (text.empty()) return other;
+  if (text.size() > powers.size()) return parse_long_number(text, decimal);
   const bool is_negative = text[0] == '-';
   const char* const first = text.data() + static_cast<int>(is_negative);
   const char* const end = text.data() + text.size();

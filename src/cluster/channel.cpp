@@ -7,7 +7,7 @@ namespace {
 
 // The version rises with any change to wire.proto, the frames or the schedules that an older build cannot
 // follow.
-constexpr Protocol control_protocol{.name = {"gradwire control"}, .version = 5};
+constexpr Protocol control_protocol{.name = {"gradwire control"}, .version = 6};
 
 }  // namespace
 

@@ -71,7 +71,7 @@ TEST_CASE("control messages of another version, too long or damaged are rejected
     repeat_until([&] { return pair.dialler->progress(), channel.receive() || !channel.failure().empty(); });
     return channel.failure();
   };
-  CHECK_THAT(complaint_about(99, 0), has_text("version 99") && has_text("version 5"));
+  CHECK_THAT(complaint_about(99, 0), has_text("version 99") && has_text("version 6"));
   CHECK_THAT(complaint_about(5, max_control_bytes + 1), has_text("65537 bytes; the limit is 65536"));
   CHECK_THAT(complaint_about(5, 10), has_text("damaged"));
 }

@@ -144,7 +144,7 @@ class PyTrainer {
       return std::make_unique<Trainer>(
           communicator, *model_, [this](const Batch& batch) { return run_loss(batch); }, optimizer, options);
     });
-    follow_epoch();
+    follow_era();
   }
 
   PyTrainer(const PyTrainer&) = delete;
@@ -226,8 +226,8 @@ class PyTrainer {
   /// Ever fewer calls may be made in each.
   enum class Phase : std::uint8_t { idle, in_callback, working };
 
-  struct EpochFollower {
-    void operator()(PyTrainer* self) const { self->follow_epoch(); }
+  struct EraFollower {
+    void operator()(PyTrainer* self) const { self->follow_era(); }
   };
 
   void require_phase(std::string_view name, Phase latest) const {
@@ -251,7 +251,7 @@ class PyTrainer {
     const Override<std::optional<PythonError>> raised(first_raised_, {});
     const Grace grace;
     const DataWaitScope data_wait(Grace::throw_if_signalled);
-    const std::unique_ptr<PyTrainer, EpochFollower> on_return(this);
+    const std::unique_ptr<PyTrainer, EraFollower> on_return(this);
     return without_gil([&] {
       try {
         return body(trainer);
@@ -264,8 +264,8 @@ class PyTrainer {
     });
   }
 
-  /// What Python raised in an earlier epoch has been done again since.
-  void follow_epoch() {
+  /// What Python raised in an earlier era has been done again since.
+  void follow_era() {
     if (is_elastic_ && world_.follow(*job_)) first_raised_.reset();
   }
 
@@ -289,7 +289,7 @@ class PyTrainer {
   auto run_python(Body body) {
     try {
       return with_gil([&] {
-        follow_epoch();
+        follow_era();
         try {
           return body();
         } catch (const py::error_already_set& error) {

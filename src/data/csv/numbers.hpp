@@ -34,7 +34,7 @@ bool is_local_date(std::string_view text);
 /// Whether a word may have been meant as a number, as "12 kg", "<0.5", "USD 7" and "1,23,456" are.
 bool resembles_number(std::string_view text);
 
-/// The same value for a long number as programs print it, with all 17 digits and a point. NaN for all else.
+/// The value of `parse_number` for a number as programs print it, with 17 digits and a point. Otherwise NaN.
 double parse_long_number(std::string_view text, char decimal);
 
 /// The value of `parse_number`, several times as fast, for a long number, or a few digits with no more than a

@@ -72,8 +72,8 @@ TEST_CASE("control messages of another version, too long or damaged are rejected
     return channel.failure();
   };
   CHECK_THAT(complaint_about(99, 0), has_text("version 99") && has_text("version 6"));
-  CHECK_THAT(complaint_about(5, max_control_bytes + 1), has_text("65537 bytes; the limit is 65536"));
-  CHECK_THAT(complaint_about(5, 10), has_text("damaged"));
+  CHECK_THAT(complaint_about(6, max_control_bytes + 1), has_text("65537 bytes; the limit is 65536"));
+  CHECK_THAT(complaint_about(6, 10), has_text("damaged"));
 }
 
 }  // namespace

@@ -30,6 +30,7 @@ PATIENCE = 120
 CHECKPOINT_EVERY = 20
 BATCH = 128
 KINDS = {"cut", "kill", "restart", "stop"}
+SIZE_LINE = r"with (\d+) workers? of"
 
 RECIPES = {
     "cnn": ["--model", "cnn"],
@@ -42,6 +43,17 @@ LAYOUTS = [(0, 1, 2, 3), (0, 0, 1, 1, 2), (0, 1, 2), (0, 0, 0, 1), (0, 1, 2, 3, 
 
 class Finished(Exception):
     """The run has reached its last step."""
+
+
+def members_spared(log: str) -> int:
+    """Of the last that trained together. The job does not miss one that is killed as it ends."""
+    *_, size, since = re.split(SIZE_LINE, log)
+    killed = {
+        seat
+        for seats in re.findall(r"SIGKILL to seats \((.*)\)", since)
+        for seat in re.findall(r"\d+", seats)
+    }
+    return max(1, int(size) - len(killed))
 
 
 class Job:
@@ -120,9 +132,10 @@ class Job:
         """All members must succeed. A replacement that came too late may still be waiting for them."""
         deadline = time.monotonic() + PATIENCE
         while time.monotonic() < deadline:
-            summaries = re.findall('^{"steps": .*', self._log.read_text(), re.MULTILINE)
+            log = self._log.read_text()
+            summaries = re.findall('^{"steps": .*', log, re.MULTILINE)
             successes = [worker.poll() for worker in self.workers.values()].count(0)
-            if summaries and successes >= json.loads(summaries[-1])["workers"]:
+            if summaries and successes >= min(json.loads(summaries[-1])["workers"], members_spared(log)):
                 return self.kill(*self.workers)
             time.sleep(0.05)
         sys.exit("the job does not end well on all its members")
@@ -151,7 +164,7 @@ class Job:
 
     def _is_whole(self) -> bool:
         since_last_start = self._log.read_text().rpartition("chaos: started")[2]
-        sizes = re.findall(r"with (\d+) workers? of", since_last_start)
+        sizes = re.findall(SIZE_LINE, since_last_start)
         return sizes[-1:] == [str(len(self.layout))]
 
     def _logged_steps(self) -> int:

@@ -32,6 +32,7 @@ class Lab:
             hostname node$RANK
             mount --bind {here}/hosts /etc/hosts
             mount --bind {here}/nsswitch.conf /etc/nsswitch.conf
+            mount -t tmpfs tmpfs /var/spool # for daemons' sockets, whose paths must be short
             echo $$ > {here}/booting$RANK
             mv {here}/booting$RANK {here}/node$RANK.pid
             exec sleep infinity"""

@@ -27,7 +27,8 @@ TEST_CASE("the quick check passes no text that composing changes") {
         (may_move && !gradwire::may_need_composing(letter)))
       missed.push_back(code);
   }
-  CHECK(missed == std::vector<utf8proc_int32_t>{});
+  CAPTURE(missed);
+  CHECK(missed.empty());
 }
 
 TEST_CASE("the quick check passes common words of many scripts") {

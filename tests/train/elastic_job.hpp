@@ -91,6 +91,12 @@ class ElasticJob {
         [this, worker, outcome = &outcomes_.emplace_back()] { *outcome = outcome_of([&] { run(worker); }); });
   }
 
+  /// Called by a worker. Starts one more, and holds the job until that one waits to be let in.
+  static void summon(gw::Communicator& world) {
+    of_this_thread_->start();
+    if (!comes_true([&] { return world.newcomers() > 0; })) throw gw::Error("nobody came");
+  }
+
   /// Waits for all workers, and returns their `outcome_of`.
   std::vector<std::string> finish() {
     std::unique_lock lock(mutex_);
@@ -117,13 +123,15 @@ class ElasticJob {
     return options;
   }
 
-  void run(int worker) const {
+  void run(int worker) {
+    of_this_thread_ = this;
     gw::Communicator world = gw::Communicator::connect(options_of(worker));
     const gw::DeviceScope scope(device_for(worker));
     gw::set_seed(worker);  // so that only the Trainer can make the weights equal
     body_(world, worker);
   }
 
+  static inline thread_local ElasticJob* of_this_thread_ = nullptr;
   gw::testing::ReservedPort port_;
   int founders_;
   Body body_;

@@ -64,13 +64,6 @@ Hook dies_at(std::int64_t fatal_step) {
   };
 }
 
-/// Holds the job at this step until a newcomer waits.
-void summon(const std::atomic<ElasticJob*>& job, gw::Communicator& world) {
-  if (world.rank() != 0 || !comes_true([&] { return job != nullptr; })) return;
-  job.load()->start();
-  if (!comes_true([&] { return world.newcomers() > 0; })) throw gw::Error("nobody came");
-}
-
 TEST_CASE("elastic servers carry on with the workers that remain") {
   const int victim = GENERATE(0, 2);
   const std::int64_t step = victim == 0 ? 6 : 0;
@@ -112,11 +105,10 @@ TEST_CASE("elastic servers keep their tables for a newcomer that outlives the fo
     if (model.head.bias().device().is_cpu()) model.head.bias().values()[0] = 0;
     model.freeze("head.bias");
   };
-  std::atomic<ElasticJob*> running = nullptr;
   std::vector<Worker> workers(3);
   workers[0].after_step = workers[1].after_step = [&](auto& world, auto& model, auto step) {
     reset(world, model, step);
-    if (step == 5) summon(running, world);
+    if (step == 5 && world.rank() == 0) ElasticJob::summon(world);
     if (step == 10) die(world);
   };
   int servers_seen = 0;
@@ -125,7 +117,6 @@ TEST_CASE("elastic servers keep their tables for a newcomer that outlives the fo
     if (worker == 2) servers_seen = world.servers();
     fit(world, {.out = scratch / "run", .strategy = strategy, .elastic = true}, workers[worker]);
   });
-  running = &job;
   REQUIRE(job.finish().at(2) == "no error");
   CHECK(servers.finish() == Strings(2, "no error"));
   CHECK(servers_seen == 2);
@@ -157,10 +148,9 @@ TEST_CASE("elastic servers keep a checkpoint's clocks through a loss in the firs
 
 TEST_CASE("elastic servers outlast a newcomer with other tables") {
   const CapturedLog log;
-  std::atomic<ElasticJob*> running = nullptr;
   std::vector<Worker> workers(2);
   workers[0].after_step = [&](auto& world, auto&, auto step) {
-    if (step == 5) summon(running, world);
+    if (step == 5 && world.rank() == 0) ElasticJob::summon(world);
   };
   struct Larger : Recommender {
     gw::EmbeddingBag& more = add<gw::EmbeddingBag>("more", gw::SparseOptions{});
@@ -172,7 +162,6 @@ TEST_CASE("elastic servers outlast a newcomer with other tables") {
     Larger model;
     const gw::Trainer trainer(world, model, model.loss(), optimizer, options);
   });
-  running = &job;
   const Strings outcomes = job.finish();
   REQUIRE(outcomes[1] == "no error");
   CHECK_THAT(outcomes[2], has_text("Mismatch") && has_text("more.weight"));
@@ -186,17 +175,15 @@ TEST_CASE("elastic servers are lost before and after a worker") {
   CAPTURE(lost, moment, replicas);
   const CapturedLog log;
   ElasticServers servers(3, replicas);
-  std::atomic<ElasticJob*> running = nullptr;
   std::vector<Worker> workers(4);
   workers[0].in_loss = dies_at(4);
   workers[1].after_step = [&](auto& world, auto&, auto step) {
     if (step == moment) servers.kill(lost);
-    if (step == 10) summon(running, world);
+    if (step == 10 && world.rank() == 0) ElasticJob::summon(world);
   };
   ElasticJob job(3, servers, [&](gw::Communicator& world, int worker) {
     fit(world, {.strategy = gw::Strategy::ps, .elastic = true}, workers[worker]);
   });
-  running = &job;
   const Strings outcomes = job.finish();
   const Strings of_servers = servers.finish();
   if (replicas == 1) {

@@ -92,11 +92,10 @@ std::vector<float> saved_weights(const std::filesystem::path& out) {
   return weights_of(model);
 }
 
-/// Holds the job at this step until a newcomer waits.
-void summon(ElasticJob& job, gw::Communicator& world) {
-  if (world.rank() != 0) return;
-  job.start();
-  if (!comes_true([&] { return world.newcomers() > 0; })) throw gw::Error("nobody came");
+/// An `after_step` that has a newcomer come.
+void summon_at_step_5(gw::Communicator& world, gw::Trainer& /*trainer*/, gw::Module& /*model*/,
+                      std::int64_t step) {
+  if (step == 5 && world.rank() == 0) ElasticJob::summon(world);
 }
 
 TEST_CASE("a job that loses a worker trains the same model, and logs each step once") {
@@ -282,17 +281,15 @@ TEST_CASE("a newcomer gets the state, frozen parameters included, and outlives t
   };
   const Worker expected = undisturbed(scratch / "alone", {.after_step = freeze});
 
-  std::atomic<ElasticJob*> running = nullptr;
   std::vector<Worker> workers(3);
   workers[0].after_step = workers[1].after_step = [&](auto& world, auto& trainer, auto& model, auto step) {
     freeze(world, trainer, model, step);
-    if (step == 5 && comes_true([&] { return running != nullptr; })) summon(*running, world);
+    summon_at_step_5(world, trainer, model, step);
     if (step == 10) die(world);
   };
   ElasticJob job(2, [&](gw::Communicator& world, int worker) {
     fit(world, {.out = scratch / "run", .strategy = strategy, .elastic = true}, workers[worker]);
   });
-  running = &job;
   REQUIRE(job.finish().at(2) == "no error");
   CHECK(*workers[2].reported_steps.begin() == 7);
   CHECK(workers[2].final_size == 1);
@@ -303,11 +300,8 @@ TEST_CASE("a newcomer gets the state, frozen parameters included, and outlives t
 
 TEST_CASE("a newcomer that does not fit is turned away, and the job goes on") {
   const std::string difference = GENERATE("seed", "dataset", "call");
-  std::atomic<ElasticJob*> running = nullptr;
   std::vector<Worker> workers(3);
-  workers[0].after_step = [&](auto& world, auto&, auto&, auto step) {
-    if (step == 5 && comes_true([&] { return running != nullptr; })) summon(*running, world);
-  };
+  workers[0].after_step = summon_at_step_5;
   const CapturedLog log;
   std::latch founders(2);
   ElasticJob job(2, [&](gw::Communicator& world, int worker) {
@@ -324,7 +318,6 @@ TEST_CASE("a newcomer that does not fit is turned away, and the job goes on") {
         differs("dataset") ? 25 : 24);
     if (worker < 2) founders.count_down();
   });
-  running = &job;
   const Strings outcomes = job.finish();
   CHECK(outcomes[0] == "no error");
   CHECK(outcomes[1] == "no error");
@@ -336,11 +329,7 @@ TEST_CASE("a newcomer that does not fit is turned away, and the job goes on") {
 
 TEST_CASE("a newcomer that does not fit is turned away as often as it regroups with the job") {
   const CapturedLog log;
-  std::atomic<ElasticJob*> running = nullptr;
-  Worker member;
-  member.after_step = [&](auto& world, auto&, auto&, auto step) {
-    if (step == 5 && comes_true([&] { return running != nullptr; })) summon(*running, world);
-  };
+  Worker member{.after_step = summon_at_step_5};
   ElasticJob job(1, [&](gw::Communicator& world, int worker) {
     if (worker == 0) return fit(world, {.elastic = true}, member);
     // As a Trainer does to which a loss has come sooner than the news of its mismatch.
@@ -349,7 +338,6 @@ TEST_CASE("a newcomer that does not fit is turned away as often as it regroups w
     world = world.shrink();
     world.barrier();
   });
-  running = &job;
   const Strings outcomes = job.finish();
   REQUIRE(outcomes.at(0) == "no error");
   CHECK_THAT(outcomes.at(1), has_text("Mismatch"));
@@ -359,11 +347,7 @@ TEST_CASE("a newcomer that does not fit is turned away as often as it regroups w
 
 TEST_CASE("an error that comes back in every regrouping ends the job") {
   const CapturedLog log;
-  std::atomic<ElasticJob*> running = nullptr;
-  Worker member;
-  member.after_step = [&](auto& world, auto&, auto&, auto step) {
-    if (step == 5 && comes_true([&] { return running != nullptr; })) summon(*running, world);
-  };
+  Worker member{.after_step = summon_at_step_5};
   int mismatches = 0;
   ElasticJob job(1, [&](gw::Communicator& world, int worker) {
     if (worker == 0) return fit(world, {.elastic = true}, member);
@@ -372,7 +356,6 @@ TEST_CASE("an error that comes back in every regrouping ends the job") {
       ++mismatches;
     }
   });
-  running = &job;
   CHECK_THAT(job.finish().at(0), has_text("Mismatch"));
   CHECK(mismatches == 9);
 }
@@ -412,7 +395,6 @@ TEST_CASE("with too few workers a job saves, and waits for one more") {
 }
 
 TEST_CASE("batch norm's statistics are the same on those that remain and on a newcomer") {
-  std::atomic<ElasticJob*> running = nullptr;
   std::vector<std::vector<float>> states(4);
   const auto train = [&](gw::Communicator& world, int worker, bool elastic) {
     Normed model;
@@ -421,13 +403,12 @@ TEST_CASE("batch norm's statistics are the same on those that remain and on a ne
     const auto on_step = [&](const gw::StepResult& step) {
       if (!elastic) return;
       if (step.step == 3 && worker == 1) die(world);
-      if (step.step == 6 && comes_true([&] { return running != nullptr; })) summon(*running, world);
+      if (step.step == 6 && world.rank() == 0) ElasticJob::summon(world);
     };
     trainer.fit(gw::MemoryDataset(samples(36)), {.epochs = 4, .batch = 12, .on_step = on_step});
     states[worker] = state_of(model);
   };
   ElasticJob job(3, [&](gw::Communicator& world, int worker) { train(world, worker, true); });
-  running = &job;
   REQUIRE(job.finish().at(3) == "no error");
   CHECK(states[0] == states[2]);
   CHECK(states[0] == states[3]);

@@ -304,7 +304,6 @@ TEST_CASE("a reproducible run ends the same after crashes and resumes with other
 TEST_CASE("a reproducible run ends the same when workers die and join") {
   const gw::Strategy strategy = GENERATE(gw::Strategy::allreduce, gw::Strategy::sharded);
   const Scratch out;
-  std::atomic<ElasticJob*> running = nullptr;
   std::atomic<bool> has_summoned = false;
   std::vector<Ending> endings(4);
   ElasticJob job(3, [&](gw::Communicator& world, int worker) {
@@ -316,13 +315,10 @@ TEST_CASE("a reproducible run ends the same when workers die and join") {
     };
     recipe.after_step = [&](std::int64_t step) {
       if (worker == 2 && step == 8) die(world);
-      if (worker != 1 || step != 5 || has_summoned.exchange(true)) return;
-      if (comes_true([&] { return running != nullptr; })) running.load()->start();
-      comes_true([&] { return world.newcomers() > 0; });
+      if (worker == 1 && step == 5 && !has_summoned.exchange(true)) ElasticJob::summon(world);
     };
     endings[worker] = fit(world, recipe, out);
   });
-  running = &job;
   job.finish();
   const Ending expected = train({.epochs = 5});
   for (const int victim : {0, 2}) CHECK(has(endings[victim].outcome, "killed"));

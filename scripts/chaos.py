@@ -48,12 +48,10 @@ class Finished(Exception):
 def members_spared(log: str) -> int:
     """Of the last that trained together. The job does not miss one that is killed as it ends."""
     *_, size, since = re.split(SIZE_LINE, log)
-    killed = {
-        seat
-        for seats in re.findall(r"SIGKILL to seats \((.*)\)", since)
-        for seat in re.findall(r"\d+", seats)
-    }
-    return max(1, int(size) - len(killed))
+    first_fates: dict[str, str] = {}  # a seat that was started since then holds no member
+    for fate, seats in re.findall(r"chaos: (started|SIGKILL to) seats? \(?([\d, ]+)", since):
+        first_fates = dict.fromkeys(re.findall(r"\d+", seats), fate) | first_fates
+    return max(1, int(size) - list(first_fates.values()).count("SIGKILL to"))
 
 
 class Job:

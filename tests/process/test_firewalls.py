@@ -101,7 +101,7 @@ def test_an_elastic_job_behind_nat_outlives_its_leader_and_takes_it_back(build, 
             await "going on after step .* with 2 workers"
             start
             await "^step .* with 3 workers"
-            kill -TERM $!
+            kill -TERM $! && echo "SIGTERM was sent to $!" >>log
         fi
         wait $!"""
     job = on_hosts(processes, 3, script, PORTS)

@@ -1,5 +1,6 @@
 // Collectives on GPUs, with ranks as threads. This program also runs on real ones.
 
+#include <atomic>
 #include <cmath>
 #include <limits>
 
@@ -11,6 +12,7 @@
 #include "support/catch.hpp"
 #include "support/expect.hpp"
 #include "support/outcomes.hpp"
+#include "support/wait_until.hpp"
 
 namespace gradwire::testing {
 namespace {
@@ -273,9 +275,13 @@ TEST_CASE("counts that two ranks disagree on are a mismatch on all") {
                                                       {"allgather", 5, false}}));
   CAPTURE(backend, call, odd);
   if (!can_run(backend, 3)) return;
-  const auto body = [call = call, odd = odd, is_first_call = is_first_call](Communicator& world) {
+  std::atomic<int> ready = 0;
+  const auto body = [&ready, call = call, odd = odd, is_first_call = is_first_call](Communicator& world) {
     GpuBytes memory(gpu_for(world), mebibyte);
     if (!is_first_call) check_movements(world, memory, 1);
+    // A rank that is still in an earlier call would hear of the mismatch there.
+    ++ready;
+    wait_until([&] { return ready == world.size(); });
     // Rank 1 has no part in what rank 2 gets wrong about rank 0.
     const std::vector<std::size_t> counts{world.rank() == 2 ? odd : 4, 4, 4};
     const std::vector<std::size_t> fours(3, 4);

@@ -13,6 +13,7 @@
 #include "support/catch.hpp"
 #include "support/expect.hpp"
 #include "support/outcomes.hpp"
+#include "support/wait_until.hpp"
 
 namespace gradwire::testing {
 namespace {
@@ -59,11 +60,6 @@ void sum_once(Communicator& world) {
   const Buffer buffer = memory.write(std::vector{1});
   world.allreduce(buffer, ReduceOp::sum, memory.stream());
   EXPECT(memory.read<int>(buffer) == std::vector{world.size()});
-}
-
-void wait_until(const std::function<bool()>& holds) {
-  for (const auto start = std::chrono::steady_clock::now(); !holds(); std::this_thread::sleep_for(1ms))
-    EXPECT(std::chrono::steady_clock::now() - start < 60s);
 }
 
 TEST_CASE_METHOD(FreshNccl, "NCCL's communicator is made for the first payload, and let go with ours") {

@@ -31,6 +31,8 @@ CHECKPOINT_EVERY = 20
 BATCH = 128
 KINDS = {"cut", "kill", "restart", "stop"}
 SIZE_LINE = r"with (\d+) workers? of"
+# What a worker says that the job has left behind. The second comes first from a leader silenced amid a save.
+LEFT_BEHIND = r"has gone on without this process|^the last save has failed: .* has taken the folder over"
 
 RECIPES = {
     "cnn": ["--model", "cnn"],
@@ -154,7 +156,7 @@ class Job:
             if status is not None and seat not in self.silenced:
                 sys.exit(f"seat {seat} has failed, though nothing was done to it")
         errors = re.findall("^gradwire: error: (.*)", self._log.read_text(), re.MULTILINE)
-        if other := [error for error in errors if "has gone on without this process" not in error]:
+        if other := [error for error in errors if not re.search(LEFT_BEHIND, error)]:
             sys.exit(f"a worker has failed: {other[0]}")
         for seat in range(len(self.layout)):
             if statuses.get(seat, 1) is not None:

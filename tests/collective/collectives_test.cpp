@@ -13,6 +13,7 @@
 #include "support/catch.hpp"
 #include "support/expect.hpp"
 #include "support/ranks.hpp"
+#include "support/wait_until.hpp"
 #include "transport/user_module.hpp"
 
 namespace gradwire::testing {
@@ -209,7 +210,7 @@ TEST_CASE("an asynchronous call ends without anybody waiting for it", "[each tra
     for (int round = 0; round < 3; ++round) {
       fill(values, world.rank());
       const Work work = world.allreduce_async(std::span{values});
-      while (!work.done()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      wait_until([&] { return work.done(); });
       EXPECT(holds(values, [](std::size_t i) { return sum_of_inputs(3, i); }));
     }
   };

@@ -10,6 +10,7 @@
 #include "support/catch.hpp"
 #include "support/expect.hpp"
 #include "support/outcomes.hpp"
+#include "support/wait_until.hpp"
 
 namespace gradwire::testing {
 namespace {
@@ -136,7 +137,7 @@ TEST_CASE("a message passes a collective, and a collective a message") {
       Work message = world.send_async(std::span(values), 1);
       barrier.wait();
       world.barrier();
-      while (!message.done()) std::this_thread::sleep_for(1ms);
+      wait_until([&] { return message.done(); });
     } else {
       send(world, 0);
       world.barrier();

@@ -15,6 +15,7 @@
 #include "support/catch.hpp"
 #include "support/errors.hpp"
 #include "support/ranks.hpp"
+#include "support/wait_until.hpp"
 
 namespace gradwire {
 namespace {
@@ -22,9 +23,10 @@ namespace {
 using namespace std::chrono_literals;
 using testing::run_ranks;
 using testing::run_unlike_ranks;
+using testing::wait_until;
 
 void await_failure(const Communicator& world) {
-  while (!Backstage::session(world)->has_failed()) std::this_thread::sleep_for(1ms);
+  wait_until([&] { return Backstage::session(world)->has_failed(); });
 }
 
 TEST_CASE("a communicator that is closed refuses to be duplicated") {

@@ -1,6 +1,7 @@
 """Fixtures for tests with real processes."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,15 @@ from yarn_cluster import USER, YarnCluster
 def pytest_runtest_setup(item):
     if item.get_closest_marker("long") and os.environ.get("GW_TEST_LONG") != "1":
         pytest.skip("takes long: ./dev test --all runs it, and so does GW_TEST_LONG=1")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def default_signals():
+    """A run in a script's background or under nohup inherits signals ignored, and would pass that on."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)  # as deaf, but exec() puts the default back
 
 
 @pytest.fixture(scope="session")

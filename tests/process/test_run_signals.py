@@ -53,21 +53,6 @@ def alive(groups):
     return [pid for group in groups for pid in group if state(pid) not in "XZ"]
 
 
-@pytest.fixture(autouse=True)
-def default_signals():
-    """A test run in a script's background or under nohup inherits signals ignored, and would pass that on."""
-    defaults = {
-        signal.SIGINT: signal.default_int_handler,
-        signal.SIGHUP: signal.SIG_DFL,
-        signal.SIGQUIT: signal.SIG_DFL,
-        signal.SIGTSTP: signal.SIG_DFL,
-    }
-    before = {number: signal.signal(number, handler) for number, handler in defaults.items()}
-    yield
-    for number, handler in before.items():
-        signal.signal(number, handler)
-
-
 class Terminal:
     """The controlling terminal of a launcher, 100 columns wide."""
 

@@ -46,7 +46,6 @@ WAITS = {
 @pytest.mark.parametrize("wait", WAITS)
 def test_ctrl_c_ends_a_wait(ranks, wait):
     def work():
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         world = gw.init()
         if world.rank == 1:
             time.sleep(1000)

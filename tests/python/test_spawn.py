@@ -314,9 +314,7 @@ def wait_for_pids(caller):
 
 
 def start_waiting(script, prelude=""):
-    return script(
-        WAITING.format(prelude=prelude), preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    )
+    return script(WAITING.format(prelude=prelude))
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])

@@ -91,7 +91,8 @@ def test_a_requeued_job_goes_on_and_another_job_is_refused(build, processes, tmp
     wait_until(lambda: has_state("PENDING"), "the job to end")
     first_run = log.read_text()
     assert summaries_in(first_run)[0]["steps"] >= saved  # it had time to save
-    slurm.run("scontrol", "update", f"JobId={job}", "StartTime=now")
+    # Slurm refuses to start a job in the second in which it killed it.
+    assert slurm.run("scontrol", "update", f"JobId={job}", "StartTime=now+2").returncode == 0
     assert wait_until(lambda: resumed_step(log.read_text()), "the second run") >= saved
     training.wait_for_checkpoint()
     slurm.run("scancel", "--signal=TERM", job)  # as before the time limit

@@ -57,9 +57,12 @@ def test_ratios_and_chart_follow_from_the_rounds(compare, tmp_path):
 
 @needs_mpi
 @pytest.mark.long
-def test_all_contenders_run_with_eight_ranks(compare):
-    rows = rows_of(compare("collectives", "--ranks 8 --sizes 8 --rounds 1"))
-    assert [float(cell) > 0 for cell in rows["8 B"]] == [True] * 5
+def test_all_contenders_run_with_eight_ranks(compare, tmp_path):
+    results = tmp_path / "results.json"
+    rows = rows_of(compare("collectives", f"--ranks 8 --sizes 8 --rounds 1 --json {results}"))
+    assert len(rows["8 B"]) == 5
+    rounds = json.loads(results.read_text())["rounds"]
+    assert [time > 0 for [[time]] in rounds.values()] == [True] * 6
 
 
 @needs_namespaces

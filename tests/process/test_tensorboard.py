@@ -167,6 +167,9 @@ def test_a_successor_completes_the_curves_and_the_old_leader_adds_nothing(
     leader.send_signal(signal.SIGSTOP)
     wait_until(lambda: is_stopped(leader.pid), "rank 0 to stand still")
     others[0].wait_for_output("waiting for new workers")
+    # Scores that came after the last checkpoint are written up to a second later.
+    scored = [row["step"] for row in rows_of(out) if "test" in row]
+    wait_until(lambda: steps_of(curves_in(out)["validation/loss"]) == scored, "the successor's last scores")
     before = files_in(out, events=True)
     leader.send_signal(signal.SIGCONT)
     assert leader.wait().returncode == 1, leader

@@ -17,7 +17,7 @@ namespace {
 /// Lays out a case's arrays, and draws their first values on the host, for memory that starts at `base`.
 class Arrays {
  public:
-  static constexpr std::size_t capacity = std::size_t{256} << 10U;
+  static constexpr std::size_t capacity = std::size_t{512} << 10U;
 
   struct Compared {
     std::size_t offset;
@@ -255,6 +255,31 @@ Kernel conv_backward(Arrays& a) {
                       a.result(16)};
 }
 
+/// A GPU leaves images of this size to cuDNN, and unfolds smaller ones.
+constexpr ConvShape large_conv_shape{1, 64, 4, {16, 3, 1, 1}, {32, 3, 1, 1}};
+constexpr Index large_conv_pixels = 512;
+
+Kernel large_conv(Arrays& a) {
+  return Conv{large_conv_shape,
+              ConvTail::relu,
+              a.any(large_conv_pixels * 64),
+              a.any(Index{36} * 64),
+              a.any(4),
+              a.result(large_conv_pixels * 4),
+              nullptr};
+}
+
+Kernel large_conv_backward(Arrays& a) {
+  return ConvBackward{large_conv_shape,
+                      a.any(large_conv_pixels * 64),
+                      a.any(Index{36} * 64),
+                      a.any(large_conv_pixels * 4),
+                      nullptr,
+                      a.result(large_conv_pixels * 64),
+                      a.result(Index{36} * 64),
+                      nullptr};
+}
+
 template <class T>
 Kernel conv_of(Arrays& a) {
   const T* const x = a.any<T>(conv_pixels * 16);
@@ -358,13 +383,15 @@ constexpr Case cases[] = {
   {"pairwise_dots' gradient", [](Arrays& a) -> Kernel {
     return PairwiseDotsBackward{{3, 7, 8}, a.any(168), a.any(63), a.result(168)}; }},
   {"conv2d", conv<16, ConvTail::relu>},
-  {"conv2d with TF32", conv<16, ConvTail::relu>, Mode::tf32},
+  {"conv2d of a large image", large_conv},
+  {"conv2d with TF32", large_conv, Mode::tf32},
   {"conv2d in bf16", conv_of<BFloat16>, Mode::bf16, conv_of<float>},
   {"conv2d with pooling", conv<16, ConvTail::relu_pool>},
   {"conv2d of a picture", conv<1, ConvTail::relu_pool>},
   {"conv2d's gradients", conv_backward<16, false>},
   {"conv2d's gradients with pooling", conv_backward<16, true>},
-  {"conv2d's gradients with TF32", conv_backward<16, true>, Mode::tf32},
+  {"conv2d's gradients for a large image", large_conv_backward},
+  {"conv2d's gradients with TF32", large_conv_backward, Mode::tf32},
   {"conv2d's gradients in bf16", conv_backward_of<BFloat16>, Mode::bf16, conv_backward_of<float>},
   {"conv2d's gradients for a picture", conv_backward<1, true>},
   {"max_pool2d", [](Arrays& a) -> Kernel { return Pool{pool_shape, a.any(240), a.result(72), a.result<std::int32_t>(72)}; }},

@@ -14,6 +14,7 @@ gradwire_add_module(gradwire_cuda_kernels
     conv_bf16.cpp
     conv_cudnn.cpp
     conv_pooled.cu
+    conv_unfolded.cu
     copy.cu
     elementwise.cu
     layer_norm.cu

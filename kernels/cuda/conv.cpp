@@ -2,15 +2,10 @@
 
 #include "kernels/cuda/conv_cudnn.hpp"
 #include "kernels/cuda/conv_pooled.hpp"
+#include "kernels/cuda/conv_unfolded.hpp"
 
 namespace gradwire::kernels::cuda {
 namespace {
-
-/// In float32, cuDNN's deterministic engines ask for no workspace in which to split the sum over the batch,
-/// so a few filters keep only a few multiprocessors busy.
-bool suits_own_gradients(const ConvShape& shape, bool tf32) {
-  return suits_direct(shape) || (is_3x3(shape) && !tf32 && shape.inputs * shape.outputs <= Index{64} * 64);
-}
 
 /// Room for filters with their input channels last. It is null if cuDNN takes them as they are.
 std::shared_ptr<float> reordered_filters(const ConvShape& shape, const Site& site) {
@@ -28,28 +23,42 @@ void apply_filters(ConvPass pass, const ConvShape& shape, const float* x, const 
                         {x, reordered ? reordered.get() : filters, y}, site);
 }
 
-void find_filter_gradient(const ConvBackward& conv, const float* dy, const Site& site) {
+/// The tail must not pool.
+void convolve(const Conv& conv, const Site& site) {
   const ConvShape& shape = conv.shape;
+  if (suits_unfolding(shape, site.tf32)) return unfolded::convolve(conv, site);
+  apply_filters(ConvPass::forward, shape, conv.x, conv.weight, conv.y, site);
+  run(BiasAndRelu{output_pixels(shape), shape.outputs, conv.bias, conv.tail == ConvTail::relu, conv.y}, site);
+}
+
+void find_input_gradient(const ConvBackward& conv, const Site& site) {
+  if (suits_unfolding(conv.shape, site.tf32)) return unfolded::find_input_gradient(conv, site);
+  apply_filters(ConvPass::input_gradient, conv.shape, conv.dx, conv.weight, conv.dy, site);
+}
+
+void find_filter_gradient(const ConvBackward& conv, const Site& site) {
+  const ConvShape& shape = conv.shape;
+  if (suits_unfolding(shape, site.tf32)) return unfolded::find_filter_gradient(conv, site);
   const std::shared_ptr<float> reordered = reordered_filters(shape, site);
   site.convolutions.run(ConvPass::filter_gradient, shape, arithmetic_of_floats(site.tf32),
-                        {conv.x, reordered ? reordered.get() : conv.dweight, dy}, site);
+                        {conv.x, reordered ? reordered.get() : conv.dweight, conv.dy}, site);
   if (reordered)
     run(Transpose{shape.outputs, taps_of(shape), shape.inputs, reordered.get(), conv.dweight}, site);
 }
 
-void find_gradients_with_cudnn(const ConvBackward& conv, const Site& site) {
+void find_gradients(ConvBackward conv, const Site& site) {
   const ConvShape& shape = conv.shape;
   const bool is_pooled = conv.winners != nullptr;
   const std::shared_ptr<float> unpooled =
       site.scratch<float>(is_pooled ? output_pixels(shape) * shape.outputs : 0);
   if (is_pooled) {
     unpool_gradient(conv, unpooled.get(), site);
+    conv.dy = unpooled.get();
   } else if (conv.dbias != nullptr) {
     run(Sum{{1, output_pixels(shape), shape.outputs}, 1, conv.dy, conv.dbias}, site);
   }
-  const float* const dy = is_pooled ? unpooled.get() : conv.dy;
-  if (conv.dweight != nullptr) find_filter_gradient(conv, dy, site);
-  if (conv.dx != nullptr) apply_filters(ConvPass::input_gradient, shape, conv.dx, conv.weight, dy, site);
+  if (conv.dweight != nullptr) find_filter_gradient(conv, site);
+  if (conv.dx != nullptr) find_input_gradient(conv, site);
 }
 
 }  // namespace
@@ -58,14 +67,12 @@ void run(const Conv& conv, const Site& site) {
   const ConvShape& shape = conv.shape;
   if (shape.batch == 0) return;
   if (conv.tail != ConvTail::relu_pool) {
-    apply_filters(ConvPass::forward, shape, conv.x, conv.weight, conv.y, site);
-    run(BiasAndRelu{output_pixels(shape), shape.outputs, conv.bias, conv.tail == ConvTail::relu, conv.y},
-        site);
+    convolve(conv, site);
   } else if (suits_direct(shape)) {
     convolve_directly(conv, site);
   } else {
     const std::shared_ptr<float> sums = site.scratch<float>(output_pixels(shape) * shape.outputs);
-    apply_filters(ConvPass::forward, shape, conv.x, conv.weight, sums.get(), site);
+    convolve({shape, ConvTail::none, conv.x, conv.weight, nullptr, sums.get()}, site);
     pool_sums(conv, sums.get(), site);
   }
 }
@@ -75,12 +82,12 @@ void run(const ConvBackward& conv, const Site& site) {
   if (shape.batch == 0) {
     if (conv.dweight != nullptr) site.clear(conv.dweight, weights_of(shape));
     if (conv.dbias != nullptr) site.clear(conv.dbias, shape.outputs);
-  } else if (conv.winners != nullptr && conv.dweight != nullptr && suits_own_gradients(shape, site.tf32)) {
+  } else if (conv.winners != nullptr && conv.dweight != nullptr && suits_direct(shape)) {
     find_parameter_gradients(conv, site);
     if (conv.dx != nullptr)
-      find_gradients_with_cudnn({shape, conv.x, conv.weight, conv.dy, conv.winners, conv.dx}, site);
+      find_gradients({shape, conv.x, conv.weight, conv.dy, conv.winners, conv.dx}, site);
   } else {
-    find_gradients_with_cudnn(conv, site);
+    find_gradients(conv, site);
   }
 }
 

@@ -33,14 +33,12 @@ struct Tiling {
   Pixels tiles;
 };
 
-/// Channels of x, with zeros all around. Rows and columns count from the padding's edge.
-template <int n>
-__device__ Pack<float, n> padded_input(const ConvShape& shape, const float* x, Pixel at, Index channel) {
+/// x, with zeros all around. Rows and columns count from the padding's edge.
+__device__ float padded_input(const ConvShape& shape, const float* x, Pixel at, Index channel) {
   const Index row = at.row - shape.rows.padding;
   const Index column = at.column - shape.columns.padding;
-  if (row < 0 || row >= shape.rows.input || column < 0 || column >= shape.columns.input) return {};
-  return load<n>(x + ((at.image * shape.rows.input + row) * shape.columns.input + column) * shape.inputs +
-                 channel);
+  if (row < 0 || row >= shape.rows.input || column < 0 || column >= shape.columns.input) return 0;
+  return x[((at.image * shape.rows.input + row) * shape.columns.input + column) * shape.inputs + channel];
 }
 
 struct StoredSums {
@@ -63,7 +61,7 @@ struct DirectSums {
 #pragma unroll
       for (int i = 0; i < 16; ++i) {
         const Pixel at{tile.image, 2 * tile.row + i / 4, 2 * tile.column + i % 4};
-        patch[i / 4][i % 4] = padded_input<1>(conv.shape, conv.x, at, input)[0];
+        patch[i / 4][i % 4] = padded_input(conv.shape, conv.x, at, input);
       }
 #pragma unroll
       for (int j = 0; j < n; ++j) {
@@ -142,12 +140,11 @@ struct Unpool {
   float* dsums;
 };
 
-/// Only winners have a gradient, so this does a quarter of a dense kernel's multiplications. A line is `n`
-/// filters: `inner` is their output channel, and their input channels start at `n * outer`.
-template <int n>
+/// Only winners have a gradient, so this does a quarter of a dense kernel's multiplications. A line is one
+/// filter: `inner` is its output channel, and `outer` its input channel.
 struct FilterGradient {
-  /// Each filter's taps, and then the bias.
-  static constexpr int bias = n * taps;
+  /// The filter's taps, and then the bias.
+  static constexpr int bias = taps;
   using State = Pack<float, bias + 1>;
 
   static __device__ void merge(State& state, const State& other) {
@@ -167,9 +164,8 @@ struct FilterGradient {
       const Index column = 2 * at.column + winner % 2;
 #pragma unroll
       for (int tap = 0; tap < taps; ++tap) {
-        const Pack<float, n> x =
-            padded_input<n>(conv.shape, conv.x, {at.image, row + tap / 3, column + tap % 3}, n * line.outer);
-        for (int j = 0; j < n; ++j) state[j * taps + tap] += gradient * x[j];
+        const Pixel under{at.image, row + tap / 3, column + tap % 3};
+        state[tap] += gradient * padded_input(conv.shape, conv.x, under, line.outer);
       }
       state[bias] += gradient;
     }
@@ -177,9 +173,9 @@ struct FilterGradient {
 
   __device__ void finish(const State& state, Line line) const {
     if (conv.dbias != nullptr && line.outer == 0) conv.dbias[line.inner] = state[bias];
-    float* const filters = conv.dweight + (line.inner * conv.shape.inputs + n * line.outer) * taps;
+    float* const filter = conv.dweight + (line.inner * conv.shape.inputs + line.outer) * taps;
 #pragma unroll
-    for (int i = 0; i < bias; ++i) filters[i] = state[i];
+    for (int tap = 0; tap < taps; ++tap) filter[tap] = state[tap];
   }
 
   ConvBackward conv;
@@ -204,12 +200,7 @@ void convolve_directly(const Conv& conv, const Site& site) { pool_tiles(conv, Di
 
 void find_parameter_gradients(const ConvBackward& conv, const Site& site) {
   const Tiling tiling(conv.shape);
-  const ConvShape& shape = conv.shape;
-  if (shape.inputs % 4 == 0 && are_aligned(conv.x)) {
-    reduce({shape.inputs / 4, tiling.count, shape.outputs}, FilterGradient<4>{conv, tiling}, site);
-  } else {
-    reduce({shape.inputs, tiling.count, shape.outputs}, FilterGradient<1>{conv, tiling}, site);
-  }
+  reduce({conv.shape.inputs, tiling.count, conv.shape.outputs}, FilterGradient{conv, tiling}, site);
 }
 
 }  // namespace gradwire::kernels::cuda

@@ -12,7 +12,7 @@ void pool_sums(const Conv& conv, const float* sums, const Site& site);
 /// Writes the gradient of the bare convolution, and dbias.
 void unpool_gradient(const ConvBackward& conv, float* dsums, const Site& site);
 
-// For 3 x 3 filters with stride 1. Neither stores the unpooled result or its gradient.
+// For a shape that `suits_direct`. Neither stores the unpooled result or its gradient.
 
 void convolve_directly(const Conv& conv, const Site& site);
 

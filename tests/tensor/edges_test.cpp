@@ -1,5 +1,6 @@
 // The edges of the GPU's kernels: packs of four, teams of threads, blocks that share a sum, grids that wrap.
 // The suites' cases with the tag [sanitize] are few enough for compute-sanitizer, and reach every family.
+// Those with [bulk_stores] as well have results of tensor cores, whose stores its initcheck does not see.
 
 #include <algorithm>
 #include <limits>
@@ -59,6 +60,7 @@ TEST_CASE("products, convolutions and pools need no alignment or padding", "[san
     check_alignments(OP(conv2d(x[0], x[1], x[2], {.padding = 1})),
                      {any({2, channels, 3, 4}), any({16, channels, 3, 3}), any({16})});
   }
+  check_alignments(OP(conv2d(x[0], x[1], x[2])), {any({2, 8, 3, 4}), any({5, 8, 1, 1}), any({5})});
   for (const Shape& shape : {Shape{2, 4, 5, 4}, Shape{2, 3, 5, 4}, Shape{3, 4, 1, 1}}) {
     check_alignments(OP(max_pool2d(x[0], 3, {.stride = 2, .padding = 1})), {ties(shape)});
     check_alignments(OP(avg_pool2d(x[0], 3, {.stride = 2, .padding = 1})), {any(shape)});
@@ -133,10 +135,12 @@ TEST_CASE("more long rows than a grid has room for") {
   CHECK(std::ranges::all_of(losses, [](float loss) { return loss == Approx(std::log(1025)); }));
 }
 
-TEST_CASE("TF32 stays within its precision", "[sanitize]") {
+TEST_CASE("TF32 stays within its precision", "[sanitize][bulk_stores]") {
   const AllowTf32 allowed;
   check(OP(linear(x[0], x[1], x[2])), {any({64, 72}), any({40, 72}), any({40})});
   check(OP(conv2d(x[0], x[1], x[2], {.padding = 1})), {any({2, 32, 6, 6}), any({32, 32, 3, 3}), any({32})});
+  check(OP(conv2d(x[0], x[1], x[2], {.padding = 1})), {any({2, 32, 12, 12}), any({32, 32, 3, 3}), any({32})});
+  check(OP(conv2d(x[0], x[1], x[2], {.stride = 2})), {any({2, 32, 6, 6}), any({32, 32, 1, 1}), any({32})});
 }
 
 // Large enough for the libraries to prefer tensor cores, which would cut the last bit off.
@@ -144,8 +148,10 @@ TEST_CASE("without TF32, products and convolutions keep every bit") {
   constexpr float odd = 1 + 0x1p-12F;
   const Tensor product = matmul(Tensor::full({128, 256}, odd), Tensor::full({256, 128}, 1));
   CHECK(mean(product).item() == Approx(256 * odd).epsilon(1e-5));
-  const Tensor images = conv2d(Tensor::full({8, 32, 10, 10}, odd), Tensor::full({64, 32, 3, 3}, 1));
-  CHECK(mean(images).item() == Approx(288 * odd).epsilon(1e-5));
+  for (const std::int64_t side : {10, 26}) {
+    const Tensor images = conv2d(Tensor::full({2, 64, side, side}, odd), Tensor::full({64, 64, 3, 3}, 1));
+    CHECK(mean(images).item() == Approx(576 * odd).epsilon(1e-5));
+  }
 }
 
 }  // namespace

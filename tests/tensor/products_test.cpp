@@ -130,6 +130,7 @@ TEST_CASE("3x3 convolutions of many channels") {
   check_convolution({1, 16, 33, 31}, 16, 3, {.padding = {0, 2}});
   check_convolution({2, 16, 4, 5}, 32, 3, {.padding = 3});
   check_convolution({1, 144, 3, 4}, 80, 3, {.padding = 1});
+  check_convolution({2, 64, 20, 30}, 8, {3, 2}, {.padding = {1, 0}});
 }
 
 TEST_CASE("convolutions of few channels") {

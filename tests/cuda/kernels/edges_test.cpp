@@ -9,6 +9,7 @@
 #include <gradwire/ops.hpp>
 
 #include "base/random.hpp"
+#include "kernels/cuda/conv.hpp"
 #include "support/catch.hpp"
 #include "support/errors.hpp"
 #include "tensor/check.hpp"
@@ -201,7 +202,45 @@ TEST_CASE("norms whose columns are shared by several blocks, and whose arrays ar
   }
 }
 
-TEST_CASE("large products in bfloat16 are exact whichever side is padded", "[sanitize]") {
+kernels::ConvShape square(std::int64_t batch, std::int64_t inputs, std::int64_t outputs,
+                          kernels::Slide slide) {
+  return {batch, inputs, outputs, slide, slide};
+}
+
+/// On whole numbers, so that the CPU's long sums are exact.
+double convolution_error(const kernels::ConvShape& shape) {
+  const kernels::Slide slide = shape.rows;
+  const auto convolve = [&](const Tensors& x) {
+    return conv2d(x[0], x[1], x[2], {.stride = slide.stride, .padding = slide.padding});
+  };
+  return error_in(Precision::fp32, convolve,
+                  {draw(ties({shape.batch, shape.inputs, slide.input, slide.input})),
+                   draw(ties({shape.outputs, shape.inputs, slide.window, slide.window}), 1),
+                   draw(ties({shape.outputs}), 2)});
+}
+
+TEST_CASE("convolutions on both sides of the size from which cuDNN takes them", "[sanitize]") {
+  for (const std::int64_t side : {22, 23}) {
+    for (const std::int64_t window : {3, 5}) {
+      const kernels::ConvShape shape = square(2, 64, 5, {side, window, 1, window / 2});
+      REQUIRE(kernels::cuda::suits_unfolding(shape, false) == (side == 22));
+      CHECK(convolution_error(shape) < 1e-5);
+    }
+  }
+}
+
+TEST_CASE("a batch that is unfolded in unequal portions") {
+  const kernels::ConvShape shape = square(3, 1, 2, {190, 31, 1, 1});
+  REQUIRE(kernels::cuda::most_unfolded / kernels::cuda::unfolded_size(shape) == 2);
+  CHECK(convolution_error(shape) < 1e-5);
+}
+
+TEST_CASE("an image that is too large to unfold is left to cuDNN") {
+  CHECK(kernels::cuda::suits_unfolding(square(1, 3, 64, {1024, 7, 2, 3}), false));
+  CHECK_FALSE(kernels::cuda::suits_unfolding(square(1, 3, 64, {2048, 7, 2, 3}), false));
+}
+
+TEST_CASE("large products in bfloat16 are exact whichever side is padded", "[sanitize][bulk_stores]") {
   if (lacks_bf16()) return;
   const auto twice = [](const Tensors& x) {
     return linear_relu(x[0], x[1], x[2]) + linear(x[0], x[1], x[2]);

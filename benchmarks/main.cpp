@@ -145,7 +145,7 @@ cli::Command add_train_command(CLI::App& app) {
   parser.option_defaults()->always_capture_default();
   parser.add_option("--model", options->model, "The model to train")
       ->required()
-      ->check(one_of({"mlp", "cnn", "resnet18", "gpt"}));
+      ->check(one_of({"mlp", "cnn", "resnet18", "gpt", "resnet50", "gpt2"}));
   parser.add_option("--seconds", options->seconds, "About how long to measure")
       ->transform(between(0.0, longest));
   parser.add_option("--threads", options->threads, "Threads a rank; 0 shares the cores among the ranks")
@@ -157,7 +157,7 @@ cli::Command add_train_command(CLI::App& app) {
   cli::add_choice<Precision>(parser, "--precision", options->precision,
                              "What products and convolutions multiply");
   parser.add_flag("--recompute", options->recompute,
-                  "Compute resnet18's and gpt's blocks again in the backward pass");
+                  "Compute a ResNet's or GPT's blocks again in the backward pass");
   parser.add_flag("--reproducible", options->reproducible, "Train as `gradwire train --reproducible` does");
   parser.add_flag("--elastic", options->elastic,
                   "Train as `gradwire train --elastic` does, while nothing fails");

@@ -35,19 +35,24 @@ struct Yardstick {
 
 Yardstick yardstick_of(const TrainOptions& options) {
   const AdamW adamw{.lr = 1e-4};
-  if (options.model == "gpt") {
-    return {make_gpt({.recompute = options.recompute}), adamw, [] {
-              return Batch{{"x", random_integers({8, 128}, 256)}, {"y", random_integers({8, 128}, 256)}};
-            }};
+  if (options.model.starts_with("gpt")) {
+    constexpr GptOptions gpt2{.vocabulary = 50'257, .length = 1024, .width = 768, .heads = 12, .layers = 12};
+    GptOptions size = options.model == "gpt2" ? gpt2 : GptOptions{};
+    size.recompute = options.recompute;
+    const auto tokens = [size] {
+      return random_integers({8, size.length}, static_cast<float>(size.vocabulary));
+    };
+    return {make_gpt(size), adamw, [tokens] { return Batch{{"x", tokens()}, {"y", tokens()}}; }};
   }
   const auto pictures = [](const Shape& shape) {
     return [shape] { return Batch{{"x", Tensor::normal(shape)}, {"y", random_integers({shape[0]}, 10)}}; };
   };
-  if (options.model == "resnet18") {
-    return {make_model(options.model, {.input = {3, 64, 64}, .recompute = options.recompute}),
-            SGD{.lr = 1e-3, .momentum = 0.9}, pictures({32, 3, 64, 64})};
+  if (options.model.starts_with("resnet")) {
+    const std::int64_t side = options.model == "resnet50" ? 224 : 64;
+    return {make_model(options.model, {.input = {3, side, side}, .recompute = options.recompute}),
+            SGD{.lr = 1e-3, .momentum = 0.9}, pictures({32, 3, side, side})};
   }
-  if (options.recompute) fail("--recompute is for resnet18 and gpt");
+  if (options.recompute) fail("--recompute is for the ResNets and GPTs");
   return {make_model(options.model), adamw, pictures({64, 1, 28, 28})};
 }
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The four yardstick models in PyTorch, and their training speed under DDP.
+"""The yardstick models in PyTorch, and their training speed under DDP.
 
     torchrun --standalone --nproc-per-node 2 torch_train.py cnn [--compile] [--bf16]
 
@@ -38,11 +38,15 @@ def cnn() -> nn.Module:
     )  # fmt: skip
 
 
-def resnet18() -> nn.Module:
+def resnet(name: str) -> nn.Module:
     import torchvision
 
-    model: nn.Module = torchvision.models.resnet18(num_classes=10)
+    model: nn.Module = torchvision.models.get_model(name, num_classes=10)
     return model
+
+
+def resnet18() -> nn.Module:
+    return resnet("resnet18")
 
 
 class Block(nn.Module):
@@ -83,8 +87,8 @@ def images(batch: int, *shape: int) -> Batch:
     return torch.randn(batch, *shape), torch.randint(10, (batch,))
 
 
-def tokens(batch: int) -> Batch:
-    return torch.randint(256, (batch, 128)), torch.randint(256, (batch * 128,))
+def tokens(batch: int, vocabulary: int = 256, length: int = 128) -> Batch:
+    return torch.randint(vocabulary, (batch, length)), torch.randint(vocabulary, (batch * length,))
 
 
 # name: (model, one rank's batch, optimizer)
@@ -93,6 +97,9 @@ YARDSTICKS: dict[str, tuple[Callable[[], nn.Module], Callable[[], Batch], str]] 
     "cnn": (cnn, lambda: images(64, 1, 28, 28), "adamw"),
     "resnet18": (resnet18, lambda: images(32, 3, 64, 64), "sgd"),
     "gpt": (Gpt, lambda: tokens(8), "adamw"),
+    # Large enough to keep a GPU busy.
+    "resnet50": (lambda: resnet("resnet50"), lambda: images(32, 3, 224, 224), "sgd"),
+    "gpt2": (lambda: Gpt(50_257, 1024, 768, 12, 12), lambda: tokens(8, 50_257, 1024), "adamw"),
 }
 
 

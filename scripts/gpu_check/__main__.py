@@ -15,6 +15,7 @@ from pathlib import Path
 from compare_training import MODELS
 
 from gpu_check import bundle
+from gpu_check.python import run_python
 from gpu_check.session import Failed, Session, last_json
 from gpu_check.speed import compile_peer, precisions_of, run_speed
 from gpu_check.suites import run_sanitizers, run_suites
@@ -22,11 +23,13 @@ from gpu_check.training import run_training
 
 # Each part, and how many seconds after the start it must be over. So one that hangs leaves time for the rest.
 PARTS = {
-    "training": (run_training, 110),
-    "suites": (run_suites, 240),
-    "sanitizer": (run_sanitizers, 340),
+    "training": (run_training, 90),
+    "python": (run_python, 150),
+    "suites": (run_suites, 280),
+    "sanitizer": (run_sanitizers, 380),
     "speed": (run_speed, 570),
 }
+LARGE_MODELS = ("resnet50", "gpt2")
 LOGS = ("doctor", "nccl", *PARTS)
 
 
@@ -43,8 +46,9 @@ def parse() -> argparse.Namespace:
     )
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="these parts, and doctor")
     parser.add_argument(
-        "--models", nargs="+", choices=MODELS, default=MODELS, help="train and time only these"
+        "--models", nargs="+", choices=MODELS + LARGE_MODELS, default=MODELS, help="train and time only these"
     )
+    parser.add_argument("--rounds", type=int, choices=range(1, 10), default=3, help="time at most so often")
     return parser.parse_args()
 
 
@@ -69,7 +73,7 @@ def open_session(args: argparse.Namespace, scratch: Path) -> Session:
     args.out.mkdir(parents=True, exist_ok=True)
     for log in LOGS:
         (args.out / f"{log}.log").unlink(missing_ok=True)
-    return Session(build, scratch, args.out.resolve(), environment, args.rehearse, args.models)
+    return Session(build, scratch, args.out.resolve(), environment, args.rehearse, args.models, args.rounds)
 
 
 def run_doctor(session: Session) -> str:

@@ -55,10 +55,11 @@ class Session:
     build: Path
     scratch: Path
     out: Path
-    # For gradwire's programs. PyTorch must not see the bundle's libraries.
+    # For gradwire's programs. The PyTorch that is timed must not see the bundle's libraries.
     environment: dict[str, str]
     rehearsal: bool
     models: Sequence[str]
+    rounds: int
     deadline: float = float("inf")
     rows: list[Row] = field(default_factory=list)
 

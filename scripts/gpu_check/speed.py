@@ -14,7 +14,6 @@ from pathlib import Path
 from gpu_check.session import Failed, Session, Skipped, last_json
 
 PEER = Path(__file__).with_name("peer.py")
-ROUNDS = 3
 SECONDS = 1.5
 TARGETS = {"eager": 1.5, "compiled": 1.0}
 FLAGS = {"gradwire": [], "eager": [], "tf32": ["--tf32"], "compiled": ["--compile"]}
@@ -22,7 +21,7 @@ FLAGS = {"gradwire": [], "eager": [], "tf32": ["--tf32"], "compiled": ["--compil
 
 def precisions_of(model: str) -> tuple[str, ...]:
     """The small models keep a GPU waiting for launches, whatever it multiplies."""
-    return ("fp32", "bf16") if model in ("resnet18", "gpt") else ("fp32",)
+    return ("fp32",) if model in ("mlp", "cnn") else ("fp32", "bf16")
 
 
 def measure(session: Session, model: str, precision: str, contender: str, seconds: float = SECONDS) -> float:
@@ -109,7 +108,7 @@ def run_speed(session: Session) -> None:
     races = [
         Race(session, model, precision) for model in session.models for precision in precisions_of(model)
     ]
-    for _ in range(1 if session.rehearsal else ROUNDS):
+    for _ in range(1 if session.rehearsal else session.rounds):
         start = time.monotonic()
         for race in races:
             race.run_round()

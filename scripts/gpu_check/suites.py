@@ -18,9 +18,17 @@ RELOCATABLE = "~[source_tree]"
 # Those with cases that are tagged [sanitize].
 SANITIZED = ("cuda_edges", "tensor", "nn", "cuda_backend")
 
-# NVIDIA's kernels are not ours to judge, but memcheck and initcheck must see what they do to our memory.
-OUR_KERNELS = ["--kernel-name", "kns=gradwire"]
-TOOLS = {"memcheck": [], "initcheck": [], "racecheck": OUR_KERNELS, "synccheck": OUR_KERNELS}
+# Each tool's flags and cases. Two work around faults of compute-sanitizer 2025.3 on an H100, which a program
+# with nothing but cuBLASLt shows too.
+TOOLS = {
+    "memcheck": ([], "[sanitize]"),
+    # It misses the bulk stores of the libraries' tensor-core kernels, and blames whoever reads their results.
+    # In the check of first use that is one kernel.
+    "initcheck": (["--kernel-name-exclude", "kns=TrimElements"], "[sanitize]~[bulk_stores]"),
+    # With a filter of kernels, it makes cuBLASLt's fault.
+    "racecheck": ([], "[sanitize]"),
+    "synccheck": (["--kernel-name", "kns=gradwire"], "[sanitize]"),
+}
 
 # The status of a program that has nothing to test on this device.
 SKIPPED = 77
@@ -86,10 +94,11 @@ def sanitize(session: Session, tool: str) -> None:
         program = shutil.which("compute-sanitizer") or shutil.which("/usr/local/cuda/bin/compute-sanitizer")
         if program is None:
             raise Skipped("compute-sanitizer is not installed")
+        own_flags, cases = TOOLS[tool]
         # The product checks every status itself, and some that it expects are no success.
-        flags = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no", *TOOLS[tool]]
+        flags = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no", *own_flags]
         for suite in SANITIZED:
-            command = [program, *flags, session.build / f"tests/test_{suite}", "[sanitize]"]
+            command = [program, *flags, session.build / f"tests/test_{suite}", cases]
             output = session.run("sanitizer", command, 140, on_gpu(suite) | UNCACHED)
             if "SUMMARY: 0 " not in output:
                 raise Failed(f"it did not report zero errors in test_{suite}; see sanitizer.log")

@@ -1,0 +1,71 @@
+"""The Python package on PyTorch's tensors: DDP, and the loss of a rank. The ranks are python_worker.py."""
+
+import importlib.util
+import json
+import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from gpu_check import hosts
+from gpu_check.session import Failed, Session, Skipped
+
+RANKS = 3
+
+# For each check: its scenario, what moves the GPU's memory, and how many ranks live to report.
+CHECKS = {
+    "DDP on gradwire, the engine": ("ddp", "engine", RANKS),
+    "DDP on gradwire, NCCL": ("ddp", "nccl", RANKS),
+    "DDP on NCCL with the plugin": ("plugin", "nccl", RANKS),
+    "a kill in allreduce, the engine": ("allreduce", "engine", RANKS - 1),
+    "a kill in allreduce, NCCL": ("allreduce", "nccl", RANKS - 1),
+    "a kill in training, the engine": ("training", "engine", RANKS - 1),
+    "a kill in training, NCCL": ("training", "nccl", RANKS - 1),
+}
+
+
+def run_ranks(session: Session, scenario: str, backend: str, reports: int) -> str:
+    for package in ("gradwire", "torch"):
+        if importlib.util.find_spec(package) is None:
+            raise Skipped(f"{sys.executable} cannot import {package}; set PYTHON or PYTHONPATH")
+    is_nccl = backend == "nccl"
+    if is_nccl and session.rehearsal:
+        raise Skipped(hosts.WHY_NOT_REHEARSED)
+    variables = {"GRADWIRE_GPU_BACKEND": backend, "OMP_NUM_THREADS": "1"} | (
+        hosts.OVER_LOOPBACK if is_nccl else {}
+    )
+    if scenario == "plugin":
+        variables |= {
+            "NCCL_NET_PLUGIN": f"{session.build}/lib/libnccl-net-gradwire.so",
+            "NCCL_NET": "gradwire",
+        }
+    launcher = [
+        session.build / "bin/gradwire",
+        "run",
+        "-n",
+        RANKS,
+        "--",
+        *(hosts.OWN_HOST if is_nccl else ()),
+    ]
+    worker = [
+        sys.executable,
+        "-B",
+        "-m",
+        "gpu_check.python_worker",
+        scenario,
+        "cpu" if session.rehearsal else "cuda:0",
+    ]
+    output = session.run("python", [*launcher, *worker], 60, variables)
+    found = re.findall(r'\{"figures".*\}', output)
+    if len(found) != reports:
+        raise Failed(f"{len(found)} ranks reported, and not {reports}; see python.log")
+    return str(json.loads(found[0])["figures"])
+
+
+def run_python(session: Session) -> None:
+    def check(name: str) -> None:
+        with session.check(name) as row:
+            row.figures = run_ranks(session, *CHECKS[name])
+
+    # Most of the time goes into importing PyTorch.
+    with ThreadPoolExecutor(1 if session.rehearsal else 4) as pool:
+        pool.map(check, CHECKS)

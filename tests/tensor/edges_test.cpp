@@ -60,6 +60,7 @@ TEST_CASE("products, convolutions and pools need no alignment or padding", "[san
     check_alignments(OP(conv2d(x[0], x[1], x[2], {.padding = 1})),
                      {any({2, channels, 3, 4}), any({16, channels, 3, 3}), any({16})});
   }
+  check_alignments(OP(conv2d(x[0], x[1], x[2])), {any({1, 64, 25, 25}), any({4, 64, 3, 3}), any({4})});
   check_alignments(OP(conv2d(x[0], x[1], x[2])), {any({2, 8, 3, 4}), any({5, 8, 1, 1}), any({5})});
   for (const Shape& shape : {Shape{2, 4, 5, 4}, Shape{2, 3, 5, 4}, Shape{3, 4, 1, 1}}) {
     check_alignments(OP(max_pool2d(x[0], 3, {.stride = 2, .padding = 1})), {ties(shape)});

@@ -100,7 +100,10 @@ Floats cnn_gradients(Device device, Stream stream) {
   const Tensor images = Tensor::normal({10, 1, 8, 8});
   for (int pass = 0; pass < 2; ++pass)
     cross_entropy((*model)(images), Tensor::zeros({10}, DType::int64)).backward();
-  std::vector<Tensor> gradients;
+  // The model's images are too small for cuDNN.
+  const Tensor filters = Tensor::normal({2, 64, 3, 3}).set_requires_grad();
+  sum(tanh(conv2d(Tensor::normal({1, 64, 25, 25}), filters) / 24)).backward();
+  std::vector<Tensor> gradients{reshape(filters.grad(), {-1})};
   for (const auto& [name, parameter] : model->parameters())
     gradients.push_back(reshape(parameter.grad(), {-1}));
   return cat(gradients).to_vector();
@@ -131,11 +134,11 @@ TEST_CASE("one thread computes on two GPUs, of which neither is current") {
   }
   std::vector<Tensor> totals;
   for (const int index : {0, 1, 0}) {
-    const Tensor ones = Tensor::full({2, 8, 4, 4}, 1, Device::cuda(index));
-    const Tensor products = flatten(conv2d(ones, ones));
-    totals.push_back(sum(matmul(products, products)));
+    const auto ones = [&](const Shape& shape) { return Tensor::full(shape, 1, Device::cuda(index)); };
+    const Tensor sums = flatten(conv2d(ones({1, 64, 25, 25}), ones({1, 64, 3, 3})));
+    totals.push_back(sum(matmul(sums, ones({529, 2}))));
   }
-  for (const Tensor& total : totals) CHECK(total.item() == Approx(8 * 128 * 128));
+  for (const Tensor& total : totals) CHECK(total.item() == Approx(2 * 529 * 576));
 }
 
 TEST_CASE("kernels stay in bounds while an objection to their indices waits to be read", "[sanitize]") {

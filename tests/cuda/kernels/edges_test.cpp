@@ -236,8 +236,9 @@ TEST_CASE("a batch that is unfolded in unequal portions") {
 }
 
 TEST_CASE("an image that is too large to unfold is left to cuDNN") {
-  CHECK(kernels::cuda::suits_unfolding(square(1, 3, 64, {1024, 7, 2, 3}), false));
-  CHECK_FALSE(kernels::cuda::suits_unfolding(square(1, 3, 64, {2048, 7, 2, 3}), false));
+  const kernels::ConvShape shape = square(1, 1, 1, {560, 31, 2, 1});
+  REQUIRE_FALSE(kernels::cuda::suits_unfolding(shape, false));
+  CHECK(convolution_error(shape) < 1e-5);
 }
 
 TEST_CASE("large products in bfloat16 are exact whichever side is padded", "[sanitize][bulk_stores]") {

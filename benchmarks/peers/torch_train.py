@@ -136,6 +136,7 @@ def main() -> None:
 
     torch.set_num_threads(args.threads)
     torch.set_flush_denormal(True)
+    torch.backends.cudnn.benchmark = True
     world = int(os.environ.get("WORLD_SIZE", "1"))
     make_model, make_batch, optimizer_name = YARDSTICKS[args.model]
     model = make_model().to(args.device, memory_format=torch.channels_last)

@@ -51,16 +51,20 @@ def needs_of(binaries: list[Path], environment: dict[str, str] | None = None) ->
     return {name: Path(path) if path else None for name, path in found}
 
 
+def package_folders() -> list[Path]:
+    """Where PyTorch's packages keep NVIDIA's libraries."""
+    packages = importlib.util.find_spec("nvidia")
+    roots = (packages and packages.submodule_search_locations) or []
+    return [folder for root in roots for folder in sorted(Path(root).glob("*/lib"))]
+
+
 def nvidia_folders() -> list[Path]:
     """Where the toolkit and PyTorch's packages keep NVIDIA's libraries."""
     nvcc = shutil.which("nvcc")
     toolkit = Path(
         os.environ.get("CUDA_HOME") or (Path(nvcc).resolve().parents[1] if nvcc else "/usr/local/cuda")
     )
-    packages = importlib.util.find_spec("nvidia")
-    roots = (packages and packages.submodule_search_locations) or []
-    folders = [toolkit / "lib64", *(folder for root in roots for folder in sorted(Path(root).glob("*/lib")))]
-    return [folder for folder in folders if folder.is_dir()]
+    return [folder for folder in (toolkit / "lib64", *package_folders()) if folder.is_dir()]
 
 
 def stage(build: Path, folder: Path) -> None:

@@ -6,10 +6,11 @@ import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from gpu_check import hosts
+from gpu_check import bundle, hosts
 from gpu_check.session import Failed, Session, Skipped
 
 RANKS = 3
+SECONDS = 50
 
 # For each check: its scenario, what moves the GPU's memory, and how many ranks live to report.
 CHECKS = {
@@ -30,9 +31,16 @@ def run_ranks(session: Session, scenario: str, backend: str, reports: int) -> st
     is_nccl = backend == "nccl"
     if is_nccl and session.rehearsal:
         raise Skipped(hosts.WHY_NOT_REHEARSED)
-    variables = {"GRADWIRE_GPU_BACKEND": backend, "OMP_NUM_THREADS": "1"} | (
-        hosts.OVER_LOOPBACK if is_nccl else {}
-    )
+    # PyTorch's cuBLAS works only with the cuBLASLt of its own version.
+    folders = [*bundle.package_folders(), session.environment["LD_LIBRARY_PATH"]]
+    variables = {
+        "GRADWIRE_GPU_BACKEND": backend,
+        "LD_LIBRARY_PATH": ":".join(map(str, folders)),
+        "NCCL_DEBUG": "WARN",
+        "OMP_NUM_THREADS": "1",
+    }
+    if is_nccl:
+        variables |= hosts.OVER_LOOPBACK
     if scenario == "plugin":
         variables |= {
             "NCCL_NET_PLUGIN": f"{session.build}/lib/libnccl-net-gradwire.so",
@@ -54,7 +62,7 @@ def run_ranks(session: Session, scenario: str, backend: str, reports: int) -> st
         scenario,
         "cpu" if session.rehearsal else "cuda:0",
     ]
-    output = session.run("python", [*launcher, *worker], 60, variables)
+    output = session.run("python", [*launcher, *worker], SECONDS, variables)
     found = re.findall(r'\{"figures".*\}', output)
     if len(found) != reports:
         raise Failed(f"{len(found)} ranks reported, and not {reports}; see python.log")

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import faulthandler
 import json
 import os
 import signal
@@ -75,21 +76,23 @@ def die() -> None:
 def lose_rank_in_allreduce(device: str) -> str:
     world = gw.init(elastic=True)
     size = world.size
-    values = torch.zeros(16 << 20, device=device)
-    world.allreduce(values)
+    values = torch.empty(16 << 20, device=device)
+
+    def count_ranks(ranks: gw.Communicator) -> None:
+        ranks.allreduce(values.fill_(1))
+        if not values.eq(ranks.size).all():
+            sys.exit(f"a call of {ranks.size} ranks ended well, but left a wrong sum")
+
+    count_ranks(world)
     if world.rank == size - 1:
         threading.Timer(0.2, die).start()
     with contextlib.suppress(gw.PeerLost):
         while True:
             start = time.monotonic()
-            world.allreduce(values.fill_(1))
-            if not values.eq(size).all():
-                sys.exit("a call that ended well left a wrong sum")
+            count_ranks(world)
     waited = time.monotonic() - start
     with world.shrink() as rest:
-        rest.allreduce(values.fill_(1))
-        if not values.eq(size - 1).all():
-            sys.exit("the survivors' sum is wrong")
+        count_ranks(rest)
     return f"the call failed after {waited:.2f} s, and the survivors' sum is right"
 
 
@@ -133,5 +136,6 @@ SCENARIOS: dict[str, Callable[[str], str]] = {
 }
 
 if __name__ == "__main__":
+    faulthandler.register(signal.SIGTERM, chain=True)  # so that the log shows where a late rank was
     figures = SCENARIOS[sys.argv[1]](sys.argv[2])
     print(json.dumps({"figures": figures}), flush=True)

@@ -45,12 +45,16 @@ WAITS = {
 
 @pytest.mark.parametrize("wait", WAITS)
 def test_ctrl_c_ends_a_wait(ranks, wait):
+    def announce_and_wait(world):
+        # print may sleep too, for the GIL, and so now and then gets the signal.
+        print("waiting", flush=True)
+        WAITS[wait](world)
+
     def work():
         world = gw.init()
         if world.rank == 1:
             time.sleep(1000)
-        print("waiting", flush=True)
-        return type(raised(WAITS[wait], world))
+        return type(raised(announce_and_wait, world))
 
     waiter, _ = ranks.start(work)
     waiter.wait_for_output("waiting")

@@ -1,10 +1,14 @@
 # shellcheck shell=bash disable=SC2154
 # The kinds of `./dev test`. Sourced by dev, whose functions and settings it uses.
 
+can_boot_guest() {
+  [[ $(uname -m) == x86_64 ]] && grep -qx ID=debian /etc/os-release
+}
+
 # test_rdma FOLDER [PYTEST_FLAG...]. Where the guest cannot boot, the tests report themselves as skipped.
 test_rdma() {
   local guest=()
-  if [[ $(uname -m) == x86_64 ]] && grep -qx ID=debian /etc/os-release; then
+  if can_boot_guest; then
     need_packages "${guest_packages[@]}"
     need_package_list linux-image-amd64
     guest=(scripts/softroce-vm)
@@ -91,6 +95,7 @@ test_soak() {
 
 test_long() {
   need_packages "${launcher_packages[@]}"
+  if can_boot_guest; then need_packages "${guest_packages[@]}"; fi # for the manual's commands, which run earlier
   need_kubernetes
   prepare_index
   need_hdfs

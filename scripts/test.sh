@@ -75,14 +75,17 @@ test_sanitized() {
   test_build "$1"
 }
 
+# GCC 12's sanitizers misjudge the size of a loaded module's thread-local memory at some addresses, and then crash.
+readonly no_tls_guess=intercept_tls_get_addr=0
+
 test_asan() {
-  # GCC 12 misjudges the size of a loaded module's thread-local memory, and its leak check then crashes.
-  ASAN_OPTIONS="intercept_tls_get_addr=0 ${ASAN_OPTIONS:-}" test_sanitized build-asan address,undefined
+  ASAN_OPTIONS="$no_tls_guess ${ASAN_OPTIONS:-}" test_sanitized build-asan address,undefined
 }
 
 test_tsan() {
   # UCX's memory hooks crash ThreadSanitizer when a thread ends.
-  UCX_MEM_EVENTS=n TSAN_OPTIONS="suppressions='$PWD/tests/tsan.supp' ${TSAN_OPTIONS:-}" test_sanitized build-tsan thread
+  UCX_MEM_EVENTS=n TSAN_OPTIONS="$no_tls_guess suppressions='$PWD/tests/tsan.supp' ${TSAN_OPTIONS:-}" \
+    test_sanitized build-tsan thread
 }
 
 # test_soak [MINUTES]

@@ -6,10 +6,10 @@ import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from gpu_check import bundle, hosts
+from gpu_check import bundle
+from gpu_check.hosts import RANKS, launcher_for
 from gpu_check.session import Failed, Session, Skipped
 
-RANKS = 3
 SECONDS = 50
 
 # For each check: its scenario, what moves the GPU's memory, and how many ranks live to report.
@@ -28,32 +28,19 @@ def run_ranks(session: Session, scenario: str, backend: str, reports: int) -> st
     for package in ("gradwire", "torch"):
         if importlib.util.find_spec(package) is None:
             raise Skipped(f"{sys.executable} cannot import {package}; set PYTHON or PYTHONPATH")
-    is_nccl = backend == "nccl"
-    if is_nccl and session.rehearsal:
-        raise Skipped(hosts.WHY_NOT_REHEARSED)
+    launcher, variables = launcher_for(session, backend)
     # PyTorch's cuBLAS works only with the cuBLASLt of its own version.
     folders = [*bundle.package_folders(), session.environment["LD_LIBRARY_PATH"]]
-    variables = {
-        "GRADWIRE_GPU_BACKEND": backend,
+    variables |= {
         "LD_LIBRARY_PATH": ":".join(map(str, folders)),
         "NCCL_DEBUG": "WARN",
         "OMP_NUM_THREADS": "1",
     }
-    if is_nccl:
-        variables |= hosts.OVER_LOOPBACK
     if scenario == "plugin":
         variables |= {
             "NCCL_NET_PLUGIN": f"{session.build}/lib/libnccl-net-gradwire.so",
             "NCCL_NET": "gradwire",
         }
-    launcher = [
-        session.build / "bin/gradwire",
-        "run",
-        "-n",
-        RANKS,
-        "--",
-        *(hosts.OWN_HOST if is_nccl else ()),
-    ]
     worker = [
         sys.executable,
         "-B",

@@ -4,8 +4,8 @@ import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-from gpu_check import hosts
 from gpu_check.bundle import SUITES
+from gpu_check.hosts import RANKS, launcher_for
 from gpu_check.session import Failed, Session, Skipped
 
 # These serve every device, and are told which. The others choose their own.
@@ -33,9 +33,6 @@ TOOLS = {
 # The status of a program that has nothing to test on this device.
 SKIPPED = 77
 
-# With fewer, no partial result travels.
-RANKS = 3
-
 
 def on_gpu(suite: str) -> dict[str, str]:
     return {"GW_TEST_DEVICE": "cuda"} if suite in SHARED else {}
@@ -52,24 +49,13 @@ def count_passed(output: str) -> str:
 
 def check_collectives(session: Session, backend: str) -> str:
     """As processes, since NCCL takes threads only if each has a GPU."""
-    is_nccl = backend == "nccl"
-    if is_nccl and session.rehearsal:
-        raise Skipped(hosts.WHY_NOT_REHEARSED)
-    launcher = [
-        session.build / "bin/gradwire",
-        "run",
-        "-n",
-        RANKS,
-        "--",
-        *(hosts.OWN_HOST if is_nccl else ()),
-    ]
+    launcher, variables = launcher_for(session, backend)
     command = [*launcher, session.build / "tests/test_gpu_collectives", "[launched]"]
-    variables = {"GRADWIRE_GPU_BACKEND": backend} | (hosts.OVER_LOOPBACK if is_nccl else {})
     output = session.run("suites", command, 45, variables)
     ways = re.findall(rf"{RANKS} ranks went by (\S+)", output)
     if len(ways) != RANKS or output.count("All tests passed") != RANKS:
         raise Failed("not every rank reported that it passed; see suites.log")
-    if any(way.startswith("nccl") != is_nccl for way in ways):
+    if any(way.startswith("nccl") != (backend == "nccl") for way in ways):
         raise Failed(f"the ranks went by {', '.join(ways)}")
     return f"{ways[0]}; every type and op, and even, uneven and empty blocks"
 

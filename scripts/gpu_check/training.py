@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gpu_check import hosts
-from gpu_check.session import Failed, Session, Skipped, last_json
+from gpu_check.hosts import launcher_for
+from gpu_check.session import Failed, Session, last_json
 
 
 @dataclass(frozen=True)
@@ -123,24 +123,21 @@ class Training:
         self.train(precision, precision=precision)
         return self.compare(precision, precision)
 
-    def two_ranks(self, backend: str, wrapper: Sequence[str], variables: Mapping[str, str]) -> str:
-        launcher = [self.gradwire, "run", "-n", 2, "--", *wrapper]
-        variables = {"GRADWIRE_GPU_BACKEND": backend, **variables}
+    def two_ranks(self, backend: str, logging: Mapping[str, str]) -> str:
+        launcher, variables = launcher_for(self.session, backend, ranks=2)
+        variables |= logging
         transport: str = self.train(backend, launcher=launcher, variables=variables)["transport"]
         return transport
 
     def through_engine(self) -> str:
-        transport = self.two_ranks("engine", [], {})
+        transport = self.two_ranks("engine", {})
         if not transport.startswith(("pinned/", "gpudirect")):
             raise Failed(f"the gradients went by {transport}")
         return f"{transport}; {self.compare('engine')}"
 
     def through_nccl(self) -> str:
-        if self.session.rehearsal:
-            raise Skipped(hosts.WHY_NOT_REHEARSED)
-        variables = hosts.OVER_LOOPBACK | {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_FILE": "nccl.%p.log"}
         try:
-            transport = self.two_ranks("nccl", hosts.OWN_HOST, variables)
+            transport = self.two_ranks("nccl", {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_FILE": "nccl.%p.log"})
         finally:
             logs = [file.read_text(errors="replace") for file in self.session.scratch.glob("nccl.*.log")]
             self.session.log("nccl", "\n".join(logs))

@@ -197,8 +197,9 @@ TEST_CASE("a periodic checkpoint that a loss has cut short is made up after the 
   for (int worker = 0; worker < 2; ++worker) {
     workers[worker].after_step = [&, worker](gw::Communicator& world, auto&, auto&, std::int64_t step) {
       if (step != fatal_step || reported.try_wait()) return;
-      const auto is_saved = [&] { return saved_steps(scratch / "run").back() == 5; };
-      if (step == 6 && !comes_true(is_saved)) throw gw::Error("step 5 was not saved");
+      // The save before is written in the background, and would be lost with rank 0.
+      const auto is_saved = [&] { return std::ranges::count(saved_steps(scratch / "run"), step - 1) > 0; };
+      if (!comes_true(is_saved)) throw gw::Error("the step before was not saved");
       reported.arrive_and_wait();
       if (worker == victim) die(world);
     };
